@@ -1,0 +1,5 @@
+//! The dictionary cases.
+
+use crate::harness::Group;
+
+pub(crate) const GROUPS: &[Group] = &[];

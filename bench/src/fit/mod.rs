@@ -1,0 +1,5 @@
+//! The fit cases.
+
+use crate::harness::Group;
+
+pub(crate) const GROUPS: &[Group] = &[];

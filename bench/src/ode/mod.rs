@@ -1,0 +1,5 @@
+//! The ode cases.
+
+use crate::harness::Group;
+
+pub(crate) const GROUPS: &[Group] = &[];

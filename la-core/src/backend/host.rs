@@ -1,0 +1,104 @@
+//! Host access for portable kernel bodies. Every byte is counted as portable traffic.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::{Layout, Operand, Target};
+use crate::{Buffer, Context, Element, Error, Result};
+
+/// `len` zeros on the host, or [`Error::Allocation`] where `vec!` would abort.
+pub fn host_zeros<E: Element>(len: usize) -> Result<Vec<E>> {
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::allocation::<E>("host", len))
+}
+
+impl<E: Element, C: Context> Buffer<E, C> {
+    /// The elements in `range`, on the host.
+    pub(crate) fn host(&self, range: Range<usize>) -> Result<Cow<'_, [E]>> {
+        self.context().meter().count_portable::<E>(range.len());
+        if let Some(all) = C::as_host(self.storage()) {
+            return Ok(Cow::Borrowed(&all[range]));
+        }
+        let mut host = host_zeros(range.len())?;
+        self.context().read(self.storage(), range.start, &mut host)?;
+        Ok(Cow::Owned(host))
+    }
+
+    /// The elements in `range`, to be changed on the host and then committed.
+    pub(crate) fn host_mut(&mut self, range: Range<usize>) -> Result<HostMut<'_, E, C>> {
+        let copy = if C::as_host_mut(self.storage_mut()).is_some() {
+            None
+        } else {
+            Some(self.host(range.clone())?.into_owned())
+        };
+        self.context().meter().count_portable::<E>(range.len());
+        Ok(HostMut { layout: Layout::dense(range.len(), 1), buffer: self, range, copy })
+    }
+}
+
+/// An operand's lanes on the host.
+pub(crate) struct Host<'a, E: Element> {
+    values: Cow<'a, [E]>,
+    layout: Layout,
+}
+
+impl<'a, E: Element> Host<'a, E> {
+    /// One lane that every lane of the operation reads.
+    pub(crate) fn shared(values: &'a [E]) -> Self {
+        Self { values: Cow::Borrowed(values), layout: Layout { repeat: usize::MAX, ..Layout::dense(values.len(), 1) } }
+    }
+
+    /// The elements that lane `lane` of the operation reads.
+    pub(crate) fn lane(&self, lane: usize) -> &[E] {
+        &self.values[self.layout.lane(lane)]
+    }
+}
+
+/// A target's lanes on the host. Changes may be lost without [`commit`](Self::commit).
+#[must_use]
+pub(crate) struct HostMut<'a, E: Element, C: Context> {
+    buffer: &'a mut Buffer<E, C>,
+    range: Range<usize>,
+    copy: Option<Vec<E>>,
+    layout: Layout,
+}
+
+impl<E: Element, C: Context> HostMut<'_, E, C> {
+    /// Everything from the first element to the last.
+    pub(crate) fn all(&mut self) -> &mut [E] {
+        match &mut self.copy {
+            Some(copy) => copy,
+            None => &mut C::as_host_mut(self.buffer.storage_mut()).unwrap_or_default()[self.range.clone()],
+        }
+    }
+
+    pub(crate) fn lane(&mut self, lane: usize) -> &mut [E] {
+        let range = self.layout.lane(lane);
+        &mut self.all()[range]
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        let (context, storage) = self.buffer.parts_mut();
+        self.copy.map_or(Ok(()), |copy| context.write(storage, self.range.start, &copy))
+    }
+}
+
+impl<'a, E: Element, C: Context> Operand<'a, E, C> {
+    pub(crate) fn host(&self) -> Result<Host<'a, E>> {
+        Ok(Host { values: self.buffer.host(self.layout.span())?, layout: Layout { offset: 0, ..self.layout } })
+    }
+}
+
+impl<'a, E: Element, C: Context> Target<'a, E, C> {
+    pub(crate) fn host(self) -> Result<HostMut<'a, E, C>> {
+        let layout = Layout { offset: 0, ..self.layout };
+        Ok(HostMut { layout, ..self.buffer.host_mut(self.layout.span())? })
+    }
+
+    /// Calls `change` with each lane's index and elements.
+    pub(crate) fn update(self, mut change: impl FnMut(usize, &mut [E])) -> Result<()> {
+        let lanes = self.layout.lanes;
+        let mut host = self.host()?;
+        (0..lanes).for_each(|lane| change(lane, host.lane(lane)));
+        host.commit()
+    }
+}

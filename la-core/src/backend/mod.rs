@@ -1,0 +1,22 @@
+//! What a backend implements, and what its kernels are given.
+//!
+//! A backend implements [`Context`](crate::Context) and the five kernel traits. Each kernel is a
+//! provided method that takes one [`Checked`] argument, so it never sees a bad shape, and a new
+//! kernel or option breaks no backend.
+
+pub mod check;
+mod checked;
+mod host;
+mod meter;
+mod operand;
+
+pub use crate::dictionary::DictionaryKernels;
+pub use crate::matrix::kernels::*;
+pub use crate::program::ProgramKernels;
+pub use crate::solver::SolverKernels;
+pub use crate::vector::kernels::*;
+pub use checked::Checked;
+pub(crate) use host::Host;
+pub use host::host_zeros;
+pub use meter::Meter;
+pub use operand::{Layout, Operand, Target};

@@ -1,0 +1,4 @@
+//! The kernels of arrow systems and dense factorisations.
+
+/// The kernels of arrow systems and dense factorisations. Every method has a portable body.
+pub trait SolverKernels: Sized {}

@@ -1,0 +1,106 @@
+//! The context, and its memory.
+
+use std::sync::Arc;
+
+use la_core::backend::{Meter, host_zeros};
+use la_core::{Context, Element, Result};
+
+use crate::SimdLevel;
+use crate::threads::Threads;
+
+/// The CPU, with a number of threads and a SIMD level.
+#[derive(Clone, Debug)]
+pub struct Cpu(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    threads: Threads,
+    arch: pulp::Arch,
+    meter: Meter,
+}
+
+impl Cpu {
+    /// A context with a thread for each core that the process may use.
+    pub fn new() -> Result<Self> {
+        Self::with_threads(std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// A context with this many threads, the caller's included: from 1 to 4,096.
+    pub fn with_threads(threads: usize) -> Result<Self> {
+        Self::with_simd(threads, SimdLevel::Avx512)
+    }
+
+    /// Like [`with_threads`](Self::with_threads), with manylane's own kernels held to `limit`.
+    pub fn with_simd(threads: usize, limit: SimdLevel) -> Result<Self> {
+        Ok(Self(Arc::new(Inner { threads: Threads::new(threads)?, arch: limit.best_arch(), meter: Meter::default() })))
+    }
+
+    /// The number of threads that a kernel may use.
+    pub fn threads(&self) -> usize {
+        self.0.threads.count()
+    }
+
+    /// The instructions that kernels use.
+    pub fn simd(&self) -> SimdLevel {
+        SimdLevel::of(self.0.arch)
+    }
+
+    pub(crate) fn arch(&self) -> pulp::Arch {
+        self.0.arch
+    }
+
+    pub(crate) fn pool(&self) -> &Threads {
+        &self.0.threads
+    }
+}
+
+impl Context for Cpu {
+    type Storage<E: Element> = Vec<E>;
+
+    fn name(&self) -> &'static str {
+        "cpu"
+    }
+
+    fn meter(&self) -> &Meter {
+        &self.0.meter
+    }
+
+    fn allocate<E: Element>(&self, len: usize) -> Result<Vec<E>> {
+        host_zeros(len)
+    }
+
+    fn storage_len<E: Element>(storage: &Vec<E>) -> usize {
+        storage.len()
+    }
+
+    fn read<E: Element>(&self, storage: &Vec<E>, offset: usize, host: &mut [E]) -> Result<()> {
+        host.copy_from_slice(&storage[offset..][..host.len()]);
+        Ok(())
+    }
+
+    fn write<E: Element>(&self, storage: &mut Vec<E>, offset: usize, host: &[E]) -> Result<()> {
+        storage[offset..][..host.len()].copy_from_slice(host);
+        Ok(())
+    }
+
+    fn adopt<E: Element>(&self, host: Vec<E>) -> Result<Vec<E>> {
+        Ok(host)
+    }
+
+    fn copy<E: Element>(
+        &self,
+        (destination, to): (&mut Vec<E>, usize),
+        (source, from): (&Vec<E>, usize),
+        len: usize,
+    ) -> Result<()> {
+        self.write(destination, to, &source[from..][..len])
+    }
+
+    fn as_host<E: Element>(storage: &Vec<E>) -> Option<&[E]> {
+        Some(storage)
+    }
+
+    fn as_host_mut<E: Element>(storage: &mut Vec<E>) -> Option<&mut [E]> {
+        Some(storage)
+    }
+}

@@ -1,0 +1,7 @@
+//! The solver kernels.
+
+use la_core::backend::SolverKernels;
+
+use crate::Cpu;
+
+impl SolverKernels for Cpu {}

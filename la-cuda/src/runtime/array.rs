@@ -1,0 +1,94 @@
+//! Device memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cudarc::driver::result;
+use la_core::backend::check;
+use la_core::{Element, Error, Result};
+
+use super::{During, Stream};
+
+/// The storage of a [`Cuda`](crate::Cuda) context: a flat array in device memory.
+pub struct DeviceArray<E> {
+    stream: Arc<Stream>,
+    address: u64,
+    len: usize,
+    element: PhantomData<E>,
+}
+
+impl<E: Element> DeviceArray<E> {
+    pub(crate) fn new(stream: &Arc<Stream>, len: usize) -> Result<Self> {
+        let address = match len.checked_mul(size_of::<E>()) {
+            None => return Err(Error::allocation::<E>("cuda", len)),
+            Some(0) => 0,
+            Some(bytes) => stream.allocate(bytes)?,
+        };
+        Ok(Self { stream: Arc::clone(stream), address, len, element: PhantomData })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The device address of element `index`. The first is aligned to 256 bytes, or null if there is none.
+    pub(crate) fn address(&self, index: usize) -> u64 {
+        self.address + (index * size_of::<E>()) as u64
+    }
+
+    fn checked_address(&self, operation: &'static str, start: usize, count: usize) -> Result<u64> {
+        check::span(operation, "element", start, count, self.len)?;
+        Ok(self.address(start))
+    }
+
+    pub(crate) fn set_zero(&mut self) -> Result<()> {
+        if self.address == 0 {
+            return Ok(());
+        }
+        // SAFETY: these are the array's own bytes, and zero is a value of any `Element`.
+        unsafe { result::memset_d8_async(self.address, 0, self.len * size_of::<E>(), self.stream.bound()?) }
+            .during("zeroing")
+    }
+
+    pub(crate) fn read(&self, offset: usize, host: &mut [E]) -> Result<()> {
+        let address = self.checked_address("read", offset, host.len())?;
+        // SAFETY: the range was just checked.
+        unsafe { self.stream.download(address, bytemuck::cast_slice_mut(host)) }
+    }
+
+    pub(crate) fn write(&mut self, offset: usize, host: &[E]) -> Result<()> {
+        let address = self.checked_address("write", offset, host.len())?;
+        // SAFETY: the range was just checked.
+        unsafe { self.stream.upload(address, bytemuck::cast_slice(host)) }
+    }
+
+    pub(crate) fn copy_from(&mut self, to: usize, source: &Self, from: usize, len: usize) -> Result<()> {
+        let (to, from) = (self.checked_address("copy", to, len)?, source.checked_address("copy", from, len)?);
+        if !Arc::ptr_eq(&self.stream, &source.stream) {
+            return Err(Error::ContextMismatch { operation: "copy" });
+        }
+        match len * size_of::<E>() {
+            0 => Ok(()),
+            // SAFETY: both ranges were just checked, and belong to different arrays of one stream.
+            bytes => unsafe { result::memcpy_dtod_async(to, from, bytes, self.stream.bound()?) }.during("copying"),
+        }
+    }
+}
+
+impl<E> Drop for DeviceArray<E> {
+    fn drop(&mut self) {
+        // SAFETY: the array owns this allocation. A fault here is sticky, so the next call reports it.
+        if self.address != 0
+            && let Err(error) = unsafe { self.stream.free(self.address, self.len * size_of::<E>()) }
+        {
+            log::debug!("{error}");
+        }
+    }
+}
+
+impl<E> fmt::Debug for DeviceArray<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DeviceArray").field("len", &self.len).finish_non_exhaustive()
+    }
+}

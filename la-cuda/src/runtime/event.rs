@@ -1,0 +1,59 @@
+//! Marks in a stream.
+
+use std::time::Duration;
+
+use cudarc::driver::{result, sys};
+use la_core::Result;
+
+use super::{Device, During, Stream};
+
+pub(crate) struct Event(sys::CUevent);
+
+impl Event {
+    pub(crate) fn timed(device: &Device) -> Result<Self> {
+        Self::new(device, sys::CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    pub(super) fn untimed(device: &Device) -> Result<Self> {
+        Self::new(device, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    fn new(device: &Device, flags: sys::CUevent_flags) -> Result<Self> {
+        device.bind()?;
+        result::event::create(flags).map(Self).during("creating an event")
+    }
+
+    pub(crate) fn record(&self, stream: &Stream) -> Result<()> {
+        // SAFETY: both handles are alive.
+        unsafe { result::event::record(self.0, stream.bound()?) }.during("recording an event")
+    }
+
+    /// Waits for the work queued before the last `record`, if there was one.
+    pub(super) fn wait(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { result::event::synchronize(self.0) }.during("waiting for the GPU")
+    }
+
+    pub(crate) fn since(&self, start: &Self) -> Result<Duration> {
+        // cudarc would ask for the `_v2` symbol, which drivers before CUDA 12.8 lack.
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
+        const OPERATION: &str = "reading the GPU's clock";
+        self.wait()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: the driver is loaded, `Elapsed` is this symbol's signature, and both events are alive.
+        unsafe {
+            let elapsed = sys::culib()
+                .get::<Elapsed>(b"cuEventElapsedTime\0")
+                .map_err(|error| la_core::Error::Device { operation: OPERATION, message: error.to_string() })?;
+            elapsed(&mut milliseconds, start.0, self.0).during(OPERATION)?;
+        }
+        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is alive, and the driver defers this until it has passed.
+        let _ = unsafe { result::event::destroy(self.0) };
+    }
+}

@@ -1,0 +1,56 @@
+//! Everything between a kernel's source and the driver.
+
+mod arguments;
+mod array;
+mod blas;
+mod cache;
+mod device;
+mod event;
+mod kernel;
+mod libraries;
+mod source;
+mod staging;
+mod stream;
+
+pub(crate) use arguments::{Divisor, Lanes};
+pub use array::DeviceArray;
+pub(crate) use blas::{Gemm, GemmOperand, GemmType};
+pub(crate) use device::Device;
+pub use device::DeviceInfo;
+pub(crate) use event::Event;
+pub(crate) use kernel::{Grid, Kernel};
+pub use libraries::Version;
+pub(crate) use source::Source;
+pub(crate) use stream::Stream;
+
+use cudarc::driver::{DriverError, sys};
+use la_core::{Error, Result};
+
+/// Turns the driver's results into ours.
+trait During<R> {
+    fn during(self, operation: &'static str) -> Result<R>;
+}
+
+impl<R> During<R> for Result<R, DriverError> {
+    fn during(self, operation: &'static str) -> Result<R> {
+        self.map_err(|error| Error::Device { operation, message: describe(error) })
+    }
+}
+
+impl During<()> for sys::CUresult {
+    fn during(self, operation: &'static str) -> Result<()> {
+        self.result().during(operation)
+    }
+}
+
+fn describe(error: DriverError) -> String {
+    match error.error_string() {
+        Ok(text) => format!("{} ({:?})", text.to_string_lossy(), error.0),
+        Err(_) => format!("{:?}", error.0),
+    }
+}
+
+/// Locks state that stays valid even if a holder panicked.
+fn lock<S>(mutex: &std::sync::Mutex<S>) -> std::sync::MutexGuard<'_, S> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

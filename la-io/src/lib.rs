@@ -1,0 +1,1 @@
+//! Array files and atomic output for manylane.

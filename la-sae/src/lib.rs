@@ -1,0 +1,1 @@
+//! Sparse dictionaries of manylane, generic over the backend.

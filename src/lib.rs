@@ -1,0 +1,19 @@
+//! Many small numerical problems at once, on the CPU or a GPU.
+//!
+//! One problem is a *lane*. Solvers are written once against [`Context`], and run on any backend.
+
+#[cfg(feature = "cpu")]
+mod policy;
+pub mod prelude;
+
+pub use la_core::*;
+#[cfg(feature = "cpu")]
+pub use la_cpu::{Cpu, SimdLevel};
+#[cfg(feature = "cuda")]
+pub use la_cuda::{Cuda, DeviceInfo, Version};
+#[cfg(feature = "sae")]
+pub use la_sae as sae;
+#[cfg(feature = "solve")]
+pub use la_solve::*;
+#[cfg(feature = "cpu")]
+pub use policy::{Job, Path, Policy, Report, Runner, Work};

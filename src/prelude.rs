@@ -1,0 +1,7 @@
+//! The names that most programs need.
+
+#[cfg(feature = "cuda")]
+pub use crate::Cuda;
+pub use crate::{Buffer, Context, Indices, Matrix, Scalar, Status, Vector};
+#[cfg(feature = "cpu")]
+pub use crate::{Cpu, Job, Policy, Runner, Work};
