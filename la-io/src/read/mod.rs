@@ -1,0 +1,17 @@
+//! Reading arrays.
+
+mod archive;
+mod array;
+mod dtype;
+mod fortran;
+mod npy;
+mod npz;
+mod rows;
+mod safetensors;
+mod sniff;
+mod store;
+
+pub use archive::Archive;
+pub use array::Array;
+pub use dtype::{Dtype, Float};
+pub use rows::Rows;

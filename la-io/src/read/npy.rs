@@ -1,0 +1,99 @@
+//! The header of a `.npy` stream.
+
+use std::io::Read;
+
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use super::Dtype;
+use super::array::Layout;
+use super::sniff::PICKLE;
+
+/// NumPy's own default limit.
+const MAX_HEADER_BYTES: usize = 10_000;
+
+/// Reads the header of a stream of `stream_len` bytes, and returns it with its length.
+pub(super) fn read_header(stream: &mut dyn Read, stream_len: u64) -> Result<(Layout, u64), String> {
+    let bytes = header_bytes(stream)?;
+    let header = NpyHeader::from_reader(&bytes[..]).map_err(|fault| {
+        // The parser goes on to draw the offending text over several lines.
+        let text = fault.to_string();
+        format!("bad .npy header: {}", text.lines().next().unwrap_or_default())
+    })?;
+    let (dtype, big_endian) = number_type(&header.dtype())?;
+    let shape = header.shape().iter().map(|&len| len as usize).collect();
+    let layout = Layout { shape, dtype, big_endian, fortran: header.order() == Order::Fortran };
+    let available = stream_len.saturating_sub(bytes.len() as u64);
+    match layout.checked_bytes() {
+        Some(needed) if needed == available => Ok((layout, bytes.len() as u64)),
+        Some(needed) => Err(format!(
+            "the header describes {:?} values of {dtype}, which is {needed} bytes, but {available} follow it",
+            layout.shape
+        )),
+        None => Err(too_large()),
+    }
+}
+
+fn too_large() -> String {
+    "the header describes more values than any file can hold".to_owned()
+}
+
+/// The raw header, once it is known to be safe for `npyz`, which trusts lengths, nesting and shapes.
+fn header_bytes(stream: &mut dyn Read) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    let mut read_up_to = |bytes: &mut Vec<u8>, len: usize| {
+        let start = bytes.len();
+        bytes.resize(len, 0);
+        stream.read_exact(&mut bytes[start..]).map_err(|e| format!("cannot read the .npy header: {e}"))
+    };
+    read_up_to(&mut bytes, 10)?;
+    if !bytes.starts_with(b"\x93NUMPY") {
+        return Err("is not a .npy array".to_owned());
+    }
+    if bytes[6] > 1 {
+        read_up_to(&mut bytes, 12)?;
+    }
+    let prefix = bytes.len();
+    let text_len = bytes[8..].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
+    if text_len > MAX_HEADER_BYTES {
+        return Err(format!("the .npy header claims {text_len} bytes; the limit is {MAX_HEADER_BYTES}"));
+    }
+    read_up_to(&mut bytes, prefix + text_len)?;
+    check_text(&String::from_utf8_lossy(&bytes[prefix..]))?;
+    Ok(bytes)
+}
+
+fn check_text(text: &str) -> Result<(), String> {
+    if text.contains("|O") {
+        return Err(PICKLE.to_owned());
+    }
+    // An array of numbers has one dictionary and one tuple.
+    if text.matches(['{', '(', '[']).count() > 2 {
+        return Err("holds records, not plain numbers".to_owned());
+    }
+    let shape = text.split_once(['(', '[']).map_or("", |(_, rest)| rest);
+    let shape = shape.split([')', ']']).next().unwrap_or_default();
+    let lengths = shape.split(',').map(str::trim).filter(|len| !len.is_empty());
+    let mut count = 1usize;
+    for len in lengths {
+        let len: usize = len.parse().map_err(|_| format!("bad .npy header: `{len}` is not a length"))?;
+        count = count.checked_mul(len.max(1)).ok_or_else(too_large)?;
+    }
+    Ok(())
+}
+
+fn number_type(dtype: &DType) -> Result<(Dtype, bool), String> {
+    let unsupported = || format!("holds values of type {}, not f16, bf16, f32, f64 or integers", dtype.descr());
+    let DType::Plain(plain) = dtype else { return Err(unsupported()) };
+    let dtype = match (plain.type_char(), plain.size_field()) {
+        (TypeChar::Float, 2) => Dtype::F16,
+        (TypeChar::Float, 4) => Dtype::F32,
+        (TypeChar::Float, 8) => Dtype::F64,
+        // NumPy has no name for bf16, and saves the one that JAX adds as two raw bytes.
+        (TypeChar::RawData, 2) => Dtype::Bf16,
+        (TypeChar::Int, size @ (1 | 2 | 4 | 8)) => Dtype::Int(size as u8),
+        (TypeChar::Uint, size @ (1 | 2 | 4 | 8)) => Dtype::Uint(size as u8),
+        (TypeChar::Object, _) => return Err(PICKLE.to_owned()),
+        _ => return Err(unsupported()),
+    };
+    Ok((dtype, plain.endianness() == Endianness::Big))
+}

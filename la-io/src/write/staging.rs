@@ -1,0 +1,119 @@
+//! Files written under a hidden name and renamed once they are complete.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::{Error, Result};
+
+/// The hidden files of this process, so that a signal handler can remove them.
+struct Unfinished {
+    paths: Vec<PathBuf>,
+    discarded: bool,
+}
+
+static UNFINISHED: Mutex<Unfinished> = Mutex::new(Unfinished { paths: Vec::new(), discarded: false });
+
+fn unfinished() -> MutexGuard<'static, Unfinished> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes every output of this process that is not yet committed, and refuses new ones.
+///
+/// Call it before exiting on Ctrl-C. A commit that is under way finishes first.
+pub fn discard_unfinished() {
+    let mut unfinished = unfinished();
+    unfinished.discarded = true;
+    for path in unfinished.paths.drain(..) {
+        // The process is leaving, and can do nothing about a file that will not go.
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// A hidden file that is removed on drop unless it was published.
+#[derive(Debug)]
+pub(super) struct Staged {
+    hidden: PathBuf,
+    target: PathBuf,
+    complete: Arc<AtomicBool>,
+}
+
+/// The writing end of a [`Staged`] file.
+#[derive(Debug)]
+pub(super) struct Sink {
+    file: BufWriter<File>,
+    target: PathBuf,
+    complete: Arc<AtomicBool>,
+}
+
+pub(super) fn stage(target: PathBuf) -> Result<(Staged, Sink)> {
+    let fault = |cause| Error::write(&target, cause);
+    if target.is_dir() {
+        return Err(fault(io::ErrorKind::IsADirectory.into()));
+    }
+    let mut unfinished = unfinished();
+    if unfinished.discarded {
+        return Err(fault(io::ErrorKind::Interrupted.into()));
+    }
+    let (file, hidden) = tempfile::Builder::new()
+        .prefix(".manylane-")
+        .suffix(".partial")
+        .make_in(folder_of(&target), |path| File::create_new(path))
+        .and_then(|file| Ok(file.keep()?))
+        .map_err(fault)?;
+    unfinished.paths.push(hidden.clone());
+    let complete = Arc::new(AtomicBool::new(false));
+    let sink = Sink { file: BufWriter::new(file), target: target.clone(), complete: complete.clone() };
+    Ok((Staged { hidden, target, complete }, sink))
+}
+
+/// Gives the files their real names, in order, if all of them are complete.
+pub(super) fn publish(files: &[Staged]) -> Result<()> {
+    if let Some(open) = files.iter().find(|file| !file.complete.load(Ordering::Acquire)) {
+        return Err(Error::write(&open.target, io::Error::other("its writer was not finished")));
+    }
+    let mut unfinished = unfinished();
+    for file in files {
+        fs::rename(&file.hidden, &file.target).map_err(|cause| Error::write(&file.target, cause))?;
+        unfinished.paths.retain(|path| *path != file.hidden);
+    }
+    Ok(())
+}
+
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let mut unfinished = unfinished();
+        if let Some(at) = unfinished.paths.iter().position(|path| *path == self.hidden) {
+            // Whatever stopped the writing is the fault to report, not this one.
+            let _ = fs::remove_file(unfinished.paths.swap_remove(at));
+        }
+    }
+}
+
+impl Sink {
+    pub fn fault(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+        Error::write(&self.target, io::Error::new(io::ErrorKind::InvalidInput, cause))
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.file.write_all(bytes).map_err(|cause| Error::write(&self.target, cause))
+    }
+
+    pub fn rewind(&mut self) -> Result<()> {
+        self.file.rewind().map_err(|cause| Error::write(&self.target, cause))
+    }
+
+    /// Syncs, because some file systems report a full disk no sooner than that.
+    pub fn finish(mut self) -> Result<()> {
+        let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_data());
+        synced.map_err(|cause| Error::write(&self.target, cause))?;
+        self.complete.store(true, Ordering::Release);
+        Ok(())
+    }
+}

@@ -1,0 +1,6 @@
+//! Array files, read and written through the public API.
+
+mod bytes;
+mod malformed;
+mod reading;
+mod writing;

@@ -1,0 +1,70 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use tempfile::tempdir;
+use zip::CompressionMethod::{Deflated, Stored};
+
+use crate::bytes::{f32_bytes, npy, npz, open, safetensors};
+
+#[test]
+fn bad_files_are_refused_on_opening_with_the_cause() {
+    let folder = tempdir().unwrap();
+    let terabyte = npy("'<f4'", false, "(250000000000,)", &[0; 16]);
+    let tensor = r#"{"a":{"dtype":"F32","shape":[250000000000],"data_offsets":[0,1000000000000]}}"#;
+    let nested = "(".repeat(4000);
+    let cases = [
+        (npz(&[("x.npy", &terabyte)], Deflated), "1000000000000 bytes, but 16"),
+        (terabyte, "1000000000000 bytes, but 16"),
+        (safetensors(tensor, &[0; 16]), "1000000000000 bytes, but 16"),
+        (npy("'<f4'", false, "(1,)", &[0; 8]), "4 bytes, but 8"),
+        (npy("'<f4'", false, "(4294967296, 0, 4294967296)", &[]), "more values than"),
+        (npy("'<f4'", false, "(-1,)", &[]), "not a length"),
+        (npy("'<f4'", false, &nested, &[]), "records"),
+        (npy("[('a', '<f4')]", false, "(1,)", &[0; 4]), "records"),
+        (npy("'<c8'", false, "(1,)", &[0; 8]), "<c8"),
+        (npy("'|O'", false, "(1,)", b"\x80\x03."), "pickle"),
+        (npz(&[("archive/data.pkl", b"\x80\x02.")], Stored), "pickle"),
+        (b"\x80\x04\x95 a pickle".to_vec(), "pickle"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "claims 4294967295 bytes"),
+        (b"\0\0\0\0\0\x01\0\0{}".to_vec(), "claims 1099511627776 bytes"),
+        (b"x,y\n1,2\n".to_vec(), "is not a .npy"),
+        (Vec::new(), "is empty"),
+    ];
+    for (file, cause) in cases {
+        let message = open(&folder, &file, "").unwrap_err().to_string();
+        assert!(message.contains(cause) && message.contains("data"), "{message} lacks {cause}");
+    }
+}
+
+#[test]
+fn a_damaged_archive_member_fails_its_checksum() {
+    let folder = tempdir().unwrap();
+    let values = f32_bytes([1234, 4321]);
+    let mut file = npz(&[("x.npy", &npy("'<f4'", false, "(2,)", &values))], Stored);
+    let at = file.windows(8).position(|bytes| bytes == values).unwrap();
+    file[at] ^= 1;
+    let message = open(&folder, &file, "").and_then(|array| array.read::<f32>()).unwrap_err().to_string();
+    assert!(message.contains("checksum"), "{message}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_mutated_file_reads_in_full_or_gives_an_error(
+        edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), 0x20..0x40u8]), 1..4),
+    ) {
+        let folder = tempdir().unwrap();
+        let data = f32_bytes(0..6);
+        let plain = npy("'<f4'", true, "(2, 3)", &data);
+        let tensor = safetensors(r#"{"a":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}}"#, &data);
+        for mut file in [npz(&[("x.npy", &plain)], Stored), npz(&[("x.npy", &plain)], Deflated), plain, tensor] {
+            for (at, byte) in &edits {
+                *at.get_mut(&mut file) = *byte;
+            }
+            if let Ok(array) = open(&folder, &file, "") && let Ok(values) = array.read::<f64>() {
+                prop_assert_eq!(values.len(), array.len());
+                prop_assert!(values.len() <= data.len());
+            }
+        }
+    }
+}
