@@ -1,0 +1,1 @@
+//! `route`, `train`, `eval` and `export`.

@@ -1,0 +1,1 @@
+//! `arrow` and `solve`.

@@ -1,0 +1,1 @@
+//! `devices` and `demo`.
