@@ -16,7 +16,7 @@ pub use crate::program::ProgramKernels;
 pub use crate::solver::SolverKernels;
 pub use crate::vector::kernels::*;
 pub use checked::Checked;
-pub(crate) use host::Host;
 pub use host::host_zeros;
+pub(crate) use host::{Host, HostMut};
 pub use meter::Meter;
 pub use operand::{Layout, Operand, Target};

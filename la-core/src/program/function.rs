@@ -1,0 +1,205 @@
+//! A traced function of several reals.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use num_traits::Float;
+
+use super::derivative::{self, Gradient};
+use super::expr::Expr;
+use super::ir::{Node, NodeId, Number};
+use super::trace::{self, LOST, MAX_NODES, Value};
+use crate::{Error, Result};
+
+/// A pure function from some reals to some reals, recorded as an expression graph.
+///
+/// It can be evaluated on the host, differentiated exactly, and called inside any other traced
+/// closure. Cloning it is cheap.
+///
+/// ```
+/// use la_core::program::Function;
+///
+/// let f = Function::trace(2, |x| [x[0] * x[1].sin()])?;
+/// assert_eq!(f.jacobian(0..2)?.evaluate(&[3.0, 0.0])?, [0.0, 3.0]);
+/// # Ok::<(), la_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Function {
+    inputs: usize,
+    /// Only the nodes that the outputs need.
+    nodes: Arc<[Node]>,
+    outputs: Arc<[NodeId]>,
+}
+
+impl Function {
+    /// Runs `body` once on `inputs` symbolic values and records what it returns.
+    ///
+    /// # Errors
+    /// If `body` uses a value from another trace, or records over two million operations.
+    pub fn trace<O>(inputs: usize, body: impl FnOnce(&[Expr]) -> O) -> Result<Self>
+    where
+        O: IntoIterator<Item = Expr>,
+    {
+        if inputs >= MAX_NODES {
+            return Err(Error::invalid("trace", format!("{inputs} inputs: the limit is {MAX_NODES}")));
+        }
+        let (recorder, outputs) = trace::record(|| {
+            let argument = |k| Expr(trace::value(|recorder| recorder.intern(Node::Argument(k))));
+            let arguments: Vec<_> = (0..inputs).map(argument).collect();
+            let results = body(&arguments).into_iter();
+            results.filter_map(|result| trace::with(|recorder| recorder.id(result.0))).collect()
+        })?;
+        Self::pruned(inputs, &recorder.code.nodes, outputs)
+    }
+
+    fn pruned(inputs: usize, all: &[Node], outputs: Vec<NodeId>) -> Result<Self> {
+        let mut needed = vec![false; all.len()];
+        outputs.iter().for_each(|&id| needed[id] = true);
+        for id in (0..all.len()).rev() {
+            if needed[id] {
+                all[id].operands().iter().for_each(|&operand| needed[operand] = true);
+            }
+        }
+        let (mut nodes, mut moved) = (Vec::new(), vec![0; all.len()]);
+        for id in (0..all.len()).filter(|&id| needed[id]) {
+            moved[id] = nodes.len();
+            nodes.push(match all[id] {
+                Node::Apply(op, operands) => Node::Apply(op, operands.map(|operand| moved[operand])),
+                leaf @ (Node::Real(_) | Node::Int(_) | Node::Bool(_) | Node::Argument(_)) => leaf,
+                _ => return Err(Error::invalid("trace", "a function may use only its arguments")),
+            });
+        }
+        let outputs = outputs.iter().map(|&id| moved[id]).collect();
+        Ok(Self { inputs, nodes: nodes.into(), outputs })
+    }
+
+    /// How many reals it takes.
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    /// How many reals it returns.
+    pub fn outputs(&self) -> usize {
+        self.outputs.len()
+    }
+
+    /// How many operations it takes, once simplified and with repeated ones shared.
+    pub fn operations(&self) -> usize {
+        self.nodes.iter().filter(|node| matches!(node, Node::Apply(..))).count()
+    }
+
+    /// Whether any output depends on this input.
+    pub fn uses(&self, input: usize) -> bool {
+        self.nodes.contains(&Node::Argument(input))
+    }
+
+    fn check_count(&self, given: usize) -> std::result::Result<(), String> {
+        if given == self.inputs {
+            return Ok(());
+        }
+        Err(format!("a function of {} inputs was given {given}", self.inputs))
+    }
+
+    /// Computes the outputs on the host, for one set of inputs.
+    ///
+    /// # Errors
+    /// If the number of inputs is wrong.
+    pub fn evaluate<T: Float>(&self, inputs: &[T]) -> Result<Vec<T>> {
+        self.check_count(inputs.len()).map_err(|reason| Error::invalid("evaluate", reason))?;
+        let mut values: Vec<Number<T>> = Vec::with_capacity(self.nodes.len());
+        for node in self.nodes.iter() {
+            values.push(match *node {
+                Node::Argument(k) => Number::Real(inputs[k]),
+                Node::Apply(op, operands) => op.apply(operands.map(|id| values[id])),
+                constant => constant_value(constant),
+            });
+        }
+        Ok(self.outputs.iter().map(|&id| values[id].real()).collect())
+    }
+
+    /// Records every node in the current trace.
+    fn replay(&self, arguments: &[Expr]) -> Vec<Value> {
+        if let Err(reason) = self.check_count(arguments.len()) {
+            trace::with(|recorder| recorder.fail(reason));
+            return vec![LOST; self.nodes.len()];
+        }
+        let mut values: Vec<Value> = Vec::with_capacity(self.nodes.len());
+        for node in self.nodes.iter() {
+            values.push(match *node {
+                Node::Argument(k) => arguments[k].0,
+                Node::Apply(op, operands) => trace::apply(op, &operands.map(|id| values[id])),
+                constant => Value::Constant(constant_value(constant)),
+            });
+        }
+        values
+    }
+
+    /// Calls it inside a traced closure. A wrong number of arguments fails that trace.
+    pub fn call(&self, arguments: &[Expr]) -> Vec<Expr> {
+        let values = self.replay(arguments);
+        self.outputs.iter().map(|&id| Expr(values[id])).collect()
+    }
+
+    /// Calls it inside a traced closure, and gives each output's derivatives as well, by the
+    /// chain rule from the derivatives that `seed` gives for each input.
+    #[doc(hidden)]
+    pub fn chain(&self, arguments: &[Expr], seed: impl Fn(usize) -> Gradient) -> (Vec<Expr>, Vec<Gradient>) {
+        let values = self.replay(arguments);
+        let mut gradients: Vec<Gradient> = Vec::with_capacity(values.len());
+        for (node, &value) in self.nodes.iter().zip(&values) {
+            gradients.push(match *node {
+                _ if trace::has_failed() => Gradient::new(),
+                Node::Argument(k) => seed(k),
+                Node::Apply(op, ids) => {
+                    derivative::propagate(op, Expr(value), ids.map(|id| Expr(values[id])), ids.map(|id| &gradients[id]))
+                }
+                _ => Gradient::new(),
+            });
+        }
+        self.outputs.iter().map(|&id| (Expr(values[id]), gradients[id].clone())).unzip()
+    }
+
+    /// Calls it inside a traced closure, and gives each output's derivatives by the inputs `by`,
+    /// numbered from the start of that range.
+    #[doc(hidden)]
+    pub fn linearize(&self, arguments: &[Expr], by: Range<usize>) -> (Vec<Expr>, Vec<Gradient>) {
+        let unit = |k: usize| by.contains(&k).then(|| (k - by.start, Expr::from(1.0)));
+        self.chain(arguments, |k| unit(k).into_iter().collect())
+    }
+
+    /// The exact derivatives by the inputs `by`: a function of the same inputs whose outputs are
+    /// the matrix of `outputs()` rows and `by.len()` columns, column after column.
+    ///
+    /// # Errors
+    /// If the range is not within the inputs, or the result is too large to trace.
+    pub fn jacobian(&self, by: Range<usize>) -> Result<Self> {
+        let rows = self.outputs();
+        if by.start > by.end || by.end > self.inputs {
+            let reason = format!("inputs {by:?} of a function that has {}", self.inputs);
+            return Err(Error::invalid("jacobian", reason));
+        }
+        if rows.saturating_mul(by.len()) > MAX_NODES {
+            let reason = format!("{rows} by {} entries: the limit is {MAX_NODES}", by.len());
+            return Err(Error::invalid("jacobian", reason));
+        }
+        Self::trace(self.inputs, |arguments| {
+            let mut entries = vec![Expr::from(0.0); rows * by.len()];
+            for (row, gradient) in self.linearize(arguments, by).1.into_iter().enumerate() {
+                for (column, derivative) in gradient {
+                    entries[row + column * rows] = derivative;
+                }
+            }
+            entries
+        })
+    }
+}
+
+/// The value of a constant node, rounded to `T`. Any other node gives NaN.
+pub(super) fn constant_value<T: Float>(node: Node) -> Number<T> {
+    match node {
+        Node::Real(bits) => Number::Real(T::from(f64::from_bits(bits)).unwrap_or_else(T::nan)),
+        Node::Int(value) => Number::Int(value),
+        Node::Bool(value) => Number::Bool(value),
+        _ => Number::Real(T::nan()),
+    }
+}
