@@ -60,6 +60,17 @@ impl<T: Scalar, C: Context> Checked<CopyIndexed<'_, T, C>> {
 }
 
 impl<T: Scalar> Fold<T> {
+    /// The fold that combines the results for the segments of a lane.
+    ///
+    /// A segment's share of an error norm is its sum over the length of the whole lane.
+    #[must_use]
+    pub fn of_partials(self) -> Self {
+        match self {
+            Self::Sum | Self::Dot | Self::ErrorNorm(_) => Self::Sum,
+            Self::Norm(_) | Self::MaxNorm => self,
+        }
+    }
+
     /// Reduces one lane, of at least one element, in `f64`.
     pub fn of_lane(self, x: &[T], y: &[T], atol: &[T]) -> T {
         let terms = x.iter().zip(y).zip(atol).map(|((x, y), atol)| (x.widen(), y.widen(), atol.widen()));

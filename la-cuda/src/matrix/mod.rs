@@ -1,13 +1,127 @@
 //! The matrix kernels.
 
-use la_core::backend::MatrixKernels;
+use la_core::backend::{
+    Checked, MAX_HOST_WEIGHTS, MAX_MIXED_COLUMNS, MatrixKernels, MixColumns, Orders, Product, Transpose,
+    UpdateDifferences, Weights,
+};
+use la_core::{Result, Scalar};
 
 use crate::Cuda;
+use crate::runtime::{Divisor, Gemm, GemmOperand, GemmType, Grid, Lanes, Source};
+use crate::vector::{THREADS, unit};
 
-impl MatrixKernels for Cuda {}
+/// The side of a tile of the transpose.
+const TILE: usize = 32;
+
+fn source<T: Scalar>() -> Source {
+    unit::<T>("matrix/matrix.cu", include_str!("matrix.cu"))
+        .define("MAX_HOST_WEIGHTS", MAX_HOST_WEIGHTS)
+        .define("MAX_MIXED_COLUMNS", MAX_MIXED_COLUMNS)
+        .define("TILE", TILE)
+}
+
+/// The kernels' `Weights`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct LaunchWeights<T> {
+    lanes: Lanes,
+    shared: [T; MAX_HOST_WEIGHTS],
+}
+
+impl<T: Scalar> LaunchWeights<T> {
+    fn new(weights: &Weights<'_, T, Cuda>) -> Self {
+        let mut launch = Self { lanes: Lanes::default(), shared: [T::zero(); MAX_HOST_WEIGHTS] };
+        match weights {
+            Weights::Host(values) => launch.shared[..values.len()].copy_from_slice(values),
+            Weights::Lanes(operand) => launch.lanes = Lanes::of(operand),
+        }
+        launch
+    }
+}
+
+/// The product as cuBLAS takes it, if it is large enough to gain and cuBLAS can express it.
+fn for_cublas<T: Scalar>(call: &Product<'_, T, Cuda>) -> Option<Gemm> {
+    let (&Product { rows, cols, depth, .. }, Weights::Lanes(b)) = (call, &call.b) else { return None };
+    let large = rows.min(cols).min(depth) >= 16 || depth >= 256;
+    let ungrouped = [&call.a, b].iter().all(|factor| factor.layout().repeat == 1 || factor.layout().lanes == 1);
+    // With α = 0 cuBLAS skips the factors, and would lose a NaN in them.
+    if !large || !ungrouped || call.alpha == T::zero() || rows.max(cols).max(depth) > i32::MAX as usize {
+        return None;
+    }
+    let matrices = |lanes: Lanes, leading| GemmOperand {
+        address: lanes.address,
+        element: GemmType::of::<T>(),
+        leading,
+        stride: lanes.stride as usize,
+        transposed: false,
+    };
+    Some(Gemm {
+        out: matrices(Lanes::of_target(&call.out), rows),
+        a: matrices(Lanes::of(&call.a), rows),
+        b: matrices(Lanes::of(b), depth),
+        alpha: call.alpha.widen(),
+        beta: call.beta.widen(),
+        rows,
+        cols,
+        depth,
+        batch: call.out.layout().lanes,
+    })
+}
+
+impl MatrixKernels for Cuda {
+    fn product<T: Scalar>(&self, call: Checked<Product<'_, T, Self>>) -> Result<()> {
+        if let Some(gemm) = for_cublas(&call) {
+            // SAFETY: la-core checked the sizes, and a target overlaps no operand.
+            return unsafe { self.gemm(&gemm) };
+        }
+        let (out, a, b) = (Lanes::of_target(&call.out), Lanes::of(&call.a), LaunchWeights::new(&call.b));
+        let (entries, rows) = (Divisor::new(call.rows * call.cols), Divisor::new(call.rows));
+        let total = call.rows * call.cols * call.out.layout().lanes;
+        let (kernel, grid) = (self.kernel(&source::<T>(), "product")?, Grid::covering(total, THREADS));
+        // SAFETY: the arguments match the kernel's, and la-core checked the sizes.
+        unsafe { kernel.launch(grid, &[&out, &a, &b, &call.alpha, &call.beta, &entries, &rows, &call.depth, &total]) }
+    }
+
+    fn mix_columns<T: Scalar>(&self, call: Checked<MixColumns<'_, T, Self>>) -> Result<()> {
+        let (a, r, total) = (Lanes::of_target(&call.a), LaunchWeights::new(&call.r), call.rows * call.a.layout().lanes);
+        let (kernel, grid) = (self.kernel(&source::<T>(), "mix_columns")?, Grid::covering(total, THREADS));
+        // SAFETY: the arguments match the kernel's, and la-core checked the sizes.
+        unsafe { kernel.launch(grid, &[&a, &r, &Divisor::new(call.rows), &(call.cols as u32), &total]) }
+    }
+
+    fn transpose<T: Scalar>(&self, call: Checked<Transpose<'_, T, Self>>) -> Result<()> {
+        let (out, a, lanes) = (Lanes::of_target(&call.out), Lanes::of(&call.a), call.out.layout().lanes);
+        let (rows, cols) = (call.rows, call.cols);
+        if rows.min(cols) < TILE / 2 {
+            let (kernel, total) = (self.kernel(&source::<T>(), "transpose_small")?, rows * cols * lanes);
+            let (entries, cols) = (Divisor::new(rows * cols), Divisor::new(cols));
+            // SAFETY: the arguments match the kernel's, and la-core checked the sizes.
+            return unsafe {
+                kernel.launch(Grid::covering(total, THREADS), &[&out, &a, &entries, &rows, &cols, &total])
+            };
+        }
+        let (kernel, down, across) =
+            (self.kernel(&source::<T>(), "transpose_tiled")?, rows.div_ceil(TILE), cols.div_ceil(TILE));
+        let grid = Grid::new(down * across * lanes, THREADS);
+        // SAFETY: as above; a grid that is accepted has fewer than 2^31 tiles.
+        unsafe { kernel.launch(grid, &[&out, &a, &rows, &cols, &(down as u32), &(across as u32)]) }
+    }
+
+    fn update_differences<T: Scalar>(&self, call: Checked<UpdateDifferences<'_, T, Self>>) -> Result<()> {
+        let (orders, shared_order) = match &call.orders {
+            Orders::Shared(order) => (Lanes::default(), *order),
+            Orders::Lanes(orders) => (Lanes::of(orders), 0),
+        };
+        let (table, d, rows) = (Lanes::of_target(&call.table), Lanes::of(&call.d), call.d.layout().len);
+        let total = rows * call.table.layout().lanes;
+        let (kernel, grid) = (self.kernel(&source::<T>(), "update_differences")?, Grid::covering(total, THREADS));
+        // SAFETY: the arguments match the kernel's, la-core checked the sizes, and the kernel checks each order.
+        unsafe { kernel.launch(grid, &[&table, &d, &orders, &shared_order, &Divisor::new(rows), &call.cols, &total]) }
+    }
+}
 
 /// The variants that the compile-only test covers.
 #[cfg(test)]
-pub(crate) fn variants() -> Vec<crate::runtime::Source> {
-    Vec::new()
+pub(crate) fn variants() -> Vec<Source> {
+    vec![source::<f32>(), source::<f64>()]
 }

@@ -1,0 +1,110 @@
+//! A whole manylane backend, on nalgebra and la-core's public API alone.
+//!
+//! The [`Context`] and five empty trait impls are all that is required: with them every solver
+//! runs. The three overrides show how to take kernels over, one at a time.
+
+use la_core::backend::{
+    Checked, DictionaryKernels, Elementwise, Formula, MatrixKernels, Meter, Operand, Product, ProgramKernels,
+    SolverKernels, Transpose, VectorKernels, Weights, host_zeros,
+};
+use la_core::{Context, Element, Result, Scalar};
+use nalgebra::{DMatrixView, DMatrixViewMut, DVectorView, DVectorViewMut};
+
+/// One thread of the CPU, computing with nalgebra.
+#[derive(Clone, Debug, Default)]
+pub struct Nalgebra {
+    meter: Meter,
+}
+
+// Step 1: memory.
+impl Context for Nalgebra {
+    type Storage<E: Element> = Vec<E>;
+
+    fn name(&self) -> &'static str {
+        "nalgebra"
+    }
+
+    fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    fn allocate<E: Element>(&self, len: usize) -> Result<Vec<E>> {
+        host_zeros(len)
+    }
+
+    fn storage_len<E: Element>(storage: &Vec<E>) -> usize {
+        storage.len()
+    }
+
+    fn read<E: Element>(&self, storage: &Vec<E>, offset: usize, host: &mut [E]) -> Result<()> {
+        host.copy_from_slice(&storage[offset..][..host.len()]);
+        Ok(())
+    }
+
+    fn write<E: Element>(&self, storage: &mut Vec<E>, offset: usize, host: &[E]) -> Result<()> {
+        storage[offset..][..host.len()].copy_from_slice(host);
+        Ok(())
+    }
+
+    // Optional: memory that the host can see spares the portable bodies their copies.
+    fn as_host<E: Element>(storage: &Vec<E>) -> Option<&[E]> {
+        Some(storage)
+    }
+
+    fn as_host_mut<E: Element>(storage: &mut Vec<E>) -> Option<&mut [E]> {
+        Some(storage)
+    }
+}
+
+// Step 2: accept the portable kernels.
+impl SolverKernels for Nalgebra {}
+impl ProgramKernels for Nalgebra {}
+impl DictionaryKernels for Nalgebra {}
+
+/// What lane `index` of an operation reads. The layout applies strides and broadcasting.
+fn lane<T: Scalar>(operand: Operand<'_, T, Nalgebra>, index: usize) -> &[T] {
+    &operand.storage()[operand.layout().lane(index)]
+}
+
+// Step 3: override what nalgebra does better, and hand the other cases back.
+impl VectorKernels for Nalgebra {
+    fn elementwise<T: Scalar>(&self, call: Checked<Elementwise<'_, T, Self>>) -> Result<()> {
+        let (Formula::Axpby(alpha, beta), Some(x), None, None) = (call.formula, call.x, call.y, call.lane_alpha) else {
+            return call.portable();
+        };
+        let mut out = call.into_inner().out;
+        let layout = out.layout();
+        for index in 0..layout.lanes {
+            let x = DVectorView::from_slice(lane(x, index), layout.len);
+            DVectorViewMut::from_slice(&mut out.storage()[layout.lane(index)], layout.len).axpy(alpha, &x, beta);
+        }
+        Ok(())
+    }
+}
+
+impl MatrixKernels for Nalgebra {
+    fn product<T: Scalar>(&self, call: Checked<Product<'_, T, Self>>) -> Result<()> {
+        let Product { mut out, a, b, alpha, beta, rows, cols, depth, .. } = call.into_inner();
+        let layout = out.layout();
+        for index in 0..layout.lanes {
+            let b = match b {
+                Weights::Host(shared) => shared,
+                Weights::Lanes(b) => lane(b, index),
+            };
+            let (a, b) =
+                (DMatrixView::from_slice(lane(a, index), rows, depth), DMatrixView::from_slice(b, depth, cols));
+            DMatrixViewMut::from_slice(&mut out.storage()[layout.lane(index)], rows, cols).gemm(alpha, &a, &b, beta);
+        }
+        Ok(())
+    }
+
+    fn transpose<T: Scalar>(&self, call: Checked<Transpose<'_, T, Self>>) -> Result<()> {
+        let Transpose { mut out, a, rows, cols, .. } = call.into_inner();
+        let layout = out.layout();
+        for index in 0..layout.lanes {
+            let mut out = DMatrixViewMut::from_slice(&mut out.storage()[layout.lane(index)], cols, rows);
+            DMatrixView::from_slice(lane(a, index), rows, cols).transpose_to(&mut out);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Gathers and scatters.
+
+use std::ops::Range;
+
+use la_core::backend::{CopyIndexed, Positions, Source};
+
+use super::pieces::{PIECE, pieces};
+use super::reader::Reader;
+use crate::Cpu;
+use crate::simd::Real;
+
+#[inline(always)]
+fn position(positions: &Positions<'_, Cpu>, index: usize) -> usize {
+    match positions {
+        Positions::Every(step) => index * step,
+        Positions::Listed(list) => list.storage()[index] as usize,
+    }
+}
+
+pub(super) fn run<T: Real>(cpu: &Cpu, call: CopyIndexed<'_, T, Cpu>) {
+    let CopyIndexed { out, to, source, count, .. } = call;
+    let layout = out.layout();
+    // A gather writes its lanes in order, so one can be cut. A scatter needs each lane whole.
+    let in_order = matches!(to, Positions::Every(1)) && count == layout.len;
+    let size = if in_order { PIECE } else { layout.len.saturating_mul((PIECE / count).max(1)) };
+    cpu.for_each(2 * count * layout.lanes, pieces(out, size), |mut piece| {
+        let Range { start, end } = if in_order { piece.cut.elements.clone() } else { 0..count };
+        match &source {
+            Source::Value(value) => {
+                for (_, out) in piece.lanes() {
+                    (start..end).for_each(|index| out[position(&to, index) - start] = *value);
+                }
+            }
+            Source::Elements(x, from) => {
+                let x = Reader::new(*x);
+                for (lane, out) in piece.lanes() {
+                    let x = x.lane(lane);
+                    (start..end).for_each(|index| out[position(&to, index) - start] = x[position(from, index)]);
+                }
+            }
+        }
+    });
+}

@@ -1,0 +1,322 @@
+//! Sums and norms.
+//!
+//! A lane's order of summation depends on its length alone. The shortest lanes are reduced many at a
+//! time, and the longest in segments whose results are then reduced in turn.
+
+use std::sync::{Mutex, PoisonError};
+
+use la_core::Result;
+use la_core::backend::{Checked, Fold, Reduce, Terms, host_zeros};
+use pulp::{Simd, WithSimd};
+
+use super::pieces::{Cut, PIECE, cuts, pieces};
+use super::reader::{Reader, TILE, Tiler};
+use crate::Cpu;
+use crate::simd::{Pack, Real};
+
+/// The longest lanes whose terms are computed as one run and then added across lanes.
+const SHORT: usize = 8;
+
+const SUM: u8 = 0;
+const DOT: u8 = 1;
+const NORM_1: u8 = 2;
+const NORM_2: u8 = 3;
+const NORM_K: u8 = 4;
+const NORM_MAX: u8 = 5;
+const ERROR: u8 = 6;
+
+/// Where a task's results go.
+enum Sink<'a, T> {
+    /// One a lane, this far apart.
+    Store(&'a mut [T], usize),
+    /// Into a running maximum.
+    Largest(&'a mut T),
+}
+
+struct Plan<'a, T> {
+    cpu: &'a Cpu,
+    fold: Fold<T>,
+    operands: [Reader<'a, T>; 3],
+    len: usize,
+    lanes: usize,
+    kernel: fn(&Plan<'_, T>, Cut, Sink<'_, T>),
+}
+
+impl<'a, T: Real> Plan<'a, T> {
+    fn new(cpu: &'a Cpu, terms: &Terms<'a, T, Cpu>) -> Option<Self> {
+        let kernel = match terms.fold {
+            Fold::Sum => dispatch::<T, SUM>,
+            Fold::Dot => dispatch::<T, DOT>,
+            Fold::Norm(1) => dispatch::<T, NORM_1>,
+            Fold::Norm(2) => dispatch::<T, NORM_2>,
+            Fold::Norm(_) => dispatch::<T, NORM_K>,
+            Fold::MaxNorm => dispatch::<T, NORM_MAX>,
+            Fold::ErrorNorm(_) => dispatch::<T, ERROR>,
+            _ => return None,
+        };
+        let operands = [terms.x, terms.y, terms.atol].map(Reader::new);
+        Some(Self { cpu, fold: terms.fold, operands, len: terms.x.layout().len, lanes: terms.lanes, kernel })
+    }
+
+    fn work(&self) -> usize {
+        self.len * self.lanes
+    }
+
+    /// The results of lanes that are longer than one task.
+    fn by_segments(&self) -> Result<Vec<T>> {
+        let segments = self.len.div_ceil(PIECE);
+        let mut partials = host_zeros(self.lanes * segments)?;
+        let tasks = cuts(self.len, self.lanes, PIECE).zip(partials.chunks_mut(1));
+        self.cpu.for_each(self.work(), tasks, |(cut, out)| (self.kernel)(self, cut, Sink::Store(out, 1)));
+        let fold = self.fold.of_partials();
+        Ok(partials.chunks(segments).map(|lane| fold.of_lane(lane, lane, lane)).collect())
+    }
+}
+
+pub(super) fn per_lane<T: Real>(cpu: &Cpu, call: Checked<Reduce<'_, T, Cpu>>) -> Result<()> {
+    let Some(plan) = Plan::new(cpu, &call.terms) else { return call.portable() };
+    let out = call.into_inner().out;
+    if plan.len > PIECE {
+        pieces(out, 1).zip(plan.by_segments()?).for_each(|(piece, result)| piece.out[0] = result);
+    } else {
+        cpu.for_each(plan.work(), pieces(out, PIECE / plan.len), |piece| {
+            let cut = Cut { lanes: piece.cut.lanes, elements: 0..plan.len };
+            (plan.kernel)(&plan, cut, Sink::Store(piece.out, piece.stride));
+        });
+    }
+    Ok(())
+}
+
+pub(super) fn largest<T: Real>(cpu: &Cpu, call: Checked<Terms<'_, T, Cpu>>) -> Result<T> {
+    let Some(plan) = Plan::new(cpu, &call) else { return call.portable() };
+    if plan.len > PIECE {
+        return Ok(plan.by_segments()?.into_iter().fold(T::neg_infinity(), T::max_or_nan));
+    }
+    let overall = Mutex::new(T::neg_infinity());
+    cpu.for_each(plan.work(), cuts(plan.len, plan.lanes, PIECE), |cut| {
+        let mut largest = T::neg_infinity();
+        (plan.kernel)(&plan, cut, Sink::Largest(&mut largest));
+        let mut overall = overall.lock().unwrap_or_else(PoisonError::into_inner);
+        *overall = overall.max_or_nan(largest);
+    });
+    // Adding zero gives a zero one sign, whichever task finished first.
+    Ok(overall.into_inner().unwrap_or_else(PoisonError::into_inner) + T::zero())
+}
+
+fn dispatch<T: Real, const FOLD: u8>(plan: &Plan<'_, T>, cut: Cut, sink: Sink<'_, T>) {
+    plan.cpu.arch().dispatch(Task::<T, FOLD> { plan, cut, sink });
+}
+
+struct Task<'a, T, const FOLD: u8> {
+    plan: &'a Plan<'a, T>,
+    cut: Cut,
+    sink: Sink<'a, T>,
+}
+
+impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(mut self, simd: S) {
+        let (plan, lanes, elements) = (self.plan, self.cut.lanes.clone(), self.cut.elements.clone());
+        let folder = Folder::<T, S, FOLD>::new(simd, plan.fold);
+        let (mut results, mut terms) = ([T::zero(); TILE / SHORT], [T::zero(); TILE]);
+        let ([x, y, atol], mut tilers) = (plan.operands, plan.operands.map(Tiler::new));
+        let mut largest = Pack::splat(simd, T::neg_infinity());
+        for first in lanes.clone().step_by(results.len()) {
+            let batch = first..lanes.end.min(first + results.len());
+            let used = &mut results[..batch.len()];
+            if plan.len <= SHORT {
+                let [x, y, atol] = &mut tilers;
+                let x = x.run(simd, batch.clone(), plan.len);
+                let y = if FOLD == DOT || FOLD == ERROR { y.run(simd, batch.clone(), plan.len) } else { x };
+                let atol = if FOLD == ERROR { atol.run(simd, batch, plan.len) } else { x };
+                folder.short_lanes([x, y, atol], &mut terms, used);
+            } else {
+                for (lane, result) in batch.zip(used.iter_mut()) {
+                    let x = &x.lane(lane)[elements.clone()];
+                    let y = if FOLD == DOT || FOLD == ERROR { &y.lane(lane)[elements.clone()] } else { x };
+                    let atol = if FOLD == ERROR { &atol.lane(lane)[elements.clone()] } else { x };
+                    *result = folder.one_lane([x, y, atol]);
+                }
+            }
+            self.finish(first, used);
+            match &mut self.sink {
+                Sink::Store(out, stride) => {
+                    let out = out[(first - lanes.start) * *stride..].iter_mut().step_by(*stride);
+                    out.zip(&*used).for_each(|(out, result)| *out = *result);
+                }
+                Sink::Largest(_) => {
+                    let count = used.len();
+                    results[count..].fill(T::neg_infinity());
+                    for results in results.chunks_exact(Pack::<T, S>::WIDTH) {
+                        largest = max_or_nan(largest, Pack::load(simd, results));
+                    }
+                }
+            }
+        }
+        if let Sink::Largest(out) = self.sink {
+            *out = largest.as_slice().iter().copied().fold(*out, T::max_or_nan);
+        }
+    }
+}
+
+impl<T: Real, const FOLD: u8> Task<'_, T, FOLD> {
+    /// Turns the sums of the lanes from `first` on into their results.
+    #[inline(always)]
+    fn finish(&self, first: usize, sums: &mut [T]) {
+        // Outside this range, terms that overflowed or underflowed have changed the sum.
+        let trusted = |sum: T| (sum >= T::min_positive_value() / T::epsilon()) & (sum <= T::max_value());
+        match (FOLD, self.plan.fold) {
+            (ERROR, _) => sums.iter_mut().for_each(|sum| *sum /= T::of(self.plan.len as f64)),
+            (NORM_2, _) if sums.iter().fold(true, |all, &sum| all & trusted(sum)) => {
+                sums.iter_mut().for_each(|sum| *sum = sum.sqrt());
+            }
+            (NORM_2 | NORM_K, Fold::Norm(k)) => {
+                for (lane, sum) in (first..).zip(sums) {
+                    let x = &self.plan.operands[0].lane(lane)[self.cut.elements.clone()];
+                    *sum = match trusted(*sum) {
+                        true if FOLD == NORM_2 => sum.sqrt(),
+                        true => T::of(sum.widen().powf(f64::from(k).recip())),
+                        false if x.iter().fold(true, |all, &x| all & (x == T::zero())) => T::zero(),
+                        false => self.plan.fold.of_lane(x, x, x),
+                    };
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[inline(always)]
+fn max_or_nan<T: Real, S: Simd>(a: Pack<T, S>, b: Pack<T, S>) -> Pack<T, S> {
+    Pack::select(b.equal(b), Pack::select(a.less(b), b, a), b)
+}
+
+/// The terms of one fold, and their sums.
+struct Folder<T: Real, S: Simd, const FOLD: u8> {
+    simd: S,
+    rtol: Pack<T, S>,
+    power: u32,
+    /// 0, 1, 2, …
+    slots: Pack<T, S>,
+}
+
+impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
+    const WIDTH: usize = Pack::<T, S>::WIDTH;
+
+    #[inline(always)]
+    fn new(simd: S, fold: Fold<T>) -> Self {
+        let rtol = if let Fold::ErrorNorm(rtol) = fold { rtol } else { T::zero() };
+        let power = if let Fold::Norm(k) = fold { k } else { 1 };
+        let slots: [T; 16] = std::array::from_fn(|slot| T::of(slot as f64));
+        Self { simd, rtol: Pack::splat(simd, rtol), power, slots: Pack::load(simd, &slots) }
+    }
+
+    #[inline(always)]
+    fn term(&self, x: Pack<T, S>, y: Pack<T, S>, atol: Pack<T, S>) -> Pack<T, S> {
+        match FOLD {
+            SUM => x,
+            DOT => x * y,
+            NORM_1 | NORM_MAX => x.abs(),
+            NORM_2 => x * x,
+            NORM_K => {
+                let mut product = x.abs();
+                for bit in (0..self.power.ilog2()).rev() {
+                    product = if self.power >> bit & 1 == 1 { product * product * x.abs() } else { product * product };
+                }
+                product
+            }
+            _ => {
+                let ratio = x / y.abs().mul_add(self.rtol, atol);
+                ratio * ratio
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn whole(&self, [x, y, atol]: [&[T]; 3], at: usize) -> Pack<T, S> {
+        self.term(Pack::load(self.simd, &x[at..]), Pack::load(self.simd, &y[at..]), Pack::load(self.simd, &atol[at..]))
+    }
+
+    /// The last terms, then zeros.
+    #[inline(always)]
+    fn tail(&self, [x, y, atol]: [&[T]; 3], at: usize) -> Pack<T, S> {
+        let simd = self.simd;
+        let terms = self.term(
+            Pack::load_partial(simd, &x[at..]),
+            Pack::load_partial(simd, &y[at..]),
+            Pack::load_partial(simd, &atol[at..]),
+        );
+        if FOLD != ERROR {
+            return terms;
+        }
+        let inside = self.slots.less(Pack::splat(simd, T::of((x.len() - at) as f64)));
+        Pack::select(inside, terms, Pack::splat(simd, T::zero()))
+    }
+
+    #[inline(always)]
+    fn combine(a: Pack<T, S>, b: Pack<T, S>) -> Pack<T, S> {
+        if FOLD == NORM_MAX { max_or_nan(a, b) } else { a + b }
+    }
+
+    #[inline(always)]
+    fn combine_all(terms: &[T]) -> T {
+        terms[1..].iter().fold(terms[0], |a, &b| if FOLD == NORM_MAX { a.max_or_nan(b) } else { a + b })
+    }
+
+    #[inline(always)]
+    fn one_lane(&self, operands: [&[T]; 3]) -> T {
+        let (len, mut at) = (operands[0].len(), 0);
+        let mut sum = Pack::splat(self.simd, T::zero());
+        if len >= 8 * Self::WIDTH {
+            let mut sums = [sum; 4];
+            while at + sums.len() * Self::WIDTH <= len {
+                for sum in &mut sums {
+                    *sum = Self::combine(*sum, self.whole(operands, at));
+                    at += Self::WIDTH;
+                }
+            }
+            sum = Self::combine(Self::combine(sums[0], sums[1]), Self::combine(sums[2], sums[3]));
+        }
+        while at + Self::WIDTH <= len {
+            sum = Self::combine(sum, self.whole(operands, at));
+            at += Self::WIDTH;
+        }
+        if at < len {
+            sum = Self::combine(sum, self.tail(operands, at));
+        }
+        if FOLD == NORM_MAX { Self::combine_all(sum.as_slice()) } else { sum.sum() }
+    }
+
+    /// The sums of `sums.len()` lanes of at most [`SHORT`] elements, given as runs.
+    #[inline(always)]
+    fn short_lanes(&self, operands: [&[T]; 3], terms: &mut [T; TILE], sums: &mut [T]) {
+        let (count, mut at) = (operands[0].len(), 0);
+        while at + Self::WIDTH <= count {
+            self.whole(operands, at).store(&mut terms[at..]);
+            at += Self::WIDTH;
+        }
+        if at < count {
+            self.tail(operands, at).store(&mut terms[at..]);
+        }
+        match count / sums.len() {
+            1 => Self::across::<1>(terms, sums),
+            2 => Self::across::<2>(terms, sums),
+            3 => Self::across::<3>(terms, sums),
+            4 => Self::across::<4>(terms, sums),
+            5 => Self::across::<5>(terms, sums),
+            6 => Self::across::<6>(terms, sums),
+            7 => Self::across::<7>(terms, sums),
+            _ => Self::across::<SHORT>(terms, sums),
+        }
+    }
+
+    /// With the length known, the compiler puts one lane in each SIMD slot.
+    #[inline(always)]
+    fn across<const LEN: usize>(terms: &[T], sums: &mut [T]) {
+        for (sum, terms) in sums.iter_mut().zip(terms.as_chunks::<LEN>().0) {
+            *sum = Self::combine_all(terms);
+        }
+    }
+}
