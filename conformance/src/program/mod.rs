@@ -1,9 +1,25 @@
-//! The program cases.
+//! Lane programs: the users' maps and reductions, and the control flow that solvers rely on.
+
+mod control;
+mod maps;
+mod random;
+
+pub use control::*;
+pub use maps::*;
+pub use random::*;
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! program_cases {
     ($settings:tt) => {
-        $crate::cases!($settings, program = $crate::program, per_scalar: [], once: []);
+        $crate::cases!($settings, program = $crate::program,
+            per_scalar: [
+                maps_match_a_plain_loop, reductions_match_a_plain_loop, maps_and_reductions_take_any_shape,
+                functions_are_accurate, random_programs_match_direct_execution, small_lu_solves,
+                uneven_lanes_keep_their_bits,
+            ],
+            once: [bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel],
+            two_contexts: [other_contexts_are_refused],
+        );
     };
 }

@@ -1,7 +1,119 @@
-//! The program kernels.
+//! Lane programs, evaluated on tiles of workers with SIMD instructions.
+//!
+//! A program is compiled once to instructions that each handle a whole tile, which spreads the cost
+//! of interpreting them. Control flow is a mask, and a block that no slot enters is skipped.
 
-use la_core::backend::ProgramKernels;
+mod access;
+mod allocate;
+mod bytecode;
+mod execute;
+mod lower;
+mod math;
+mod schedule;
+mod tile;
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::Duration;
+
+use la_core::backend::{Checked, ProgramKernels};
+use la_core::program::build::{Binding, RunProgram, Sink, Source};
+use la_core::program::ir::ArrayInfo;
+use la_core::{Error, OnProgress, Progress, Result, Scalar};
+
+use self::access::Extent;
+use self::bytecode::{CHUNK, Instruction};
+use self::schedule::Job;
+use self::tile::Real;
 use crate::Cpu;
+use crate::per_scalar::per_scalar;
 
-impl ProgramKernels for Cpu {}
+/// How many rounds a loop is guessed to take, when deciding whether threads are worth waking.
+const TYPICAL_ROUNDS: usize = 64;
+/// Tiles that a thread claims at a time from a program without loops.
+const TILES_PER_SHARE: usize = 16;
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(20);
+
+impl ProgramKernels for Cpu {
+    fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
+        per_scalar!(run as fn(&Cpu, Checked<RunProgram<'_, T, Cpu>>) -> Result<()>)?(self, op)
+    }
+}
+
+fn address<T: Scalar>(binding: &mut Binding<'_, T, Cpu>) -> usize {
+    match binding {
+        Binding::Input(Source::Real(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
+        Binding::Input(Source::I32(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
+        Binding::Input(Source::U32(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
+        Binding::Input(Source::I64(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
+        Binding::Output(Sink::Real(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(Sink::I32(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(Sink::U32(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(Sink::I64(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
+    }
+}
+
+fn run<T: Real>(cpu: &Cpu, op: Checked<RunProgram<'_, T, Cpu>>) -> Result<()> {
+    let mut op = op.into_inner();
+    let (code, workers) = (op.program.prepared(allocate::compile), op.workers);
+    let extent = |(k, array): (usize, &ArrayInfo)| Extent {
+        cell: array.cell,
+        len: op.slice_len(k),
+        is_scratch: op.arrays[k].is_none(),
+    };
+    let loops =
+        code.interface.running.is_some() || code.instructions.iter().any(|i| matches!(i, Instruction::Repeat { .. }));
+    let work = workers.saturating_mul(code.instructions.len() * if loops { TYPICAL_ROUNDS } else { 1 });
+    let largest_share = code.width * if loops { 1 } else { TILES_PER_SHARE };
+    let job = Job {
+        arch: cpu.arch(),
+        code: &code,
+        shared: op.setup_values(),
+        extents: op.program.code().arrays.iter().enumerate().map(extent).collect(),
+        bound: op.arrays.iter_mut().map(|array| array.as_mut().map(|bound| (address(bound), bound.slices()))).collect(),
+        workers,
+        items: op.items,
+        share: workers.div_ceil(cpu.threads()).next_multiple_of(CHUNK).min(largest_share),
+        finished: AtomicUsize::new(0),
+        cancelled: AtomicBool::new(false),
+    };
+    let run_all = || {
+        // SAFETY: la-core checked the slices, and `op` borrows their arrays until this returns.
+        // Each share of workers is handed out once.
+        cpu.drain(work, (0..workers).step_by(job.share), &|shares| unsafe { job.work(shares) });
+    };
+    match op.progress {
+        Some(callback) => watch(&job, &run_all, callback),
+        None => {
+            run_all();
+            Ok(())
+        }
+    }
+}
+
+/// Runs the job from another thread, since the callback must stay on this one.
+fn watch<T>(job: &Job<'_, T>, run_all: &(dyn Fn() + Sync), callback: &mut OnProgress<'_>) -> Result<()> {
+    /// Stops the job however the watch ends, a panic in the callback included.
+    struct Cancel<'a>(&'a AtomicBool);
+    impl Drop for Cancel<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Relaxed);
+        }
+    }
+    std::thread::scope(|scope| {
+        let (alive, ended) = channel::<()>();
+        let runner = std::thread::Builder::new().spawn_scoped(scope, move || {
+            let _alive = alive;
+            run_all();
+        });
+        runner.map_err(|error| Error::Unavailable {
+            backend: "cpu",
+            reason: format!("cannot start a thread: {error}"),
+        })?;
+        let _cancel = Cancel(&job.cancelled);
+        while ended.recv_timeout(PROGRESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            Progress::report(callback, job.finished.load(Relaxed) as u64, job.workers as u64)?;
+        }
+        Ok(())
+    })
+}

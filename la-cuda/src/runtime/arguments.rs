@@ -34,6 +34,11 @@ impl Lanes {
         Self { address, stride: stride as u64, repeat: Divisor::new(1) }
     }
 
+    /// Lets `repeat` consecutive lanes of the operation read each lane.
+    pub(crate) fn repeated(self, repeat: usize) -> Self {
+        Self { repeat: Divisor::new(repeat), ..self }
+    }
+
     /// One lane that all share gets a stride of 0, which needs no division.
     pub(crate) fn of<E: Element>(operand: &Operand<'_, E, Cuda>) -> Self {
         let layout = operand.layout();

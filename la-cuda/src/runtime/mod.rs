@@ -18,7 +18,7 @@ pub(crate) use blas::{Gemm, GemmOperand, GemmType};
 pub(crate) use device::Device;
 pub use device::DeviceInfo;
 pub(crate) use event::Event;
-pub(crate) use kernel::{Grid, Kernel};
+pub(crate) use kernel::{Argument, Grid, Kernel};
 pub use libraries::Version;
 pub(crate) use source::Source;
 pub(crate) use stream::Stream;

@@ -1,0 +1,211 @@
+//! Removes needless copies, then packs the numbered registers into a tile's memory.
+
+use std::ops::Range;
+
+use la_core::program::ir::{ArrayInfo, Cell, Code, Storage, Type};
+
+use super::bytecode::{Bytecode, CHUNK, Instruction, Register};
+use super::lower::{Lowered, lower};
+
+/// Tiles are as wide as keeps their registers in this much cache, within the bounds below.
+const CACHE_BYTES: usize = 28 << 10;
+const WIDTHS: Range<usize> = 64..256;
+/// With much scratch, tiles narrow until they fit in this.
+const TILE_BYTES: usize = 1 << 20;
+
+/// Where each register is written and read, by instruction.
+struct Usage {
+    writes: Vec<Vec<usize>>,
+    reads: Vec<Vec<usize>>,
+    /// The last instruction that needs a register written once, allowing for loops.
+    end: Vec<usize>,
+}
+
+impl Usage {
+    fn of(instructions: &mut [Instruction], registers: usize) -> Self {
+        let (mut writes, mut reads) = (vec![Vec::new(); registers], vec![Vec::new(); registers]);
+        let mut end = vec![0; registers];
+        let mut loop_ends = vec![None; instructions.len()];
+        for (at, instruction) in instructions.iter().enumerate() {
+            if let Instruction::Repeat { start } = *instruction {
+                loop_ends[start] = Some(at);
+            }
+        }
+        let mut loops: Vec<(usize, usize)> = Vec::new();
+        for (at, instruction) in instructions.iter_mut().enumerate() {
+            loops.retain(|&(_, last)| last >= at);
+            loops.extend(loop_ends[at].map(|last| (at, last)));
+            instruction.for_each_source(|register| {
+                let r = register.at as usize;
+                let made = writes[r].first().copied().unwrap_or(0);
+                let outermost = loops.iter().find(|&&(first, _)| first > made);
+                end[r] = end[r].max(outermost.map_or(at, |&(_, last)| last));
+                reads[r].push(at);
+            });
+            if let Some(to) = instruction.target() {
+                writes[to.at as usize].push(at);
+                end[to.at as usize] = end[to.at as usize].max(at);
+            }
+        }
+        Self { writes, reads, end }
+    }
+}
+
+fn any_between(sorted: &[usize], after: usize, before: usize) -> bool {
+    sorted.get(sorted.partition_point(|&at| at <= after)).is_some_and(|&at| at < before)
+}
+
+/// Whether the instruction copies a register to itself.
+fn is_idle(instruction: &Instruction) -> bool {
+    matches!(instruction, Instruction::Copy { to, from, .. } if to == from)
+}
+
+fn rename(instructions: &mut [Instruction], new_name: impl Fn(Register) -> Register) {
+    for instruction in instructions {
+        instruction.for_each_source(|register| *register = new_name(*register));
+        if let Some(to) = instruction.target() {
+            *to = new_name(*to);
+        }
+    }
+}
+
+/// Reads a variable in place when it does not change while the value read is needed.
+fn read_in_place(instructions: &mut [Instruction], pinned: &[bool]) {
+    let usage = Usage::of(instructions, pinned.len());
+    let mut names = vec![None; pinned.len()];
+    for (at, instruction) in instructions.iter().enumerate() {
+        if let Instruction::Copy { to, from, .. } = *instruction
+            && !pinned[to.at as usize]
+            && !any_between(&usage.writes[from.at as usize], at, usage.end[to.at as usize])
+        {
+            names[to.at as usize] = Some(from);
+        }
+    }
+    rename(instructions, |register| names[register.at as usize].unwrap_or(register));
+}
+
+/// Computes a value straight into the variable it is assigned to, when nothing can tell.
+fn write_in_place(instructions: &mut [Instruction], pinned: &[bool]) {
+    let usage = Usage::of(instructions, pinned.len());
+    let mut names = vec![None; pinned.len()];
+    // A jump between the value and the assignment could run one without the other.
+    let mut jumps: Vec<usize> = Vec::new();
+    for (at, instruction) in instructions.iter().enumerate() {
+        if let Instruction::Enter { end, .. } = *instruction {
+            jumps.extend([2 * at + 1, 2 * end - 1]);
+        }
+    }
+    jumps.sort_unstable();
+    // Until when each variable also stands for a value renamed earlier.
+    let mut taken = vec![0; pinned.len()];
+    for (at, instruction) in instructions.iter().enumerate() {
+        let Instruction::Copy { to, from, .. } = *instruction else { continue };
+        let (variable, value) = (to.at as usize, from.at as usize);
+        if let [made] = usage.writes[value][..]
+            && !pinned[value]
+            && names[value].is_none()
+            && taken[variable] <= made
+            && !any_between(&jumps, 2 * made, 2 * at)
+            && !any_between(&usage.reads[variable], made, at)
+            && !any_between(&usage.writes[variable], made, at)
+            && !any_between(&usage.writes[variable], at, usage.end[value])
+        {
+            names[value] = Some(to);
+            taken[variable] = usage.end[value];
+        }
+    }
+    rename(instructions, |register| names[register.at as usize].unwrap_or(register));
+}
+
+/// Gives each register a row. Those that are not pinned share rows once they are dead.
+fn assign_rows(instructions: &mut [Instruction], pinned: &[bool], types: &[Type]) -> (Vec<usize>, usize) {
+    let usage = Usage::of(instructions, pinned.len());
+    let mut dying = vec![Vec::new(); instructions.len()];
+    let (mut rows, mut count) = (vec![0; pinned.len()], 0);
+    for register in 0..pinned.len() {
+        if pinned[register] {
+            rows[register] = count;
+            count += 1;
+        } else if !usage.writes[register].is_empty() {
+            dying[usage.end[register]].push(register);
+        }
+    }
+    // An instruction may overwrite its own source only if their slots have the same size.
+    let mut free: [Vec<usize>; 2] = Default::default();
+    let class = |register: usize| usize::from(types[register] == Type::Int);
+    for (at, instruction) in instructions.iter_mut().enumerate() {
+        let target = instruction.target().map(|to| to.at as usize).filter(|&to| !pinned[to]);
+        for &register in dying[at].iter().filter(|&&register| Some(register) != target) {
+            free[class(register)].push(rows[register]);
+        }
+        if let Some(target) = target {
+            rows[target] = free[class(target)].pop().unwrap_or(count);
+            count = count.max(rows[target] + 1);
+            if usage.end[target] == at {
+                free[class(target)].push(rows[target]);
+            }
+        }
+    }
+    (rows, count)
+}
+
+/// Drops the copies that renaming made idle, and moves the jumps to match.
+fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut [Range<usize>; 3]) {
+    let mut moved = vec![0];
+    for instruction in instructions.iter() {
+        moved.push(moved[moved.len() - 1] + usize::from(!is_idle(instruction)));
+    }
+    instructions.retain(|instruction| !is_idle(instruction));
+    for instruction in instructions {
+        if let Instruction::Enter { end: at, .. } | Instruction::Repeat { start: at } = instruction {
+            *at = moved[*at];
+        }
+    }
+    parts.iter_mut().for_each(|part| *part = moved[part.start]..moved[part.end]);
+}
+
+pub(super) fn compile(code: &Code) -> Bytecode {
+    let Lowered { mut instructions, mut parts, mut interface, types } = lower(code);
+    let mut pinned = vec![false; types.len()];
+    pinned[code.nodes.len()..][..code.variables.len()].fill(true);
+    let mut named: Vec<&mut Register> = [&mut interface.occupied, &mut interface.faulted]
+        .into_iter()
+        .chain([&mut interface.running, &mut interface.lane, &mut interface.item].into_iter().flatten())
+        .chain(&mut interface.arrays)
+        .chain(interface.shared.iter_mut().map(|(_, register)| register))
+        .chain(interface.carried.iter_mut().chain(&mut interface.kept).map(|(register, _)| register))
+        .collect();
+    named.iter().for_each(|register| pinned[register.at as usize] = true);
+
+    read_in_place(&mut instructions, &pinned);
+    remove_idle(&mut instructions, &mut parts);
+    write_in_place(&mut instructions, &pinned);
+    remove_idle(&mut instructions, &mut parts);
+    let (row_of, mut rows) = assign_rows(&mut instructions, &pinned, &types);
+
+    let scratch = |array: &ArrayInfo| match array.storage {
+        Storage::Scratch(len) => len,
+        _ => 0,
+    };
+    let varying = rows - code.setup.len();
+    let all = rows + code.arrays.iter().map(scratch).sum::<usize>();
+    let width = (CACHE_BYTES / (8 * varying)).clamp(WIDTHS.start, WIDTHS.end);
+    let width = (width.min(TILE_BYTES / (8 * all)) / CHUNK).max(1) * CHUNK;
+    // The extra cache line spreads the rows over the cache's sets.
+    let stride = 8 * width + 64;
+    let place = |register: Register| Register { at: (row_of[register.at as usize] * stride) as u32, ..register };
+    rename(&mut instructions, place);
+    named.iter_mut().for_each(|register| **register = place(**register));
+
+    for (array, first_row) in code.arrays.iter().zip(&mut interface.arrays) {
+        if let Storage::Scratch(len) = array.storage {
+            first_row.at = (rows * stride) as u32;
+            let kind = if array.cell == Cell::Real { Type::Real } else { Type::Int };
+            let column = (rows..rows + len).map(|row| (Register { at: (row * stride) as u32, step: 1 }, kind));
+            interface.carried.extend(column.clone());
+            interface.kept.extend(column);
+            rows += len;
+        }
+    }
+    Bytecode { instructions, parts, interface, width, stride, rows }
+}

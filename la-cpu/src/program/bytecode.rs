@@ -1,0 +1,137 @@
+//! The instructions of the tile evaluator.
+
+use la_core::program::ir::{ArrayId, NodeId, Op, Type};
+
+/// Slots that an instruction handles at a time. A tile is a whole number of chunks.
+pub(super) const CHUNK: usize = 16;
+/// The most products in one [`Instruction::Combine`].
+pub(super) const MAX_TERMS: usize = 8;
+
+/// One value per slot: a place in a tile's memory.
+///
+/// Integers take 8 bytes a slot. Reals take their own size, and so do truth values, whose bits
+/// are all set or all clear.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Register {
+    /// A number while compiling, and a byte offset afterwards.
+    pub at: u32,
+    /// 1, or 0 for a value shared by every slot, of which only one chunk is kept.
+    pub step: u32,
+}
+
+/// `Σ weight·value` with shared weights, as a chain of multiply-adds in order.
+#[derive(Clone, Debug)]
+pub(super) struct Combination {
+    /// What the chain starts from, if not its first product.
+    pub start: Option<Register>,
+    pub terms: Vec<[Register; 2]>,
+    /// `[scale, base]`: the result is `scale·sum + base`.
+    pub finish: Option<[Register; 2]>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Instruction {
+    Apply {
+        op: Op,
+        to: Register,
+        from: [Register; 3],
+    },
+    Combine {
+        to: Register,
+        sum: Box<Combination>,
+    },
+    Copy {
+        kind: Type,
+        to: Register,
+        from: Register,
+    },
+    /// Without a mask, every occupied slot takes part.
+    Load {
+        array: ArrayId,
+        to: Register,
+        index: Register,
+        mask: Option<Register>,
+    },
+    Store {
+        array: ArrayId,
+        value: Register,
+        index: Register,
+        mask: Option<Register>,
+    },
+    /// `to = mask & condition`, then jumps to `end` if that is false in every slot.
+    Enter {
+        to: Register,
+        mask: Register,
+        condition: Register,
+        end: usize,
+    },
+    /// Jumps back to the `Enter` of a loop.
+    Repeat {
+        start: usize,
+    },
+}
+
+impl Instruction {
+    pub fn target(&mut self) -> Option<&mut Register> {
+        match self {
+            Self::Apply { to, .. }
+            | Self::Combine { to, .. }
+            | Self::Copy { to, .. }
+            | Self::Load { to, .. }
+            | Self::Enter { to, .. } => Some(to),
+            Self::Store { .. } | Self::Repeat { .. } => None,
+        }
+    }
+
+    pub fn for_each_source(&mut self, visit: impl FnMut(&mut Register)) {
+        match self {
+            Self::Apply { from, .. } => from.iter_mut().for_each(visit),
+            Self::Combine { sum, .. } => {
+                let Combination { start, terms, finish } = &mut **sum;
+                terms.iter_mut().chain(finish).flatten().chain(start).for_each(visit);
+            }
+            Self::Copy { from, .. } => [from].into_iter().for_each(visit),
+            Self::Load { index, mask, .. } => mask.iter_mut().chain([index]).for_each(visit),
+            Self::Store { value, index, mask, .. } => {
+                mask.iter_mut().chain([value, index]).for_each(visit);
+            }
+            Self::Enter { mask, condition, .. } => [mask, condition].into_iter().for_each(visit),
+            Self::Repeat { .. } => {}
+        }
+    }
+}
+
+/// The registers that the scheduler reads and writes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Interface {
+    /// True in the occupied slots, which are always the first ones.
+    pub occupied: Register,
+    pub faulted: Register,
+    /// The main loop's flag.
+    pub running: Option<Register>,
+    pub lane: Option<Register>,
+    pub item: Option<Register>,
+    /// For a bound array, the address of each slot's slice. For scratch, its first row.
+    pub arrays: Vec<Register>,
+    /// The nodes that are the same in every slot.
+    pub shared: Vec<(NodeId, Register)>,
+    /// What moves with a worker into the main loop.
+    pub carried: Vec<(Register, Type)>,
+    /// What moves with it to the epilogue.
+    pub kept: Vec<(Register, Type)>,
+}
+
+/// A compiled program, for either scalar type.
+#[derive(Debug)]
+pub(super) struct Bytecode {
+    pub instructions: Vec<Instruction>,
+    /// The prologue, one round of the main loop, and the epilogue.
+    pub parts: [std::ops::Range<usize>; 3],
+    pub interface: Interface,
+    /// The most slots in a tile.
+    pub width: usize,
+    /// Bytes from one register, or row of scratch, to the next.
+    pub stride: usize,
+    /// Registers and rows of scratch in a tile.
+    pub rows: usize,
+}

@@ -1,0 +1,245 @@
+//! The evaluator's inner loop. Each instruction is a plain loop over chunks, which the compiler
+//! vectorises for the instruction set chosen at run time. No slot's result depends on another's.
+
+use std::ops::Range;
+
+use la_core::program::ir::{Op, Type};
+use pulp::{Simd, WithSimd};
+
+use super::access::{Access, Extent};
+use super::bytecode::{CHUNK, Combination, Instruction, Register};
+use super::math;
+use super::tile::{Real, Registers, Tile};
+
+/// Runs some instructions on a tile.
+pub(super) struct Execute<'a, 'b, T> {
+    tile: &'a mut Tile<'b, T>,
+    part: Range<usize>,
+    extents: &'a [Extent],
+}
+
+impl<'a, 'b, T> Execute<'a, 'b, T> {
+    /// # Safety
+    /// The tile's occupied slots meet the contract of [`Tile::transfer`] for each array that this
+    /// part (0 to 2) of its bytecode uses.
+    pub unsafe fn new(tile: &'a mut Tile<'b, T>, part: usize, extents: &'a [Extent]) -> Self {
+        let part = tile.code.parts[part].clone();
+        Self { tile, part, extents }
+    }
+}
+
+impl<T: Real> WithSimd for Execute<'_, '_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        let Self { tile, part, extents } = self;
+        let (registers, chunks) = (tile.registers(), tile.count().div_ceil(CHUNK));
+        let instructions = &tile.code.instructions[..part.end];
+        let mut next = part.start;
+        while let Some(instruction) = instructions.get(next) {
+            next += 1;
+            // SAFETY: the instructions are the tile's own, its count is within its width, and
+            // `new` vouches for the arrays.
+            unsafe {
+                match *instruction {
+                    Instruction::Apply { op, to, from } => apply::<T, S>(registers, chunks, op, to, from),
+                    Instruction::Combine { to, ref sum } => match sum.terms.len() {
+                        1 => combine::<T, S, 1>(registers, chunks, to, sum),
+                        2 => combine::<T, S, 2>(registers, chunks, to, sum),
+                        3 => combine::<T, S, 3>(registers, chunks, to, sum),
+                        4 => combine::<T, S, 4>(registers, chunks, to, sum),
+                        5 => combine::<T, S, 5>(registers, chunks, to, sum),
+                        6 => combine::<T, S, 6>(registers, chunks, to, sum),
+                        7 => combine::<T, S, 7>(registers, chunks, to, sum),
+                        _ => combine::<T, S, 8>(registers, chunks, to, sum),
+                    },
+                    Instruction::Copy { kind: Type::Int, to, from } => {
+                        (0..chunks).for_each(|c| registers.set::<i64>(to, c, registers.get(from, c)));
+                    }
+                    Instruction::Copy { to, from, .. } => {
+                        (0..chunks).for_each(|c| registers.set::<T::Mask>(to, c, registers.get(from, c)));
+                    }
+                    Instruction::Load { array, to, index, mask } => {
+                        let access = Access { array, value: to, index, mask };
+                        tile.transfer::<false>(access, extents[array]);
+                    }
+                    Instruction::Store { array, value, index, mask } => {
+                        tile.transfer::<true>(Access { array, value, index, mask }, extents[array]);
+                    }
+                    Instruction::Enter { to, mask, condition, end } => {
+                        if !narrow_mask::<T>(registers, chunks, to, mask, condition) {
+                            next = end;
+                        }
+                    }
+                    Instruction::Repeat { start } => next = start,
+                }
+            }
+        }
+    }
+}
+
+/// Without a vector instruction set there may be no fused multiply-add either.
+#[inline(always)]
+fn multiply_add<T: Real, S: Simd>(a: T, b: T, c: T) -> T {
+    if S::IS_SCALAR { a * b + c } else { a.mul_add(b, c) }
+}
+
+/// Says whether any slot is left.
+///
+/// # Safety
+/// Here and below, as for [`Registers::get`] with every register and chunk given.
+#[inline(always)]
+unsafe fn narrow_mask<T: Real>(
+    registers: Registers,
+    chunks: usize,
+    to: Register,
+    mask: Register,
+    condition: Register,
+) -> bool {
+    let mut seen = [T::mask(false); CHUNK];
+    for chunk in 0..chunks {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut active: [T::Mask; CHUNK] = registers.get(mask, chunk);
+            let holds: [T::Mask; CHUNK] = registers.get(condition, chunk);
+            for k in 0..CHUNK {
+                active[k] = active[k] & holds[k];
+                seen[k] = seen[k] | active[k];
+            }
+            registers.set(to, chunk, active);
+        }
+    }
+    let mut any = T::mask(false);
+    for mask in seen {
+        any = any | mask;
+    }
+    T::holds(any)
+}
+
+#[inline(always)]
+unsafe fn combine<T: Real, S: Simd, const N: usize>(
+    registers: Registers,
+    chunks: usize,
+    to: Register,
+    sum: &Combination,
+) {
+    let (terms, start, finish) = (&sum.terms[..N], sum.start, sum.finish);
+    // SAFETY: the caller's promise. A term's value varies by slot, or it would be in the setup.
+    unsafe {
+        let (mut weights, mut values) = ([T::zero(); N], [to; N]);
+        for term in 0..N {
+            (weights[term], values[term]) = (*registers.start(terms[term][0]), terms[term][1]);
+        }
+        for chunk in 0..chunks {
+            // Adding −0 changes no product.
+            let mut total = [T::neg_zero(); CHUNK];
+            if let Some(start) = start {
+                total = registers.get(start, chunk);
+            }
+            for term in 0..N {
+                let value: [T; CHUNK] = registers.get(values[term], chunk);
+                for k in 0..CHUNK {
+                    total[k] = multiply_add::<T, S>(weights[term], value[k], total[k]);
+                }
+            }
+            if let Some([scale, base]) = finish {
+                let (scale, base) = (registers.get(scale, chunk), registers.get(base, chunk));
+                for k in 0..CHUNK {
+                    total[k] = multiply_add::<T, S>(scale[k], total[k], base[k]);
+                }
+            }
+            registers.set(to, chunk, total);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn apply<T: Real, S: Simd>(registers: Registers, chunks: usize, op: Op, to: Register, [a, b, c]: [Register; 3]) {
+    macro_rules! slots {
+        (|$($x:ident: $kind:ty = $from:ident),*| $value:expr) => {
+            for chunk in 0..chunks {
+                // SAFETY: the caller's promise.
+                let ($($x,)*) = unsafe { ($(registers.get::<$kind>($from, chunk),)*) };
+                let mut results = [Default::default(); CHUNK];
+                for (k, result) in results.iter_mut().enumerate() {
+                    let ($($x,)*) = ($($x[k],)*);
+                    *result = $value;
+                }
+                // SAFETY: the caller's promise.
+                unsafe { registers.set(to, chunk, results) };
+            }
+        };
+    }
+    /// Uses a function from `math` in the slots that it covers, and `standard` in the others.
+    macro_rules! partial {
+        (|$($x:ident = $from:ident),*| $ours:ident if $covers:ident else $standard:ident) => {
+            for chunk in 0..chunks {
+                // SAFETY: the caller's promise.
+                let ($($x,)*) = unsafe { ($(registers.get::<T>($from, chunk),)*) };
+                let (mut results, mut all_covered) = ([T::zero(); CHUNK], !S::IS_SCALAR);
+                for k in 0..if S::IS_SCALAR { 0 } else { CHUNK } {
+                    results[k] = T::of(math::$ours($($x[k].widen()),*));
+                    all_covered &= math::$covers($($x[k].widen()),*);
+                }
+                for k in 0..if all_covered { 0 } else { CHUNK } {
+                    if S::IS_SCALAR || !math::$covers($($x[k].widen()),*) {
+                        results[k] = T::$standard($($x[k]),*);
+                    }
+                }
+                // SAFETY: the caller's promise.
+                unsafe { registers.set(to, chunk, results) };
+            }
+        };
+    }
+    /// A function from `math`, or the standard library's when nothing vectorises.
+    macro_rules! elementary {
+        ($x:ident, $ours:ident, $standard:ident) => {
+            if S::IS_SCALAR { $x.$standard() } else { T::of(math::$ours($x.widen())) }
+        };
+    }
+    match op {
+        Op::Neg => slots!(|x: T = a| -x),
+        Op::Abs => slots!(|x: T = a| x.abs()),
+        Op::Sqrt => slots!(|x: T = a| x.sqrt()),
+        Op::Floor => slots!(|x: T = a| x.floor()),
+        Op::Exp => slots!(|x: T = a| if S::IS_SCALAR { x.exp() } else { x.vector_exp() }),
+        Op::ExpM1 => slots!(|x: T = a| elementary!(x, exp_m1, exp_m1)),
+        Op::Log => slots!(|x: T = a| elementary!(x, log, ln)),
+        Op::Log1p => slots!(|x: T = a| elementary!(x, log_1p, ln_1p)),
+        Op::Sin => partial!(|x = a| sin if trigonometry_covers else sin),
+        Op::Cos => partial!(|x = a| cos if trigonometry_covers else cos),
+        Op::Tan => partial!(|x = a| tan if trigonometry_covers else tan),
+        Op::Atan => slots!(|x: T = a| elementary!(x, atan, atan)),
+        Op::Tanh => slots!(|x: T = a| elementary!(x, tanh, tanh)),
+        Op::RoughRecip => slots!(|x: T = a| x.recip()),
+        Op::RoughLog2 => slots!(|x: T = a| elementary!(x, rough_log2, log2)),
+        Op::RoughExp2 => slots!(|x: T = a| elementary!(x, rough_exp2, exp2)),
+        Op::Add => slots!(|x: T = a, y: T = b| x + y),
+        Op::Sub => slots!(|x: T = a, y: T = b| x - y),
+        Op::Mul => slots!(|x: T = a, y: T = b| x * y),
+        Op::Div => slots!(|x: T = a, y: T = b| x / y),
+        Op::Pow => partial!(|x = a, y = b| pow if pow_covers else powf),
+        Op::Min => slots!(|x: T = a, y: T = b| if (x < y) | x.is_nan() { x } else { y }),
+        Op::Max => slots!(|x: T = a, y: T = b| if (x > y) | x.is_nan() { x } else { y }),
+        Op::MulAdd => slots!(|x: T = a, y: T = b, z: T = c| multiply_add::<T, S>(x, y, z)),
+        Op::MulSub => slots!(|x: T = a, y: T = b, z: T = c| multiply_add::<T, S>(x, y, -z)),
+        Op::NegMulAdd => slots!(|x: T = a, y: T = b, z: T = c| multiply_add::<T, S>(-x, y, z)),
+        Op::Less => slots!(|x: T = a, y: T = b| T::mask(x < y)),
+        Op::LessEqual => slots!(|x: T = a, y: T = b| T::mask(x <= y)),
+        Op::Equal => slots!(|x: T = a, y: T = b| T::mask(x == y)),
+        Op::Select => slots!(|m: T::Mask = a, x: T::Mask = b, y: T::Mask = c| (m & x) | (!m & y)),
+        Op::IntAdd => slots!(|i: i64 = a, j: i64 = b| i.wrapping_add(j)),
+        Op::IntSub => slots!(|i: i64 = a, j: i64 = b| i.wrapping_sub(j)),
+        Op::IntMul => slots!(|i: i64 = a, j: i64 = b| i.wrapping_mul(j)),
+        Op::IntDiv => slots!(|i: i64 = a, j: i64 = b| if j > 0 { i / j } else { 0 }),
+        Op::IntLess => slots!(|i: i64 = a, j: i64 = b| T::mask(i < j)),
+        Op::IntEqual => slots!(|i: i64 = a, j: i64 = b| T::mask(i == j)),
+        Op::IntSelect => slots!(|m: T::Mask = a, i: i64 = b, j: i64 = c| if T::holds(m) { i } else { j }),
+        Op::ToReal => slots!(|i: i64 = a| T::from_int(i)),
+        Op::ToInt => slots!(|x: T = a| x.widen() as i64),
+        Op::And => slots!(|m: T::Mask = a, n: T::Mask = b| m & n),
+        Op::Or => slots!(|m: T::Mask = a, n: T::Mask = b| m | n),
+        Op::Not => slots!(|m: T::Mask = a| !m),
+    }
+}

@@ -1,0 +1,35 @@
+// The frame of every lane program: one thread runs one worker. The generator fills in each name
+// between @ signs, using only numbers and names of its own.
+#include "program/prelude.cuh"
+
+extern "C" __global__ void __launch_bounds__(128) lane_program(const Window window@PARAMETERS@) {
+    const u64 thread = global_thread();
+    if (thread >= window.count) return;
+    const bool is_resumed = HAS_MAIN_LOOP && window.resumed;
+    const u64 place = is_resumed ? window.resumed[thread] : thread;
+    const u64 worker = window.first + place;
+    const u64 lane = window.items.value == 1 ? worker : window.items.quotient(worker);
+    const u64 item = worker - lane * window.items.value;
+    bool faulted = false;
+@DECLARATIONS@
+    if (is_resumed) {
+@RESTORE@
+    } else {
+@PROLOGUE@
+    }
+#if HAS_MAIN_LOOP
+    int rounds = window.budget;
+    while (@FLAG@ && rounds > 0) {
+        // Rounds cost more while half of the warp is idle. So stragglers are soon set aside, and
+        // the next launch packs them into full warps.
+        rounds -= __popc(__activemask()) <= 16 ? window.sparse_cost : 1;
+@BODY@
+    }
+    if (@FLAG@) {
+@SAVE@
+        window.waiting[atomicAdd(window.waiting_count, 1u)] = (u32)place;
+        return;
+    }
+@EPILOGUE@
+#endif
+}

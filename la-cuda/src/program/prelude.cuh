@@ -1,0 +1,103 @@
+// What generated lane programs call.
+#pragma once
+#include "common.cuh"
+
+#define INLINE __device__ __forceinline__
+
+// These round each result on its own: the compiler may not fuse them.
+INLINE float add(float a, float b) { return __fadd_rn(a, b); }
+INLINE float sub(float a, float b) { return __fsub_rn(a, b); }
+INLINE float mul(float a, float b) { return __fmul_rn(a, b); }
+INLINE double add(double a, double b) { return __dadd_rn(a, b); }
+INLINE double sub(double a, double b) { return __dsub_rn(a, b); }
+INLINE double mul(double a, double b) { return __dmul_rn(a, b); }
+
+INLINE real smaller(real a, real b) { return (a < b || a != a) ? a : b; }
+INLINE real larger(real a, real b) { return (a > b || a != a) ? a : b; }
+
+INLINE i64 to_int(real a) {
+    if (a != a) return 0;
+    if (a >= (real)9223372036854775808.0) return 9223372036854775807LL;
+    return a <= (real)-9223372036854775808.0 ? -9223372036854775807LL - 1 : (i64)a;
+}
+
+INLINE float rough_recip(float a) { return 1.0f / a; }
+INLINE float rough_log2(float a) { return __log2f(a); }
+INLINE float rough_exp2(float a) { return exp2f(a); }
+
+// The double forms work on the high word, to stay off the double-precision units.
+
+// Negating the exponent is within 6% of the reciprocal; one cubic step gives 0.02%.
+INLINE double rough_recip(double a) {
+    double guess = __hiloint2double(0x7fde6238 - __double2hiint(a), 0);
+    double error = fma(-a, guess, 1.0);
+    return fma(fma(error, error, error), guess, guess);
+}
+
+INLINE double rough_log2(double a) {
+    int high = __double2hiint(a) & 0x7fffffff;
+    float mantissa = __int_as_float(0x3f800000 | ((high & 0xfffff) << 3));
+    return (double)(__log2f(mantissa) + (float)((high >> 20) - 1023));
+}
+
+INLINE double rough_exp2(double a) { return (double)exp2f((float)a); }
+
+// A worker's part of an array. Scratch is interleaved across workers, so it has a pitch.
+template <typename Cell, typename Value>
+struct Slice {
+    Cell *start;
+    u64 len;
+    u64 pitch;
+
+    INLINE Value load(i64 index, Value missing, bool &faulted) const {
+        if ((u64)index < len) return (Value)start[index * pitch];
+        faulted = true;
+        return missing;
+    }
+
+    template <typename Stored>
+    INLINE void store(i64 index, Stored value, bool &faulted) const {
+        if ((u64)index < len) start[index * pitch] = (Cell)value;
+        else faulted = true;
+    }
+
+    INLINE void clear() const {
+        for (u64 index = 0; index < len; index++) start[index * pitch] = 0;
+    }
+};
+
+// An array bound at launch.
+template <typename Cell>
+struct Bound {
+    Lanes<Cell> lanes;
+    u64 item_stride;
+    u64 len;
+};
+
+// The workers of one launch: `count` of those from `first` on, in order or as listed in `resumed`.
+// A worker that uses up its `budget` of rounds saves its state and joins `waiting`.
+struct Window {
+    u64 first;
+    u64 count;
+    Divisor items;
+    u64 pitch;
+    u64 *workspace;
+    const u32 *resumed;
+    u32 *waiting;
+    u32 *waiting_count;
+    int budget;
+    int sparse_cost;
+
+    // Word `k` of every worker's scratch and saved state.
+    INLINE u64 *row(u64 k) const { return workspace + k * pitch; }
+};
+
+// The state of a worker that is set aside takes one word for each value.
+INLINE u64 to_word(float a) { return __float_as_uint(a); }
+INLINE u64 to_word(double a) { return (u64)__double_as_longlong(a); }
+INLINE u64 to_word(i64 a) { return (u64)a; }
+INLINE u64 to_word(bool a) { return a; }
+INLINE void from_word(float &a, u64 word) { a = __uint_as_float((unsigned)word); }
+INLINE void from_word(double &a, u64 word) { a = __longlong_as_double((i64)word); }
+INLINE void from_word(i64 &a, u64 word) { a = (i64)word; }
+INLINE void from_word(bool &a, u64 word) { a = word != 0; }
