@@ -2,10 +2,12 @@
 //!
 //! One problem is a *lane*. Solvers are written once against [`Context`], and run on any backend.
 
+mod convert;
 #[cfg(feature = "cpu")]
 mod policy;
 pub mod prelude;
 
+pub use convert::{FromLanes, HostLane, ToLanes};
 pub use la_core::*;
 #[cfg(feature = "cpu")]
 pub use la_cpu::{Cpu, SimdLevel};

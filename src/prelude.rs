@@ -2,6 +2,6 @@
 
 #[cfg(feature = "cuda")]
 pub use crate::Cuda;
-pub use crate::{Buffer, Context, Indices, Matrix, Scalar, Status, Vector};
+pub use crate::{Buffer, Context, FromLanes, Indices, Matrix, Scalar, Status, ToLanes, Vector};
 #[cfg(feature = "cpu")]
 pub use crate::{Cpu, Job, Policy, Runner, Work};

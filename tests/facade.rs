@@ -1,0 +1,71 @@
+//! The conversions, and the choice of a backend.
+#![cfg(feature = "cpu")]
+
+use manylane::prelude::*;
+use manylane::{Path, Result};
+
+#[test]
+fn faer_matrices_and_columns_convert_both_ways() -> Result<()> {
+    let cpu = Cpu::with_threads(1)?;
+    let matrices = [faer::mat![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]], faer::mat![[0.0, 1.0, 0.0], [7.0, 0.0, 0.0]]];
+    let x = faer::col![1.0, 10.0, 100.0];
+    let a = Matrix::from_lanes(&cpu, &matrices)?;
+    assert_eq!(a.to_lanes::<faer::Mat<f64>>()?, matrices);
+    let products = &a * Vector::from_lanes(&cpu, &[x])?;
+    assert_eq!(products.to_lanes::<faer::Col<f64>>()?, [faer::col![321.0, 654.0], faer::col![10.0, 7.0]]);
+
+    assert!(a.to_lanes::<faer::Col<f64>>().is_err());
+    assert!(Vector::from_lanes(&cpu, &matrices).is_err());
+    assert!(Vector::from_lanes(&cpu, &[faer::col![1.0], faer::col![1.0, 2.0]]).is_err());
+    Ok(())
+}
+
+#[cfg(feature = "nalgebra")]
+#[test]
+fn nalgebra_matrices_convert_both_ways() -> Result<()> {
+    use nalgebra::{DMatrix, Matrix2x3, Matrix3x2, Vector2};
+
+    let cpu = Cpu::with_threads(1)?;
+    let matrix = Matrix2x3::new(1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0);
+    let a = Matrix::from_lanes(&cpu, &[matrix, -matrix])?;
+    assert_eq!(a.transpose()?.to_lanes::<Matrix3x2<f32>>()?, [matrix.transpose(), -matrix.transpose()]);
+    assert_eq!(a.to_lanes::<DMatrix<f32>>()?[1], -matrix);
+    assert_eq!(a.column(1)?.to_lanes::<Vector2<f32>>()?[0], Vector2::new(2.0, 5.0));
+    assert!(a.to_lanes::<Matrix3x2<f32>>().is_err());
+    Ok(())
+}
+
+/// Sums a thousand twos, and claims to be as large as it is told.
+struct Sum(Work);
+
+impl Job for Sum {
+    type Output = Result<(f64, &'static str)>;
+
+    fn work(&self) -> Work {
+        self.0
+    }
+
+    fn run<C: Context>(self, context: &C) -> Self::Output {
+        Ok((Vector::from_slice(context, 1000, 1, &[2.0; 1000])?.sum().max()?, context.name()))
+    }
+}
+
+fn outcome(policy: Policy, operations: f64) -> Result<(Path, u64)> {
+    let report = Runner::new(policy).threads(2).run(Sum(Work::new(operations, 8008.0)))?;
+    assert_eq!(report.output?, (2000.0, report.path.to_string().as_str()));
+    Ok((report.path, report.bytes_moved))
+}
+
+#[test]
+fn off_and_small_automatic_jobs_stay_on_the_cpu() {
+    assert_eq!(outcome(Policy::Off, 1e15), Ok((Path::Cpu, 0)));
+    assert_eq!(outcome(Policy::Auto, 1e3), Ok((Path::Cpu, 0)));
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs a GPU"]
+fn required_and_large_automatic_jobs_take_the_gpu() {
+    assert_eq!(outcome(Policy::Required, 1e3), Ok((Path::Cuda, 8008)));
+    assert_eq!(outcome(Policy::Auto, 1e15), Ok((Path::Cuda, 8008)));
+}
