@@ -1,1 +1,55 @@
-//! The dense solver.
+//! Dense linear solves and least squares, one small system to a lane.
+//!
+//! [`solve`] factors and solves in one pass. [`Factors`] keeps the factors, to solve with them
+//! many times. A lane that fails gets a status and NaN, and changes no other lane.
+
+mod factors;
+mod sides;
+mod solution;
+
+pub use factors::{Factors, LogDet};
+use la_core::backend::check;
+use la_core::solver::Factorization;
+pub use la_core::solver::Method;
+use la_core::{Context, MatrixView, Result, Scalar};
+use sides::sealed::SidesMut as _;
+pub use sides::{RightSides, RightSidesMut};
+pub use solution::Solution;
+
+/// Solves `a x = b` in every lane, in the sense of least squares for [`Method::Qr`].
+///
+/// `b` is a vector, or a matrix with a right-hand side in each column; `x` is of the same kind.
+/// The lanes of `a` and `b` broadcast, and a matrix that lanes share is factored once.
+///
+/// ```
+/// use la_core::{Matrix, Status, Vector};
+/// use la_solve::dense::{self, Method};
+///
+/// let cpu = la_cpu::Cpu::new()?;
+/// let a = Matrix::from_slice(&cpu, 2, 2, 2, &[2.0, 1.0, 1.0, 3.0, 1.0, 0.0, 1.0, 0.0])?;
+/// let b = Vector::from_slice(&cpu, 2, 1, &[3.0, 4.0])?;
+/// let solution = dense::solve(Method::Lu, &a, &b)?;
+/// assert_eq!(solution.statuses()?, [Status::Success, Status::Singular]);
+/// assert_eq!(solution.x.lane(0)?.to_vec()?, [1.0, 1.0]);
+/// # Ok::<(), la_core::Error>(())
+/// ```
+pub fn solve<'a, T: Scalar, C: Context, B: RightSides<T, C>>(
+    method: Method,
+    a: impl Into<MatrixView<'a, T, C>>,
+    b: &B,
+) -> Result<Solution<B::Owned, C>> {
+    let (a, sides) = (a.into(), b.columns()?);
+    let mut solution = Solution::scratch(&sides, a.cols(), check::result_lanes([a.lanes(), sides.lanes()]))?;
+    solve_into(method, a, b, &mut solution)?;
+    Ok(solution)
+}
+
+/// [`solve`], into the memory of an earlier solution, whose lanes `a` and `b` broadcast into.
+pub fn solve_into<'a, T: Scalar, C: Context, B: RightSides<T, C>>(
+    method: Method,
+    a: impl Into<MatrixView<'a, T, C>>,
+    b: &B,
+    solution: &mut Solution<B::Owned, C>,
+) -> Result<()> {
+    Factorization::solve_once(method, a.into(), b.columns()?, solution.x.columns_mut()?, &mut solution.outcomes)
+}

@@ -1,0 +1,127 @@
+//! The dense kernels, one lane after another on the host.
+
+use super::{DenseFactor, DenseLogDet, DenseShape, DenseSubstitute, Method, Outcomes};
+use crate::backend::{Checked, host_zeros};
+use crate::solver::{active_lanes, reference};
+use crate::{Context, Result, Scalar, Status};
+
+/// Writes each listed lane's status code and failed pivot.
+fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) -> Result<()> {
+    let lanes = outcomes.status_codes.len();
+    let (mut codes, mut pivots) =
+        (outcomes.status_codes.host_mut(0..lanes)?, outcomes.failed_pivots.host_mut(0..lanes)?);
+    for &(lane, code, pivot) in ends {
+        (codes.all()[lane], pivots.all()[lane]) = (code, pivot);
+    }
+    codes.commit()?;
+    pivots.commit()
+}
+
+impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
+    /// Does the work on the host.
+    pub fn portable(self) -> Result<()> {
+        let DenseFactor { shape, matrices, factors, order, reflector_scales, outcomes, active } = self.into_inner();
+        let DenseShape { method, rows, columns } = shape;
+        let lanes = factors.layout.lanes;
+        let (matrices, mut factors) = (matrices.host()?, factors.host()?);
+        let mut order = order.host_mut(0..order.len())?;
+        let mut scales = reflector_scales.host_mut(0..reflector_scales.len())?;
+        let mut ends = Vec::new();
+        for lane in active_lanes(lanes, active)? {
+            let (a, own) = (factors.lane(lane), lane * columns..(lane + 1) * columns);
+            a.copy_from_slice(matrices.lane(lane));
+            let outcome = match method {
+                Method::Lu => reference::lu(a, rows, &mut order.all()[own]),
+                Method::Cholesky => reference::cholesky(a, rows),
+                Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own]),
+            };
+            ends.push(match outcome {
+                Ok(()) => (lane, Status::Success.code(), -1),
+                Err((status, pivot)) => {
+                    a.fill(T::nan());
+                    (lane, status.code(), pivot as i64)
+                }
+            });
+        }
+        factors.commit()?;
+        order.commit()?;
+        scales.commit()?;
+        record(outcomes, &ends)
+    }
+}
+
+impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
+    /// Does the work on the host.
+    pub fn portable(self) -> Result<()> {
+        let DenseSubstitute {
+            shape,
+            factors,
+            order,
+            reflector_scales,
+            factor_outcomes,
+            sides,
+            rhs,
+            solutions,
+            outcomes,
+            active,
+        } = self.into_inner();
+        let DenseShape { method, rows, columns } = shape;
+        let (lanes, own_lanes, repeat) = (solutions.layout.lanes, factors.layout.lanes, factors.layout.repeat);
+        let (factors, mut solutions) = (factors.host()?, solutions.host()?);
+        let rhs = rhs.map(|rhs| rhs.host()).transpose()?;
+        let (order, scales) = (order.host(0..order.len())?, reflector_scales.host(0..reflector_scales.len())?);
+        let codes = factor_outcomes.status_codes.host(0..own_lanes)?;
+        let pivots = factor_outcomes.failed_pivots.host(0..own_lanes)?;
+        let mut x = host_zeros::<T>(rows)?;
+        let mut ends = Vec::new();
+        for lane in active_lanes(lanes, active)? {
+            let (a, own, solution) = (factors.lane(lane), lane / repeat, solutions.lane(lane));
+            for side in 0..sides {
+                let b = &rhs.as_ref().map_or(&*solution, |rhs| rhs.lane(lane))[side * rows..][..rows];
+                x.copy_from_slice(b);
+                match method {
+                    Method::Lu => {
+                        x.iter_mut().zip(&order[own * rows..]).for_each(|(x, &row)| *x = b[row as usize]);
+                        reference::solve_lower(a, true, &mut x);
+                        reference::solve_upper(a, rows, &mut x);
+                    }
+                    Method::Cholesky => {
+                        reference::solve_lower(a, false, &mut x);
+                        reference::solve_lower_transposed(a, &mut x);
+                    }
+                    Method::Qr => {
+                        for k in 0..columns {
+                            reference::reflect(&a[k * rows..][k + 1..rows], scales[own * columns + k], &mut x[k..]);
+                        }
+                        reference::solve_upper(a, rows, &mut x[..columns]);
+                    }
+                }
+                solution[side * columns..][..columns].copy_from_slice(&x[..columns]);
+            }
+            let mut code = codes[own];
+            if !solution.iter().all(|x| x.is_finite()) {
+                solution.fill(T::nan());
+                code = if code == Status::Success.code() { Status::NotFinite.code() } else { code };
+            }
+            ends.push((lane, code, pivots[own]));
+        }
+        solutions.commit()?;
+        outcomes.map_or(Ok(()), |outcomes| record(outcomes, &ends))
+    }
+}
+
+impl<T: Scalar, C: Context> Checked<DenseLogDet<'_, T, C>> {
+    /// Does the work on the host.
+    pub fn portable(self) -> Result<()> {
+        let DenseLogDet { shape, factors, order, logs, signs } = self.into_inner();
+        let (lanes, n) = (factors.layout.lanes, shape.columns);
+        let (factors, order) = (factors.host()?, order.host(0..order.len())?);
+        let (mut logs, mut signs) = (logs.host_mut(0..lanes)?, signs.host_mut(0..lanes)?);
+        for lane in 0..lanes {
+            let order = order.get(lane * n..(lane + 1) * n).unwrap_or_default();
+            (logs.all()[lane], signs.all()[lane]) = shape.log_det(factors.lane(lane), order);
+        }
+        logs.commit()?;
+        signs.commit()
+    }
+}

@@ -1,0 +1,93 @@
+//! The dense methods, and the sizes that each accepts.
+
+use crate::backend::check;
+use crate::solver::reference;
+use crate::{Error, Result, Scalar};
+
+/// How a matrix is factored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Method {
+    /// `PA = LU` with partial pivoting, for any square matrix. `U` is stored on and above the
+    /// diagonal, and `L`, whose diagonal is ones, below it.
+    #[default]
+    Lu,
+    /// `A = LLᵀ`, for a symmetric positive definite matrix, of which only the lower triangle is
+    /// read. `L` is stored with zeros above it.
+    Cholesky,
+    /// `A = QR` by Householder reflections, for a matrix with at least as many rows as columns.
+    /// Solutions are those of least squares. `R` is stored on and above the diagonal. Reflection
+    /// `k` is `I − s vvᵀ`, where `v` is 1 followed by column `k` below the diagonal.
+    Qr,
+}
+
+/// A method, with a matrix size that it accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct DenseShape {
+    /// How the matrices are factored.
+    pub method: Method,
+    /// Their rows: as many as `columns`, or for QR at least as many.
+    pub rows: usize,
+    /// Their columns.
+    pub columns: usize,
+}
+
+impl DenseShape {
+    /// Checks that `method` accepts a matrix of this size.
+    pub fn new(method: Method, rows: usize, columns: usize) -> Result<Self> {
+        let shape = Self { method, rows, columns };
+        check::count(shape.operation(), &[rows, columns])?;
+        let needs = match method {
+            Method::Lu | Method::Cholesky if rows != columns => "a square matrix",
+            Method::Qr if rows < columns => "at least as many rows as columns",
+            _ => return Ok(shape),
+        };
+        Err(Error::invalid(
+            shape.operation(),
+            format!("the matrix is {rows} × {columns}, but this method needs {needs}"),
+        ))
+    }
+
+    pub(super) fn operation(self) -> &'static str {
+        match self.method {
+            Method::Lu => "LU",
+            Method::Cholesky => "Cholesky",
+            Method::Qr => "QR",
+        }
+    }
+
+    /// The length of each lane's row order.
+    pub fn order_len(self) -> usize {
+        if self.method == Method::Lu { self.columns } else { 0 }
+    }
+
+    /// The number of each lane's reflections.
+    pub fn reflections(self) -> usize {
+        if self.method == Method::Qr { self.columns } else { 0 }
+    }
+
+    /// QR calls a matrix singular at the first column whose diagonal entry in `R` is at most this
+    /// fraction of the largest entry above it. Rounding leaves that much of a dependent column.
+    pub fn rank_tolerance<T: Scalar>(self) -> T {
+        T::of(4.0 * (self.rows as f64).sqrt()) * T::epsilon()
+    }
+
+    /// The logarithm of the size of one lane's determinant, and its sign, from factors on the host.
+    pub fn log_det<T: Scalar>(self, factors: &[T], order: &[u32]) -> (T, T) {
+        let n = self.columns;
+        let log = reference::log_diagonal(factors, n) * if self.method == Method::Cholesky { 2.0 } else { 1.0 };
+        // A cycle of the row order takes one exchange for each member but its lowest.
+        let follows_lower = |&k: &usize| {
+            let mut member = order[k] as usize;
+            while member > k {
+                member = order[member] as usize;
+            }
+            member < k
+        };
+        let negative = (0..n).filter(|k| factors[k * n + k] < T::zero()).count();
+        let flips = negative + self.reflections() + (0..order.len()).filter(follows_lower).count();
+        let sign = if flips.is_multiple_of(2) { 1.0 } else { -1.0 };
+        (T::of(log), T::of(if log.is_nan() { log } else { sign }))
+    }
+}

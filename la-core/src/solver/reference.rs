@@ -1,0 +1,123 @@
+//! Textbook factorisations of one column-major matrix, for the portable kernel bodies.
+
+use crate::{Scalar, Status};
+
+/// The status and the index of the pivot that failed.
+pub(super) type Outcome = Result<(), (Status, usize)>;
+
+fn check_rank<T: Scalar>(pivot: T, negligible: T, k: usize) -> Outcome {
+    if !pivot.is_finite() {
+        Err((Status::NotFinite, k))
+    } else if pivot.abs() <= negligible {
+        Err((Status::Singular, k))
+    } else {
+        Ok(())
+    }
+}
+
+/// Replaces `a`, of which the lower triangle is read, with its Cholesky factor.
+pub(super) fn cholesky<T: Scalar>(a: &mut [T], n: usize) -> Outcome {
+    for k in 0..n {
+        let (done, rest) = a.split_at_mut(k * n);
+        let column = &mut rest[..n];
+        column[..k].fill(T::zero());
+        for earlier in done.chunks_exact(n) {
+            subtract_multiple(&mut column[k..], earlier[k], &earlier[k..]);
+        }
+        if !(column[k].is_finite() && column[k] > T::zero()) {
+            return Err((Status::NotPositiveDefinite, k));
+        }
+        let root = column[k].sqrt();
+        column[k] = root;
+        column[k + 1..].iter_mut().for_each(|x| *x /= root);
+    }
+    Ok(())
+}
+
+/// Replaces `a` with `L` (below the diagonal) and `U`. Row `i` of `LU` is row `order[i]` of `a`.
+pub(super) fn lu<T: Scalar>(a: &mut [T], n: usize, order: &mut [u32]) -> Outcome {
+    order.iter_mut().zip(0..).for_each(|(slot, row)| *slot = row);
+    for k in 0..n {
+        let size = |i: usize| a[k * n + i].abs();
+        let best = (k + 1..n).fold(k, |best, i| if size(i) > size(best) || size(i).is_nan() { i } else { best });
+        order.swap(k, best);
+        a.chunks_exact_mut(n).for_each(|column| column.swap(k, best));
+        let (column, rest) = a[k * n..].split_at_mut(n);
+        let pivot = column[k];
+        check_rank(pivot, T::zero(), k)?;
+        column[k + 1..].iter_mut().for_each(|x| *x /= pivot);
+        for later in rest.chunks_exact_mut(n) {
+            let amount = later[k];
+            subtract_multiple(&mut later[k + 1..], amount, &column[k + 1..]);
+        }
+    }
+    Ok(())
+}
+
+/// Replaces the `m`-row `a` with `R` and, below it, the tails of the reflections that make `Q`.
+pub(super) fn qr<T: Scalar>(a: &mut [T], m: usize, tolerance: T, scales: &mut [T]) -> Outcome {
+    let largest = |values: &[T]| values.iter().fold(T::zero(), |largest, x| largest.max(x.abs()));
+    for (k, scale) in scales.iter_mut().enumerate() {
+        let (column, rest) = a[k * m..].split_at_mut(m);
+        let unit = largest(&column[k..]).max(T::min_positive_value());
+        let norm = unit * column[k..].iter().map(|&x| (x / unit).powi(2)).sum::<T>().sqrt();
+        check_rank(norm, tolerance * largest(&column[..k]), k)?;
+        let head = column[k];
+        let diagonal = if head < T::zero() { norm } else { -norm };
+        *scale = (diagonal - head) / diagonal;
+        column[k] = diagonal;
+        column[k + 1..].iter_mut().for_each(|x| *x /= head - diagonal);
+        rest.chunks_exact_mut(m).for_each(|later| reflect(&column[k + 1..], *scale, &mut later[k..]));
+    }
+    Ok(())
+}
+
+/// `x -= scale · v vᵀ x`, where `v` is 1 followed by `tail`.
+pub(super) fn reflect<T: Scalar>(tail: &[T], scale: T, x: &mut [T]) {
+    let amount = scale * (x[0] + dot(tail, &x[1..]));
+    x[0] -= amount;
+    subtract_multiple(&mut x[1..], amount, tail);
+}
+
+/// `x = L⁻¹ x`, taking the diagonal for ones if `unit`.
+pub(super) fn solve_lower<T: Scalar>(lower: &[T], unit: bool, x: &mut [T]) {
+    let n = x.len();
+    for k in 0..n {
+        if !unit {
+            x[k] /= lower[k * n + k];
+        }
+        let known = x[k];
+        subtract_multiple(&mut x[k + 1..], known, &lower[k * n + k + 1..]);
+    }
+}
+
+/// `x = L⁻ᵀ x`.
+pub(super) fn solve_lower_transposed<T: Scalar>(lower: &[T], x: &mut [T]) {
+    let n = x.len();
+    for k in (0..n).rev() {
+        x[k] = (x[k] - dot(&lower[k * n + k + 1..], &x[k + 1..])) / lower[k * n + k];
+    }
+}
+
+/// `x = U⁻¹ x`, where `U` is the top of an `m`-row matrix.
+pub(super) fn solve_upper<T: Scalar>(upper: &[T], m: usize, x: &mut [T]) {
+    for k in (0..x.len()).rev() {
+        let known = x[k] / upper[k * m + k];
+        x[k] = known;
+        subtract_multiple(&mut x[..k], known, &upper[k * m..]);
+    }
+}
+
+/// `Σ log |a[k, k]|`.
+pub(super) fn log_diagonal<T: Scalar>(a: &[T], n: usize) -> f64 {
+    (0..n).fold(0.0, |sum, k| sum + a[k * n + k].widen().abs().ln())
+}
+
+/// The sum of products over the shorter of the two.
+pub(super) fn dot<T: Scalar>(x: &[T], y: &[T]) -> T {
+    x.iter().zip(y).map(|(&x, &y)| x * y).sum()
+}
+
+fn subtract_multiple<T: Scalar>(y: &mut [T], amount: T, x: &[T]) {
+    y.iter_mut().zip(x).for_each(|(y, &x)| *y -= amount * x);
+}

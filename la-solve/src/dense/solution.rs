@@ -1,0 +1,41 @@
+//! The result of a dense solve.
+
+use la_core::solver::Outcomes;
+use la_core::{Buffer, Context, Matrix, MatrixView, Result, Scalar, Status};
+
+use super::sides::sealed::FromColumns;
+
+/// The solutions of a batch of systems, and how each lane ended. It stays on its context.
+#[derive(Debug)]
+pub struct Solution<X, C: Context> {
+    /// The solutions: a vector or a matrix, as the right-hand sides were. NaN in a failed lane.
+    pub x: X,
+    pub(super) outcomes: Outcomes<C>,
+}
+
+impl<X, C: Context> Solution<X, C> {
+    /// Room for a solution of `len` for each column of `sides`, in `lanes` lanes.
+    pub(super) fn scratch<T: Scalar>(sides: &MatrixView<'_, T, C>, len: usize, lanes: usize) -> Result<Self>
+    where
+        X: FromColumns<T, C>,
+    {
+        let x = X::from_columns(Matrix::scratch(sides.context(), len, sides.cols(), lanes)?);
+        Ok(Self { x, outcomes: Outcomes::new(sides.context(), lanes)? })
+    }
+
+    /// Reads each lane's status: that of its factors, or else [`NotFinite`](Status::NotFinite) if
+    /// a solution is not.
+    pub fn statuses(&self) -> Result<Vec<Status>> {
+        self.outcomes.read_statuses()
+    }
+
+    /// Reads the pivot at which each lane's factorisation failed, if it did.
+    pub fn failed_pivots(&self) -> Result<Vec<Option<usize>>> {
+        self.outcomes.read_failed_pivots()
+    }
+
+    /// The [code](Status::code) of each lane's status, for other kernels to read.
+    pub fn status_codes(&self) -> &Buffer<u32, C> {
+        self.outcomes.status_codes()
+    }
+}
