@@ -1,0 +1,77 @@
+//! A run of large lanes, one at a time.
+
+use la_core::Result;
+use la_core::solver::{DenseShape, Method};
+use pulp::{Simd, WithSimd};
+
+use super::{Job, Run};
+use crate::simd::Real;
+use crate::solver::scratch::Scratch;
+use crate::solver::{single, take};
+
+pub(super) struct Task<'a, T> {
+    pub(super) job: Job<'a, T>,
+    pub(super) run: Run<'a, T>,
+    pub(super) scratch: &'a mut Scratch,
+}
+
+/// Copies `rhs` to `x`, in the row order of LU if there is one.
+#[inline(always)]
+fn arrange<T: Real>(x: &mut [T], rhs: &[T], order: &[u32]) {
+    x.copy_from_slice(rhs);
+    x.iter_mut().zip(order).for_each(|(x, &row)| *x = rhs[row as usize]);
+}
+
+impl<T: Real> WithSimd for Task<'_, T> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
+        let Self { job, mut run, scratch } = self;
+        let shape @ DenseShape { rows, columns, .. } = run.shape;
+        let (orders, reflections) = (shape.order_len(), shape.reflections());
+        let (matrices, rhs) = match job {
+            Job::Factor { matrices } => (matrices, None),
+            Job::Solve { matrices, rhs } => (matrices, Some(rhs)),
+            Job::Substitute { factors, sides, rhs } => {
+                let x = scratch.scalars(rows)?;
+                for lane in run.active_lanes() {
+                    let owner = factors.owner(lane);
+                    let scales = &factors.reflector_scales[owner * reflections..][..reflections];
+                    for side in 0..sides {
+                        let all = rhs.map_or(&*run.result(lane), |rhs| rhs.lane(lane));
+                        arrange(x, &all[side * rows..][..rows], &factors.order[owner * orders..][..orders]);
+                        single::substitute(simd, shape, factors.packed.lane(lane), scales, x);
+                        run.result(lane)[side * columns..][..columns].copy_from_slice(&x[..columns]);
+                    }
+                    run.settle(lane, factors.failure(lane), true);
+                }
+                return Ok(());
+            }
+        };
+
+        let mut work = scratch.scalars(rows * columns + rows + columns + single::work_len::<T>(columns))?;
+        let (a, x, scales) = (take(&mut work, rows * columns), take(&mut work, rows), take(&mut work, reflections));
+        let order = &mut bytemuck::cast_slice_mut(take(&mut work, orders))[..orders];
+        for lane in run.active_lanes() {
+            a.copy_from_slice(matrices.lane(lane));
+            let failure = match shape.method {
+                Method::Lu => single::lu(a, rows, order, work),
+                Method::Cholesky => single::cholesky(a, rows, work),
+                _ => single::qr(simd, shape, a, scales),
+            };
+            if let Some(rhs) = rhs {
+                arrange(x, rhs.lane(lane), order);
+                single::substitute(simd, shape, a, scales, x);
+                run.result(lane).copy_from_slice(&x[..columns]);
+            } else {
+                let index = run.index(lane);
+                run.result(lane).copy_from_slice(a);
+                run.order[index * orders..][..orders].copy_from_slice(order);
+                run.reflector_scales[index * reflections..][..reflections].copy_from_slice(scales);
+            }
+            run.settle(lane, failure, rhs.is_some());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,366 @@
+//! Dense factorisations with one lane in each SIMD slot.
+//!
+//! Every slot does the same arithmetic, so a lane's bits do not depend on its neighbours.
+
+use std::ops::Range;
+
+use la_core::Result;
+use la_core::solver::{DenseShape, Method};
+use pulp::{Simd, WithSimd};
+
+use crate::simd::{Pack, Real};
+use crate::solver::scratch::{Scratch, slots};
+use crate::solver::single::{Failure, first_failure};
+use crate::solver::{quotient, take};
+
+/// LU and Cholesky of more columns than this work in panels, so that most products stay in registers.
+const UNBLOCKED_LIMIT: usize = 12;
+const PANEL: usize = 4;
+
+/// One matrix for each slot, followed by one more column: a right-hand side, or the row order.
+pub(super) struct Tile<'a, T: Real, S: Simd> {
+    pub(super) simd: S,
+    pub(super) shape: DenseShape,
+    /// The distance between columns.
+    pub(super) stride: usize,
+    pub(super) entries: &'a mut [Pack<T, S>],
+    pub(super) reciprocals: &'a mut [Pack<T, S>],
+    pub(super) reflector_scales: &'a mut [Pack<T, S>],
+}
+
+impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
+    #[inline(always)]
+    pub(super) fn new(simd: S, shape: DenseShape, scratch: &'a mut Scratch) -> Result<Self> {
+        let DenseShape { rows, columns, .. } = shape;
+        // An odd stride keeps the entries of a row out of each other's cache sets.
+        let stride = if rows > UNBLOCKED_LIMIT { rows | 1 } else { rows };
+        let mut memory = scratch.packs(simd, stride * (columns + 1) + 2 * columns)?;
+        let (entries, reciprocals) = (take(&mut memory, stride * (columns + 1)), take(&mut memory, columns));
+        Ok(Self { simd, shape, stride, entries, reciprocals, reflector_scales: memory })
+    }
+
+    /// The column after the matrix.
+    #[inline(always)]
+    pub(super) fn extra(&mut self) -> &mut [Pack<T, S>] {
+        &mut self.entries[self.shape.columns * self.stride..][..self.shape.rows]
+    }
+
+    #[inline(always)]
+    fn splat(&self, value: f64) -> Pack<T, S> {
+        Pack::splat(self.simd, T::of(value))
+    }
+
+    /// Factors the matrices. LU's row exchanges also move the extra column.
+    #[inline(always)]
+    pub(super) fn factor(&mut self) {
+        self.simd.vectorize(Factor(self));
+    }
+
+    /// Replaces the extra column, already in LU's row order, with its solution.
+    #[inline(always)]
+    pub(super) fn substitute(&mut self) {
+        self.simd.vectorize(Substitute(self));
+    }
+
+    /// Finds the reciprocals of factors that were loaded rather than computed.
+    #[inline(always)]
+    pub(super) fn invert_diagonal(&mut self) {
+        for k in 0..self.shape.columns {
+            self.reciprocals[k] = self.splat(1.0) / self.entries[k * self.stride + k];
+        }
+    }
+
+    /// Whether every slot surely has good pivots and, if `solved`, a finite solution.
+    #[inline(always)]
+    pub(super) fn is_clean(&self, solved: bool) -> bool {
+        let (n, zero) = (self.shape.columns, self.splat(0.0));
+        let mut poison = zero;
+        for k in 0..n {
+            let witness = if solved { self.entries[n * self.stride + k] } else { self.reciprocals[k] };
+            poison = poison + (self.entries[k * self.stride + k] * zero) * witness;
+        }
+        poison.sum() == T::zero()
+    }
+
+    pub(super) fn failure(&self, slot: usize) -> Option<Failure> {
+        let diagonal = slots(self.entries)[slot..].iter().step_by((self.stride + 1) * Pack::<T, S>::WIDTH);
+        first_failure(self.shape.method, diagonal.take(self.shape.columns).copied())
+    }
+
+    /// Moves each slot's largest candidate, or a NaN, into row `k`.
+    #[inline(always)]
+    fn pivot(&mut self, k: usize, n: usize, stride: usize) {
+        let column = &self.entries[k * stride..][..n];
+        let (one, mut row) = (self.splat(1.0), Pack::splat(self.simd, T::of(k as f64)));
+        let (first, mut best, mut largest) = (row, row, column[k].abs());
+        for candidate in &column[k + 1..] {
+            row = row + one;
+            let size = candidate.abs();
+            let size = Pack::select(size.equal(size), size, self.splat(f64::INFINITY));
+            let is_larger = largest.less(size);
+            (best, largest) = (Pack::select(is_larger, row, best), Pack::select(is_larger, size, largest));
+        }
+        // Visit every candidate row, or each slot's choice, whichever are fewer.
+        let by_row = n - k - 1 <= Pack::<T, S>::WIDTH;
+        row = first;
+        for visit in 0..(n - k - 1).min(Pack::<T, S>::WIDTH) {
+            row = row + one;
+            let (i, exchanged) = if by_row {
+                (k + 1 + visit, best.equal(row))
+            } else {
+                let chosen = best.as_slice()[visit];
+                let exchanged = best.equal(Pack::splat(self.simd, chosen));
+                best = Pack::select(exchanged, first, best);
+                (chosen.widen() as usize, exchanged)
+            };
+            if i == k {
+                continue;
+            }
+            for column in self.entries[..(n + 1) * stride].chunks_exact_mut(stride) {
+                let (top, other) = (column[k], column[i]);
+                column[k] = Pack::select(exchanged, other, top);
+                column[i] = Pack::select(exchanged, top, other);
+            }
+        }
+    }
+
+    /// Eliminates with the pivots of `panel`, within the panel.
+    #[inline(always)]
+    fn eliminate(&mut self, panel: Range<usize>, n: usize, stride: usize, symmetric: bool) {
+        for k in panel.clone() {
+            if !symmetric {
+                self.pivot(k, n, stride);
+            }
+            let one = self.splat(1.0);
+            let (column, later) = self.entries[k * stride..panel.end * stride].split_at_mut(stride);
+            let column = &mut column[..n];
+            if symmetric {
+                column[k] = column[k].sqrt();
+            }
+            let (pivot, reciprocal) = (column[k], one / column[k]);
+            self.reciprocals[k] = reciprocal;
+            for entry in &mut column[k + 1..] {
+                *entry = quotient(*entry, pivot, reciprocal);
+            }
+            for j in k + 1..panel.end {
+                let target = &mut later[(j - k - 1) * stride..][..n];
+                let (amount, first) = if symmetric { (column[j], j) } else { (target[k], k + 1) };
+                subtract_multiple(&mut target[first..], amount, &column[first..]);
+            }
+        }
+    }
+
+    /// LU or Cholesky, each panel taking all its updates just before it is eliminated.
+    #[inline(always)]
+    fn factor_in_panels(&mut self, symmetric: bool) {
+        let (n, stride) = (self.shape.columns, self.stride);
+        let width = if n <= UNBLOCKED_LIMIT { n } else { PANEL };
+        for start in (0..n).step_by(width) {
+            let end = n.min(start + width);
+            if start > 0 {
+                self.simd.vectorize(Update {
+                    tile: self,
+                    rows: start..n,
+                    columns: start..end,
+                    depth: start,
+                    symmetric,
+                });
+            }
+            self.eliminate(start..end, n, stride, symmetric);
+            if symmetric || end == n {
+                continue;
+            }
+            self.simd.vectorize(Update { tile: self, rows: start..end, columns: end..n, depth: start, symmetric });
+            let (panel, later) = self.entries[start * stride..n * stride].split_at_mut(PANEL * stride);
+            for column in later.chunks_exact_mut(stride) {
+                let column = &mut column[start..][..PANEL];
+                for k in 0..PANEL - 1 {
+                    let known = column[k];
+                    subtract_multiple(&mut column[k + 1..], known, &panel[k * stride + start..][k + 1..PANEL]);
+                }
+            }
+        }
+    }
+
+    /// A column that depends on those before it gets a zero on the diagonal.
+    #[inline(always)]
+    fn factor_qr(&mut self) {
+        let (DenseShape { rows, columns, .. }, stride) = (self.shape, self.stride);
+        let (zero, one, tiny) = (self.splat(0.0), self.splat(1.0), Pack::splat(self.simd, T::min_positive_value()));
+        let tolerance = Pack::splat(self.simd, self.shape.rank_tolerance());
+        for k in 0..columns {
+            let (column, later) = self.entries[k * stride..columns * stride].split_at_mut(stride);
+            let (above, below) = column[..rows].split_at_mut(k);
+            // The column is summed in units of its largest entry, so that squares stay in range.
+            let unit = largest(tiny, below);
+            let (per_unit, mut squares) = (one / unit, zero);
+            for &entry in &*below {
+                squares = (entry * per_unit).mul_add(entry * per_unit, squares);
+            }
+            let (head, norm) = (below[0], unit * squares.sqrt());
+            let diagonal = Pack::select(head.less(zero), norm, -norm);
+            let (scale, tail_scale) = ((diagonal - head) / diagonal, one / (head - diagonal));
+            below[0] = Pack::select((tolerance * largest(zero, above)).less(norm), diagonal, zero * norm);
+            (self.reflector_scales[k], self.reciprocals[k]) = (scale, one / below[0]);
+            for entry in &mut below[1..] {
+                *entry = *entry * tail_scale;
+            }
+            for target in later.chunks_exact_mut(stride) {
+                reflect(&below[1..], scale, &mut target[k..rows]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn solve_extra(&mut self, method: Method, rows: usize, n: usize, stride: usize) {
+        let (a, x) = self.entries.split_at_mut(n * stride);
+        let (x, reciprocals) = (&mut x[..rows], &self.reciprocals[..n]);
+        for k in 0..n {
+            let column = &a[k * stride..][..rows];
+            if method == Method::Qr {
+                reflect(&column[k + 1..], self.reflector_scales[k], &mut x[k..]);
+                continue;
+            }
+            if method == Method::Cholesky {
+                x[k] = quotient(x[k], column[k], reciprocals[k]);
+            }
+            let known = x[k];
+            subtract_multiple(&mut x[k + 1..], known, &column[k + 1..]);
+        }
+        for k in (0..n).rev() {
+            let (column, mut known) = (&a[k * stride..][..rows], x[k]);
+            if method == Method::Cholesky {
+                for i in (k + 1..n).rev() {
+                    known = (-column[i]).mul_add(x[i], known);
+                }
+            }
+            known = quotient(known, column[k], reciprocals[k]);
+            x[k] = known;
+            if method != Method::Cholesky {
+                subtract_multiple(&mut x[..k], known, &column[..k]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn subtract_multiple<T: Real, S: Simd>(y: &mut [Pack<T, S>], amount: Pack<T, S>, x: &[Pack<T, S>]) {
+    for (y, &x) in y.iter_mut().zip(x) {
+        *y = (-amount).mul_add(x, *y);
+    }
+}
+
+/// The largest size among `values`, and at least `floor`.
+#[inline(always)]
+fn largest<T: Real, S: Simd>(floor: Pack<T, S>, values: &[Pack<T, S>]) -> Pack<T, S> {
+    let mut largest = floor;
+    for value in values {
+        largest = Pack::select(largest.less(value.abs()), value.abs(), largest);
+    }
+    largest
+}
+
+/// `x -= scale · v vᵀ x`, where `v` is 1 followed by `tail`.
+#[inline(always)]
+fn reflect<T: Real, S: Simd>(tail: &[Pack<T, S>], scale: Pack<T, S>, x: &mut [Pack<T, S>]) {
+    let mut along = x[0];
+    for (&v, &x) in tail.iter().zip(&x[1..]) {
+        along = v.mul_add(x, along);
+    }
+    x[0] = x[0] - scale * along;
+    subtract_multiple(&mut x[1..], scale * along, tail);
+}
+
+struct Factor<'t, 'a, T: Real, S: Simd>(&'t mut Tile<'a, T, S>);
+
+impl<T: Real, S: Simd> WithSimd for Factor<'_, '_, T, S> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<Same: Simd>(self, _: Same) {
+        match self.0.shape.method {
+            Method::Lu => self.0.factor_in_panels(false),
+            Method::Cholesky => self.0.factor_in_panels(true),
+            _ => self.0.factor_qr(),
+        }
+    }
+}
+
+struct Substitute<'t, 'a, T: Real, S: Simd>(&'t mut Tile<'a, T, S>);
+
+impl<T: Real, S: Simd> WithSimd for Substitute<'_, '_, T, S> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<Same: Simd>(self, _: Same) {
+        let DenseShape { method, rows, columns, .. } = self.0.shape;
+        self.0.solve_extra(method, rows, columns, self.0.stride);
+    }
+}
+
+/// Subtracts from a block the products of the first `depth` columns of `L` and rows of `U`, which
+/// is `Lᵀ` if `symmetric`.
+struct Update<'t, 'a, T: Real, S: Simd> {
+    tile: &'t mut Tile<'a, T, S>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    depth: usize,
+    symmetric: bool,
+}
+
+impl<T: Real, S: Simd> Update<'_, '_, T, S> {
+    #[inline(always)]
+    fn block<const ROWS: usize, const COLUMNS: usize>(&mut self, row: usize, column: usize) {
+        let (a, stride) = (&mut *self.tile.entries, self.tile.stride);
+        let mut sums = [[a[0]; ROWS]; COLUMNS];
+        for (j, sums) in sums.iter_mut().enumerate() {
+            sums.copy_from_slice(&a[(column + j) * stride + row..][..ROWS]);
+        }
+        let (across, deeper) = if self.symmetric { (1, stride) } else { (stride, 1) };
+        for p in 0..self.depth {
+            let lower = &a[p * stride + row..][..ROWS];
+            let upper = &a[column * across + p * deeper..][..=(COLUMNS - 1) * across];
+            for j in 0..COLUMNS {
+                for i in 0..ROWS {
+                    sums[j][i] = (-lower[i]).mul_add(upper[j * across], sums[j][i]);
+                }
+            }
+        }
+        for (j, sums) in sums.iter().enumerate() {
+            a[(column + j) * stride + row..][..ROWS].copy_from_slice(sums);
+        }
+    }
+
+    /// Covers the rows of some columns, with as many at once as the registers hold.
+    #[inline(always)]
+    fn strip<const COLUMNS: usize>(&mut self, column: usize) {
+        let mut row = self.rows.start;
+        while S::REGISTER_COUNT >= 32 && row + 4 <= self.rows.end {
+            self.block::<4, COLUMNS>(row, column);
+            row += 4;
+        }
+        while row + 2 <= self.rows.end {
+            self.block::<2, COLUMNS>(row, column);
+            row += 2;
+        }
+        if row < self.rows.end {
+            self.block::<1, COLUMNS>(row, column);
+        }
+    }
+}
+
+impl<T: Real, S: Simd> WithSimd for Update<'_, '_, T, S> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<Same: Simd>(mut self, _: Same) {
+        let mut column = self.columns.start;
+        while column + PANEL <= self.columns.end {
+            self.strip::<PANEL>(column);
+            column += PANEL;
+        }
+        for column in column..self.columns.end {
+            self.strip::<1>(column);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Factorisations of one contiguous column-major matrix, with SIMD along its columns.
+//!
+//! LU and Cholesky are faer's. Give them aligned memory, so that their bits cannot depend on where
+//! a lane lies. QR is not, because faer stores its reflections in another form.
+
+use faer::dyn_stack::MemStack;
+use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
+use faer::{MatMut, Par};
+use la_core::Status;
+use la_core::solver::{DenseShape, Method};
+use pulp::Simd;
+
+use super::take;
+use crate::simd::{Pack, Real};
+
+/// The status and the index of the pivot that failed.
+pub(super) type Failure = (Status, usize);
+
+/// Finds the first pivot at fault from the diagonal of the factors.
+pub(super) fn first_failure<T: Real>(method: Method, diagonal: impl Iterator<Item = T>) -> Option<Failure> {
+    diagonal.enumerate().find_map(|(k, pivot)| match method {
+        _ if pivot.is_finite() && pivot != T::zero() => None,
+        Method::Cholesky => Some((Status::NotPositiveDefinite, k)),
+        _ if pivot.is_finite() => Some((Status::Singular, k)),
+        _ => Some((Status::NotFinite, k)),
+    })
+}
+
+/// How many scalars of working memory [`lu`] and [`cholesky`] need.
+pub(super) fn work_len<T: Real>(n: usize) -> usize {
+    let lu = lu_in_place_scratch::<u32, T>(n, n, Par::Seq, Default::default());
+    let cholesky = cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default());
+    n + lu.or(cholesky).unaligned_bytes_required().div_ceil(size_of::<T>())
+}
+
+fn stack<T: Real>(work: &mut [T]) -> &mut MemStack {
+    let bytes = size_of_val(work);
+    // SAFETY: the bytes are `work`'s. faer leaves only scalars and indices in them, which have no
+    // padding, so they stay initialised.
+    MemStack::new(unsafe { std::slice::from_raw_parts_mut(work.as_mut_ptr().cast(), bytes) })
+}
+
+pub(super) fn lu<T: Real>(a: &mut [T], n: usize, order: &mut [u32], mut work: &mut [T]) -> Option<Failure> {
+    let inverse = &mut bytemuck::cast_slice_mut(take(&mut work, n))[..n];
+    let matrix = MatMut::from_column_major_slice_mut(a, n, n);
+    lu_in_place(matrix, order, inverse, Par::Seq, stack(work), Default::default());
+    first_failure(Method::Lu, a.iter().step_by(n + 1).copied())
+}
+
+/// Reads the lower triangle, and leaves zeros above the factor.
+pub(super) fn cholesky<T: Real>(a: &mut [T], n: usize, work: &mut [T]) -> Option<Failure> {
+    let clear_upper = |a: &mut [T]| (1..n).for_each(|j| a[j * n..][..j].fill(T::zero()));
+    clear_upper(a);
+    let matrix = MatMut::from_column_major_slice_mut(a, n, n);
+    let outcome = cholesky_in_place(matrix, Default::default(), Par::Seq, stack(work), Default::default());
+    clear_upper(a);
+    match outcome {
+        Ok(_) => first_failure(Method::Cholesky, a.iter().step_by(n + 1).copied()),
+        Err(LltError::NonPositivePivot { index }) => Some((Status::NotPositiveDefinite, index)),
+    }
+}
+
+#[inline(always)]
+pub(super) fn qr<T: Real, S: Simd>(simd: S, shape: DenseShape, a: &mut [T], scales: &mut [T]) -> Option<Failure> {
+    let largest = |values: &[T]| values.iter().fold(T::zero(), |largest, x| largest.max(x.abs()));
+    for (k, scale) in scales.iter_mut().enumerate() {
+        let (column, rest) = a[k * shape.rows..].split_at_mut(shape.rows);
+        let (above, below) = column.split_at_mut(k);
+        // The column is summed in units of its largest entry, so that squares stay in range.
+        let unit = largest(below).max(T::min_positive_value());
+        multiply(below, unit.recip());
+        let (head, norm) = (below[0], dot(simd, below, below).sqrt());
+        let diagonal = if head < T::zero() { norm } else { -norm };
+        if !(norm * unit).is_finite() {
+            return Some((Status::NotFinite, k));
+        }
+        if norm * unit <= shape.rank_tolerance::<T>() * largest(above) {
+            return Some((Status::Singular, k));
+        }
+        *scale = (diagonal - head) / diagonal;
+        multiply(below, (head - diagonal).recip());
+        below[0] = diagonal * unit;
+        for later in rest.chunks_exact_mut(shape.rows) {
+            reflect(simd, &below[1..], *scale, &mut later[k..]);
+        }
+    }
+    None
+}
+
+/// Replaces the right-hand side `x`, already in LU's row order, with its solution.
+#[inline(always)]
+pub(super) fn substitute<T: Real, S: Simd>(simd: S, shape: DenseShape, a: &[T], scales: &[T], x: &mut [T]) {
+    if shape.method == Method::Cholesky {
+        return cholesky_substitute(simd, a, x);
+    }
+    for (k, column) in a.chunks_exact(shape.rows).enumerate() {
+        if shape.method == Method::Qr {
+            reflect(simd, &column[k + 1..], scales[k], &mut x[k..]);
+        } else {
+            let known = x[k];
+            add_multiple(simd, &mut x[k + 1..], -known, &column[k + 1..]);
+        }
+    }
+    for (k, column) in a.chunks_exact(shape.rows).enumerate().rev() {
+        let known = x[k] / column[k];
+        x[k] = known;
+        add_multiple(simd, &mut x[..k], -known, &column[..k]);
+    }
+}
+
+/// `x = (LLᵀ)⁻¹ x`.
+#[inline(always)]
+pub(super) fn cholesky_substitute<T: Real, S: Simd>(simd: S, lower: &[T], x: &mut [T]) {
+    let n = x.len();
+    for k in 0..n {
+        let column = &lower[k * n..][k..n];
+        let known = x[k] / column[0];
+        x[k] = known;
+        add_multiple(simd, &mut x[k + 1..], -known, &column[1..]);
+    }
+    for k in (0..n).rev() {
+        let column = &lower[k * n..][k..n];
+        x[k] = (x[k] - dot(simd, &column[1..], &x[k + 1..])) / column[0];
+    }
+}
+
+/// `x -= scale · v vᵀ x`, where `v` is 1 followed by `tail`.
+#[inline(always)]
+fn reflect<T: Real, S: Simd>(simd: S, tail: &[T], scale: T, x: &mut [T]) {
+    let amount = -scale * (x[0] + dot(simd, tail, &x[1..]));
+    x[0] += amount;
+    add_multiple(simd, &mut x[1..], amount, tail);
+}
+
+#[inline(always)]
+fn multiply<T: Real>(x: &mut [T], factor: T) {
+    x.iter_mut().for_each(|x| *x *= factor);
+}
+
+#[inline(always)]
+fn add_multiple<T: Real, S: Simd>(simd: S, y: &mut [T], amount: T, x: &[T]) {
+    let (width, amounts) = (Pack::<T, S>::WIDTH, Pack::splat(simd, amount));
+    let (mut ys, mut xs) = (y.chunks_exact_mut(width), x.chunks_exact(width));
+    for (y, x) in ys.by_ref().zip(xs.by_ref()) {
+        amounts.mul_add(Pack::load(simd, x), Pack::load(simd, y)).store(y);
+    }
+    for (y, &x) in ys.into_remainder().iter_mut().zip(xs.remainder()) {
+        *y += amount * x;
+    }
+}
+
+/// The sum of products of two slices of one length.
+#[inline(always)]
+pub(super) fn dot<T: Real, S: Simd>(simd: S, x: &[T], y: &[T]) -> T {
+    let (xs, ys) = (x.chunks_exact(Pack::<T, S>::WIDTH), y.chunks_exact(Pack::<T, S>::WIDTH));
+    let mut sum = match xs.remainder() {
+        [] => Pack::splat(simd, T::zero()),
+        tail => Pack::load_partial(simd, tail) * Pack::load_partial(simd, ys.remainder()),
+    };
+    for (x, y) in xs.zip(ys) {
+        sum = Pack::load(simd, x).mul_add(Pack::load(simd, y), sum);
+    }
+    sum.sum()
+}
+
+/// Whether every value is finite.
+#[inline(always)]
+pub(super) fn all_finite<T: Real>(values: &[T]) -> bool {
+    values.iter().fold(true, |finite, x| finite & x.is_finite())
+}
