@@ -1,13 +1,53 @@
 //! The solver kernels.
 
-use la_core::backend::SolverKernels;
+mod arrow;
+mod dense;
+
+use la_core::backend::{Checked, SolverKernels};
+use la_core::solver::{ArrowStep, DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute};
+use la_core::{Buffer, Element, Result, Scalar};
 
 use crate::Cuda;
+use crate::runtime::Source;
 
-impl SolverKernels for Cuda {}
+const WARP: usize = 32;
+
+impl SolverKernels for Cuda {
+    fn arrow_step<T: Scalar>(&self, call: Checked<ArrowStep<'_, T, Self>>) -> Result<()> {
+        arrow::step(self, call)
+    }
+
+    fn dense_factor<T: Scalar>(&self, call: Checked<DenseFactor<'_, T, Self>>) -> Result<()> {
+        dense::factor(self, call)
+    }
+
+    fn dense_substitute<T: Scalar>(&self, call: Checked<DenseSubstitute<'_, T, Self>>) -> Result<()> {
+        dense::substitute(self, call)
+    }
+
+    fn dense_solve<T: Scalar>(&self, call: Checked<DenseSolve<'_, T, Self>>) -> Result<()> {
+        dense::solve(self, call)
+    }
+
+    fn dense_log_det<T: Scalar>(&self, call: Checked<DenseLogDet<'_, T, Self>>) -> Result<()> {
+        dense::log_det(self, call)
+    }
+}
+
+/// A file of this module, with the headers that all of them include.
+fn source<T: Scalar>(name: &'static str, text: &'static str) -> Source {
+    Source::new(name, text)
+        .header("pivot.cuh", include_str!("pivot.cuh"))
+        .header("team.cuh", include_str!("team.cuh"))
+        .scalar::<T>()
+}
+
+fn address<E: Element>(buffer: &Buffer<E, Cuda>) -> u64 {
+    buffer.storage().address(0)
+}
 
 /// The variants that the compile-only test covers.
 #[cfg(test)]
-pub(crate) fn variants() -> Vec<crate::runtime::Source> {
-    Vec::new()
+pub(crate) fn variants() -> Vec<Source> {
+    [arrow::variants::<f32>(), arrow::variants::<f64>(), dense::variants::<f32>(), dense::variants::<f64>()].concat()
 }

@@ -1,0 +1,71 @@
+// The arguments of every dense kernel. `mod.rs` fills them in.
+#pragma once
+
+#include "team.cuh"
+
+#define LU 0
+#define CHOLESKY 1
+#define QR 2
+
+using Source = Lanes<const real>;
+
+struct Dense {
+    u64 lanes, rows, columns, right_sides;
+    // This many consecutive blocks share out the right-hand sides of the same lanes.
+    u64 side_groups;
+    // The matrices to factor, or the factors to solve with.
+    Source matrices;
+    Source rhs;
+    // How many consecutive lanes solve with the same factors.
+    Divisor sharing;
+    const int* active;
+    // Written when factoring and read when substituting.
+    unsigned* order;
+    real* reflector_scales;
+    const int* factor_statuses;
+    const i64* factor_pivots;
+    // The factors or the solutions.
+    real* result;
+    u64 result_stride;
+    // Null if nobody asks how the lanes ended.
+    int* statuses;
+    i64* failed_pivots;
+
+    __device__ unsigned block() const { return side_groups == 1 ? blockIdx.x : blockIdx.x / (unsigned)side_groups; }
+    __device__ unsigned first_side() const { return blockIdx.x - block() * (unsigned)side_groups; }
+    __device__ u64 owner(u64 lane) const { return sharing.quotient(lane); }
+    __device__ real* result_of(u64 lane) const { return result + lane * result_stride; }
+
+    __device__ void report(u64 lane, Failure failure) const {
+        statuses[lane] = failure.status;
+        failed_pivots[lane] = failure.pivot;
+    }
+
+    // With several right-hand sides `dense_settle` writes the status instead.
+    __device__ void report_substituted(u64 lane, bool finite) const {
+        if (!statuses) return;
+        const int factored = factor_statuses[owner(lane)];
+        if (factored != STATUS_SUCCESS) report(lane, {factored, factor_pivots[owner(lane)]});
+        else report(lane, {finite ? STATUS_SUCCESS : STATUS_NOT_FINITE, -1});
+    }
+};
+
+// The Householder reflection that takes a column to `(diagonal, 0, …)`. Its vector is 1 followed
+// by the column's other entries times `tail_scale`.
+struct Reflection {
+    real diagonal, scale, tail_scale;
+
+    __device__ Reflection(real head, real norm) {
+        diagonal = head < 0 ? norm : -norm;
+        scale = (diagonal - head) / diagonal;
+        tail_scale = 1 / (head - diagonal);
+    }
+};
+
+// Norms are summed in this unit, the largest entry, so that squares neither overflow nor vanish.
+__device__ inline real norm_unit(real largest) { return largest >= REAL_MIN ? largest : REAL_MIN; }
+
+// What rounding alone leaves of a column that lies in the span of those before it.
+__device__ inline real rounding_residue(real largest_above, u64 rows) {
+    return 4 * REAL_EPSILON * sqrt((real)rows) * largest_above;
+}

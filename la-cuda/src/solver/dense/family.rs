@@ -1,0 +1,79 @@
+//! Which kernels take a shape.
+
+use la_core::Scalar;
+use la_core::solver::{DenseShape, Method};
+
+use crate::runtime::Source;
+use crate::solver::WARP;
+
+/// The threads of a block in `small.cu` and `medium.cu`.
+pub(super) const THREADS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    /// `small.cu`: a thread to a lane.
+    Small,
+    /// `medium.cu`: `group` threads to a lane, compiled for sizes up to `padded`.
+    Medium { padded: usize, group: usize },
+    /// `any.cu`: a block to a lane.
+    Any,
+}
+
+/// The number that stands for a method in `dense.cuh`.
+pub(super) fn method_code(method: Method) -> i32 {
+    match method {
+        Method::Lu => 0,
+        Method::Cholesky => 1,
+        _ => 2,
+    }
+}
+
+impl Family {
+    pub(super) fn of(shape: DenseShape) -> Self {
+        let DenseShape { method, rows, columns, .. } = shape;
+        if rows * columns <= 64 && rows <= 16 {
+            return Self::Small;
+        }
+        let padded = rows.next_multiple_of(if rows <= 16 { 4 } else { 8 });
+        match (method, padded) {
+            (Method::Lu | Method::Cholesky, ..=64) => Self::Medium { padded, group: padded.next_power_of_two() },
+            _ => Self::Any,
+        }
+    }
+
+    /// How many threads factor a lane.
+    pub(super) fn factoring_threads(self, shape: DenseShape) -> usize {
+        match self {
+            Self::Small => 1,
+            Self::Medium { group, .. } => group,
+            Self::Any => (shape.rows * shape.columns / 16).next_power_of_two().clamp(WARP, 512),
+        }
+    }
+
+    /// How many threads solve for a right-hand side.
+    pub(super) fn solving_threads(self, shape: DenseShape) -> usize {
+        match self {
+            Self::Small => 1,
+            Self::Medium { group, .. } => group.min(WARP),
+            Self::Any => shape.columns.next_power_of_two().clamp(WARP, 256),
+        }
+    }
+
+    /// The source of `dense_solve` if `fused`, or else of the other kernels.
+    pub(super) fn source<T: Scalar>(self, shape: DenseShape, fused: bool) -> Source {
+        let file = |name, text| crate::solver::source::<T>(name, text).header("dense.cuh", include_str!("dense.cuh"));
+        let specialised = match self {
+            Self::Small => {
+                file("dense/small.cu", include_str!("small.cu")).define("M", shape.rows).define("N", shape.columns)
+            }
+            Self::Medium { padded, group } => {
+                file("dense/medium.cu", include_str!("medium.cu")).define("N", padded).define("GROUP", group)
+            }
+            Self::Any => return file("dense/any.cu", include_str!("any.cu")),
+        };
+        specialised
+            .define("METHOD", method_code(shape.method))
+            .define("FUSED", u8::from(fused))
+            .define("THREADS", THREADS)
+    }
+}

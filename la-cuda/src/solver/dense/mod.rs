@@ -1,0 +1,168 @@
+//! Dense solves.
+
+mod family;
+
+use family::{Family, THREADS, method_code};
+use la_core::backend::{Checked, Operand, Target};
+use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes};
+use la_core::{Buffer, Result, Scalar};
+
+use super::{WARP, address};
+use crate::Cuda;
+use crate::runtime::{Divisor, Grid, Lanes};
+
+/// Shared memory that is left for a kernel's own variables.
+const RESERVED_SHARED_BYTES: usize = 1024;
+
+/// Right-hand sides are shared out until there are about this many blocks for each multiprocessor.
+const BLOCKS_PER_MULTIPROCESSOR: usize = 16;
+
+/// `Dense` of `dense.cuh`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Job {
+    lanes: u64,
+    rows: u64,
+    columns: u64,
+    right_sides: u64,
+    side_groups: u64,
+    matrices: Lanes,
+    rhs: Lanes,
+    sharing: Divisor,
+    active: u64,
+    order: u64,
+    reflector_scales: u64,
+    factor_statuses: u64,
+    factor_pivots: u64,
+    result: u64,
+    result_stride: u64,
+    statuses: u64,
+    failed_pivots: u64,
+}
+
+impl Job {
+    fn reading<T: Scalar>(shape: DenseShape, matrices: &Operand<'_, T, Cuda>) -> Self {
+        let layout = matrices.layout();
+        Self {
+            lanes: (layout.lanes * layout.repeat) as u64,
+            rows: shape.rows as u64,
+            columns: shape.columns as u64,
+            right_sides: 1,
+            side_groups: 1,
+            matrices: Lanes::of(matrices),
+            sharing: Divisor::new(layout.repeat),
+            ..Self::default()
+        }
+    }
+
+    fn writing<T: Scalar>(self, result: &Target<'_, T, Cuda>, outcomes: Option<&Outcomes<Cuda>>) -> Self {
+        let result = Lanes::of_target(result);
+        Self {
+            result: result.address,
+            result_stride: result.stride,
+            statuses: outcomes.map_or(0, |outcomes| address(outcomes.status_codes())),
+            failed_pivots: outcomes.map_or(0, |outcomes| address(outcomes.failed_pivots())),
+            ..self
+        }
+    }
+}
+
+/// The bytes of `len` scalars, if they fit in a block's shared memory.
+fn staged_bytes<T>(cuda: &Cuda, len: usize) -> Option<usize> {
+    Some(len * size_of::<T>()).filter(|bytes| bytes + RESERVED_SHARED_BYTES <= cuda.info().shared_memory_per_block)
+}
+
+pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cuda>>) -> Result<()> {
+    let (shape, family, lanes) = (call.shape, Family::of(call.shape), call.factors.layout().lanes);
+    let job = Job {
+        active: call.active.map_or(0, address),
+        order: address(call.order),
+        reflector_scales: address(call.reflector_scales),
+        ..Job::reading(shape, &call.matrices).writing(&call.factors, Some(call.outcomes))
+    };
+    let (kernel, threads) =
+        (cuda.kernel(&family.source::<T>(shape, false), "dense_factor")?, family.factoring_threads(shape));
+    if family != Family::Any {
+        // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
+        return unsafe { kernel.launch(Grid::covering(lanes * threads, THREADS), &[&job]) };
+    }
+    let staged = staged_bytes::<T>(cuda, shape.rows * shape.columns);
+    let grid = Grid::new(lanes, threads).shared(staged.unwrap_or(0));
+    // SAFETY: as above, and a block is told to stage its matrix only if it has the memory.
+    unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &i32::from(staged.is_some())]) }
+}
+
+pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'_, T, Cuda>>) -> Result<()> {
+    let (shape, family, lanes) = (call.shape, Family::of(call.shape), call.solutions.layout().lanes);
+    let threads = family.solving_threads(shape);
+    let blocks = if family == Family::Any { lanes } else { (lanes * threads).div_ceil(THREADS) };
+    let side_groups = (BLOCKS_PER_MULTIPROCESSOR * cuda.info().multiprocessors / blocks).clamp(1, call.sides);
+    let job = Job {
+        right_sides: call.sides as u64,
+        side_groups: side_groups as u64,
+        rhs: Lanes::of(&call.rhs.unwrap_or(call.solutions.as_operand())),
+        active: call.active.map_or(0, address),
+        order: address(call.order),
+        reflector_scales: address(call.reflector_scales),
+        factor_statuses: address(call.factor_outcomes.status_codes()),
+        factor_pivots: address(call.factor_outcomes.failed_pivots()),
+        ..Job::reading(shape, &call.factors).writing(&call.solutions, call.outcomes.as_deref())
+    };
+    let kernel = cuda.kernel(&family.source::<T>(shape, false), "dense_substitute")?;
+    if family == Family::Any {
+        let staged = staged_bytes::<T>(cuda, shape.rows);
+        let spill =
+            Buffer::<T, _>::scratch(cuda, if staged.is_some() { 0 } else { blocks * side_groups * shape.rows })?;
+        let grid = Grid::new(blocks * side_groups, threads).shared(staged.unwrap_or(0));
+        // SAFETY: la-core has checked the job's arrays against the shape, and only kernels write
+        // the row order. Each block has a column of shared memory or of `spill`, which is freed in
+        // stream order.
+        unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &address(&spill)]) }?;
+    } else {
+        // SAFETY: la-core has checked the job's arrays, and only kernels write the row order.
+        unsafe { kernel.launch(Grid::new(blocks * side_groups, THREADS), &[&job]) }?;
+    }
+    if call.sides == 1 {
+        return Ok(());
+    }
+    let settle = cuda.kernel(&Family::Any.source::<T>(shape, false), "dense_settle")?;
+    // SAFETY: it takes the same job.
+    unsafe { settle.launch(Grid::covering(lanes * WARP, 256), &[&job]) }
+}
+
+pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda>>) -> Result<()> {
+    let (shape, family) = (call.shape, Family::of(call.shape));
+    if family == Family::Any || !call.is_one_to_one() {
+        return call.factor_then_substitute();
+    }
+    let job = Job {
+        rhs: Lanes::of(&call.rhs),
+        ..Job::reading(shape, &call.matrices).writing(&call.solutions, Some(call.outcomes))
+    };
+    let grid = Grid::covering(call.solutions.layout().lanes * family.factoring_threads(shape), THREADS);
+    // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
+    unsafe { cuda.kernel(&family.source::<T>(shape, true), "dense_solve")?.launch(grid, &[&job]) }
+}
+
+pub(super) fn log_det<T: Scalar>(cuda: &Cuda, call: Checked<DenseLogDet<'_, T, Cuda>>) -> Result<()> {
+    let job = Job { order: address(call.order), result: address(call.logs), ..Job::reading(call.shape, &call.factors) };
+    let kernel = cuda.kernel(&Family::Any.source::<T>(call.shape, false), "dense_log_det")?;
+    // SAFETY: the results have an element for each lane, and only kernels write the row order.
+    unsafe {
+        kernel.launch(
+            Grid::covering(call.logs.len(), 128),
+            &[&job, &method_code(call.shape.method), &address(call.signs)],
+        )
+    }
+}
+
+#[cfg(test)]
+pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
+    use la_core::solver::Method::{Cholesky, Lu, Qr};
+
+    let sizes = [(Lu, 1, 1), (Lu, 5, 5), (Cholesky, 3, 3), (Qr, 6, 2), (Lu, 12, 12), (Cholesky, 24, 24), (Lu, 40, 40)];
+    let shapes = sizes.map(|(method, rows, columns)| DenseShape::new(method, rows, columns).unwrap());
+    let specialised =
+        shapes.into_iter().flat_map(|shape| [true, false].map(|fused| Family::of(shape).source::<T>(shape, fused)));
+    specialised.chain([Family::Any.source::<T>(shapes[0], false)]).collect()
+}
