@@ -1,9 +1,48 @@
 //! The dictionary cases.
 
+mod naive;
+pub mod routing;
+pub mod sparse;
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! dictionary_cases {
     ($settings:tt) => {
-        $crate::cases!($settings, dictionary = $crate::dictionary, per_scalar: [], once: []);
+        $crate::cases!($settings, routing = $crate::dictionary::routing, per_scalar: [],
+            once: [
+                any_shape_gives_the_naive_bits,
+                any_magnitudes_give_the_naive_bits,
+                every_block_size_gives_the_naive_bits,
+                many_tiles_and_rows_give_the_naive_bits,
+                rows_with_outliers_and_a_common_mean_keep_few_candidates,
+                a_sorted_dictionary_keeps_few_candidates,
+                one_huge_atom_loosens_no_other_interval,
+                cancellation_does_not_hide_the_best_atom,
+                worst_case_rounding_and_truncation_lose_no_winner,
+                duplicate_atoms_tie_to_the_lower_index,
+                zero_rows_and_wholly_tied_gates_take_the_first_blocks,
+                gates_one_ulp_apart_are_told_apart,
+                extreme_magnitudes_overflow_and_underflow_as_defined,
+                one_column_suffices,
+                k_reaches_its_limit_and_may_exceed_the_blocks,
+                no_rows_and_no_blocks_are_valid,
+                a_row_that_is_not_finite_fails_alone,
+                bad_input_is_refused_by_name,
+                progress_counts_rows_and_can_cancel,
+                only_results_cross_to_the_host,
+            ],
+            two_contexts: [rows_of_another_context_are_refused],
+        );
+        $crate::cases!($settings, sparse = $crate::dictionary::sparse, per_scalar: [],
+            once: [
+                decoding_gives_the_naive_bits,
+                projecting_and_accumulating_give_the_naive_bits,
+                supports_hold_their_normal_equations,
+                topk_gradients_match_finite_differences,
+                a_topk_step_is_adam_and_keeps_the_screen_fresh,
+                a_bad_row_or_a_zero_atom_leaves_the_weights_finite,
+                restarted_atoms_point_along_their_rows,
+            ],
+        );
     };
 }

@@ -1,4 +1,23 @@
-//! The kernels of sparse dictionaries.
+//! Sparse dictionaries as a backend sees them: resident atoms, codes, and the kernels between.
+//!
+//! Most users want the `la-sae` crate, which builds on these. The author of a backend overrides
+//! [`DictionaryKernels`], and finds the interval of a certified screen in [`ScreenBound`].
 
-/// The kernels of sparse dictionaries. Every method has a portable body.
-pub trait DictionaryKernels: Sized {}
+mod atoms;
+mod bound;
+mod codes;
+pub mod defined;
+pub mod host;
+mod kernels;
+mod oracle;
+mod selection;
+mod support;
+mod topk;
+
+pub use atoms::{Atoms, DictionaryShape, Gate, MAX_ATOMS, MAX_BLOCK, MAX_K};
+pub use bound::{BlockTerms, Norms, RowTerms, ScreenBound, shuffle_stride};
+pub use codes::{Codes, NO_BLOCK};
+pub use kernels::*;
+pub use selection::Selection;
+pub use support::Support;
+pub use topk::{AdamStep, MAX_TRAINING_WIDTH, StepErrors, TopKState, TopKWeights};

@@ -1,7 +1,76 @@
 //! The dictionary kernels.
 
-use la_core::backend::DictionaryKernels;
+mod exact;
+mod learn;
+mod product;
+mod quantise;
+mod route;
+mod screen;
+mod shortlist;
+mod sparse;
 
-use crate::Cpu;
+use la_core::Result;
+use la_core::backend::{Checked, DictionaryKernels};
+use la_core::dictionary::{
+    Accumulate, ChangeSupport, Decode, PrepareDictionary, Project, RestartAtoms, Route, TrainTopK,
+};
 
-impl DictionaryKernels for Cpu {}
+use crate::{Cpu, SimdLevel};
+
+impl DictionaryKernels for Cpu {
+    fn prepare_dictionary_kernel(&self, op: Checked<PrepareDictionary<'_, Self>>) -> Result<()> {
+        route::prepare(self, op.into_inner())
+    }
+
+    fn route_kernel(&self, op: Checked<Route<'_, Self>>) -> Result<()> {
+        route::route(self, op.into_inner())
+    }
+
+    fn decode_kernel(&self, op: Checked<Decode<'_, Self>>) -> Result<()> {
+        sparse::decode(self, op.into_inner());
+        Ok(())
+    }
+
+    fn project_kernel(&self, op: Checked<Project<'_, Self>>) -> Result<()> {
+        sparse::project(self, op.into_inner());
+        Ok(())
+    }
+
+    fn accumulate_kernel(&self, op: Checked<Accumulate<'_, Self>>) -> Result<()> {
+        sparse::accumulate(self, op.into_inner())
+    }
+
+    fn change_support_kernel(&self, op: Checked<ChangeSupport<'_, Self>>) -> Result<()> {
+        sparse::change_support(self, op.into_inner());
+        Ok(())
+    }
+
+    fn train_topk_kernel(&self, op: Checked<TrainTopK<'_, Self>>) -> Result<()> {
+        learn::train_topk(self, op.into_inner())
+    }
+
+    fn restart_atoms_kernel(&self, op: Checked<RestartAtoms<'_, Self>>) -> Result<()> {
+        learn::restart_atoms(op.into_inner());
+        Ok(())
+    }
+}
+
+/// The widest x86 vectors that the context may use.
+fn vector_bits(cpu: &Cpu) -> usize {
+    match cpu.simd() {
+        SimdLevel::Avx512 => 512,
+        SimdLevel::Avx2 => 256,
+        SimdLevel::Scalar | SimdLevel::Neon => 0,
+    }
+}
+
+/// Runs `$work` compiled for the context's SIMD level, with all that it inlines.
+macro_rules! vectorised {
+    ($cpu:expr, $work:expr) => {
+        $cpu.arch().dispatch(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+use vectorised;

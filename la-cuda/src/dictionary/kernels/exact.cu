@@ -1,0 +1,87 @@
+// The exact scan, for rows that the screen cannot settle. One block of threads takes one row.
+
+#include "choice.cuh"
+
+#define SCAN_THREADS 512
+// Room for the largest k and two rounds of newcomers.
+#define SCAN_KEYS 2048
+
+__device__ __forceinline__ float score_block(const Dictionary& dictionary, const float* row, u64 columns, u64 block,
+                                             float (&codes)[BLOCK]) {
+    const float* atoms = dictionary.atoms + block * BLOCK * dictionary.width;
+#pragma unroll
+    for (int atom = 0; atom < BLOCK; atom++) codes[atom] = 0;
+#pragma unroll 4
+    for (u64 column = 0; column < columns; column += 4) {
+        float4 x = load_four(row, column, columns);
+#pragma unroll
+        for (int atom = 0; atom < BLOCK; atom++)
+            codes[atom] = add_products(codes[atom], x, load_four(atoms + atom * dictionary.width, column, columns));
+    }
+    return finish_block(dictionary, block, codes);
+}
+
+// Bitonic sort of the first `count` keys, largest first.
+__device__ void sort_keys(u64* keys, u32 count) {
+    u32 size = 2;
+    while (size < count) size *= 2;
+    for (u32 i = count + threadIdx.x; i < size; i += SCAN_THREADS) keys[i] = 0;
+    __syncthreads();
+    for (u32 run = 2; run <= size; run *= 2)
+        for (u32 gap = run / 2; gap > 0; gap /= 2) {
+            for (u32 i = threadIdx.x; i < size / 2; i += SCAN_THREADS) {
+                u32 low = 2 * i - (i & (gap - 1));
+                u64 a = keys[low], b = keys[low + gap];
+                if ((a < b) == ((low & run) == 0)) keys[low] = b, keys[low + gap] = a;
+            }
+            __syncthreads();
+        }
+}
+
+// Scans the rows listed in `exact_rows`, or every row if the dictionary is empty and nothing listed them.
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS) scan_exactly(Routing routing) {
+    __shared__ u64 keys[SCAN_KEYS];
+    __shared__ u32 cursor;
+    const Dictionary& dictionary = routing.dictionary;
+    u32 total = routing.exact_rows ? routing.counters[EXACT_COUNT] : routing.row_count;
+    for (u32 item = blockIdx.x; item < total; item += gridDim.x) {
+        u64 row = routing.exact_rows ? routing.exact_rows[item] : item;
+        const float* x = routing.rows + row * dictionary.width;
+        u32 largest = 0, count = 0;
+        for (u64 column = threadIdx.x; column < dictionary.width; column += SCAN_THREADS)
+            largest = max(largest, magnitude_bits(x[column]));
+        if (threadIdx.x == 0) cursor = 0;
+        bool failed = __syncthreads_or(largest >= INFINITE_BITS);
+        // Every sum over a row of zeros is +0, which needs no atoms.
+        u64 columns = __syncthreads_or(largest != 0) ? dictionary.width : 0;
+
+        float codes[BLOCK];
+        u64 worst_kept = 0;
+        for (u64 first = 0; first < dictionary.blocks && !failed; first += SCAN_THREADS) {
+            u64 block = first + threadIdx.x;
+            float gate = block < dictionary.blocks ? score_block(dictionary, x, columns, block, codes) : 0;
+            bool enters = block < dictionary.blocks && rank_key(gate, block) > worst_kept;
+            if (enters) keys[atomicAdd(&cursor, 1u)] = rank_key(gate, block);
+            count += __syncthreads_count(enters);
+            if (count > SCAN_KEYS - SCAN_THREADS || first + SCAN_THREADS >= dictionary.blocks) {
+                sort_keys(keys, count);
+                count = routing.k;
+                worst_kept = keys[count - 1];
+                if (threadIdx.x == 0) cursor = count;
+            }
+            failed = __syncthreads_or(magnitude_bits(gate) >= INFINITE_BITS);
+        }
+
+        for (u32 place = threadIdx.x; place < routing.k; place += SCAN_THREADS) {
+            u32 block = failed ? NO_BLOCK : ~(u32)keys[place];
+#pragma unroll
+            for (int atom = 0; atom < BLOCK; atom++) codes[atom] = not_a_number();
+            float gate = failed ? not_a_number() : score_block(dictionary, x, columns, block, codes);
+            write_choice(routing, row * routing.k + place, block, gate, codes);
+        }
+        if (threadIdx.x == 0) {
+            routing.status[row] = failed ? STATUS_NOT_FINITE : STATUS_SUCCESS;
+            routing.candidates[row] = failed ? 0 : dictionary.blocks;
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Products between rows and the blocks that they chose.
+
+use la_core::dictionary::{Accumulate, ChangeSupport, Decode, DictionaryShape, Project, Selection};
+use la_core::{Buffer, Result};
+
+use super::{address, address_or_null, sources, striding, warp_each};
+use crate::Cuda;
+use crate::runtime::Grid;
+
+/// `Selection` of `selection.cuh`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(super) struct DeviceSelection {
+    atoms: u64,
+    indices: u64,
+    sizes: [u64; 4],
+}
+
+impl DeviceSelection {
+    pub(super) fn of(selection: &Selection<'_, Cuda>) -> Self {
+        let shape = selection.shape();
+        let sizes = [shape.width, shape.blocks, selection.rows(), selection.k()].map(|size| size as u64);
+        Self { atoms: address(selection.atoms()), indices: address(selection.indices()), sizes }
+    }
+}
+
+/// `Grouping` of `group.cu`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+struct DeviceGrouping {
+    indices: u64,
+    cells: u64,
+    cursor: u64,
+    unordered: u64,
+    groups: [u64; 2],
+    sizes: [u32; 4],
+}
+
+/// The places that chose each block, in ascending order.
+pub(super) struct Groups {
+    spans: Buffer<[u32; 2], Cuda>,
+    places: Buffer<u32, Cuda>,
+}
+
+impl Groups {
+    /// Groups 1 to 2³¹ `indices`.
+    pub(super) fn new(shape: DictionaryShape, indices: &Buffer<u32, Cuda>, k: usize) -> Result<Self> {
+        let (cuda, count) = (indices.context(), indices.len());
+        // Ordering a cell is quadratic in its size, so a chunk has about 256 rows, if the cells fit.
+        let most_chunks = ((1 << 22) / shape.blocks).max(1);
+        let chunk_places = count.div_ceil(most_chunks).max((256 * k).min(1 << 14));
+        let chunks = count.div_ceil(chunk_places);
+        let cells = Buffer::<u32, _>::zeros(cuda, chunks * shape.blocks + 1)?;
+        let unordered = Buffer::<u32, _>::scratch(cuda, count)?;
+        let groups = Self { spans: Buffer::scratch(cuda, shape.blocks)?, places: Buffer::scratch(cuda, count)? };
+        let grouping = DeviceGrouping {
+            indices: address(indices),
+            cells: address(&cells),
+            cursor: cells.storage().address(chunks * shape.blocks),
+            unordered: address(&unordered),
+            groups: groups.describe(),
+            sizes: [count, shape.blocks, chunks, chunk_places].map(|size| size as u32),
+        };
+        let source = sources::group(shape);
+        for (entry, items) in
+            [("count_cells", count), ("place_cells", shape.blocks), ("fill_cells", count), ("order_cells", count)]
+        {
+            // SAFETY: every array was just allocated for these sizes, and indices out of range are skipped.
+            unsafe { cuda.kernel(&source, entry)?.launch(Grid::covering(items, 128), &[&grouping])? };
+        }
+        Ok(groups)
+    }
+
+    /// `Groups` of `selection.cuh`.
+    pub(super) fn describe(&self) -> [u64; 2] {
+        [address(&self.spans), address(&self.places)]
+    }
+}
+
+pub(super) fn decode(cuda: &Cuda, op: Decode<'_, Cuda>) -> Result<()> {
+    let (shape, selection) = (op.selection.shape(), DeviceSelection::of(op.selection));
+    let grid = striding(op.selection.rows() * shape.width.div_ceil(4), 256);
+    let [codes, offset, minuend, rows] = [Some(op.codes), op.offset, op.minuend, Some(op.rows)].map(address_or_null);
+    // SAFETY: la-core checked every size, and the kernel checks each index.
+    unsafe {
+        cuda.kernel(&sources::decode(shape), "decode")?.launch(grid, &[&selection, &codes, &offset, &minuend, &rows])
+    }
+}
+
+pub(super) fn project(cuda: &Cuda, op: Project<'_, Cuda>) -> Result<()> {
+    let kernel = cuda.kernel(&sources::decode(op.selection.shape()), "project")?;
+    // SAFETY: la-core checked every size, and the kernel checks each index.
+    unsafe {
+        kernel.launch(
+            striding(op.codes.len(), 128),
+            &[&DeviceSelection::of(op.selection), &address(op.rows), &address(op.codes)],
+        )
+    }
+}
+
+pub(super) fn accumulate(cuda: &Cuda, op: Accumulate<'_, Cuda>) -> Result<()> {
+    let (shape, selection) = (op.selection.shape(), DeviceSelection::of(op.selection));
+    let groups = Groups::new(shape, op.selection.indices(), op.selection.k())?;
+    let [codes, rows, sums] = [op.codes, op.rows, op.sums].map(address);
+    let (kernel, grid) =
+        (cuda.kernel(&sources::group(shape), "accumulate")?, striding(shape.blocks * shape.width.div_ceil(4), 256));
+    // SAFETY: la-core checked every size, and the groups hold only places of this selection.
+    unsafe { kernel.launch(grid, &[&selection, &groups.describe(), &codes, &rows, &sums]) }
+}
+
+pub(super) fn change_support(cuda: &Cuda, op: ChangeSupport<'_, Cuda>) -> Result<()> {
+    let (old, dropped) = (DeviceSelection::of(op.old), op.dropped as u32);
+    let [old_gram, old_projections, rows, gram, projections] =
+        [op.old_gram, op.old_projections, op.rows, op.gram, op.projections].map(address);
+    let (offered, count) =
+        (address_or_null(op.offered), op.offered.map_or(0, |offered| offered.len() / op.old.rows()) as u32);
+    let kernel = cuda.kernel(&sources::decode(op.old.shape()), "change_support")?;
+    // SAFETY: la-core checked every size, and the kernel checks each index.
+    unsafe {
+        kernel.launch(
+            warp_each(op.old.rows()),
+            &[
+                &old,
+                &old_gram,
+                &old_projections,
+                &rows,
+                &dropped,
+                &offered,
+                &count,
+                &op.ridge,
+                &address(op.indices),
+                &gram,
+                &projections,
+            ],
+        )
+    }
+}
