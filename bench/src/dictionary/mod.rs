@@ -1,5 +1,139 @@
-//! The dictionary cases.
+//! The dictionary cases: routing, its working memory, and a training step.
 
-use crate::harness::Group;
+use manylane::dictionary::{AdamStep, TopKState, TopKWeights, host};
+use manylane::sae::{Dictionary, DictionaryBuilder, Routing};
+use manylane::{Buffer, Context};
+use rayon::prelude::*;
+use serde_json::json;
 
-pub(crate) const GROUPS: &[Group] = &[];
+use crate::harness::{Backend, Bench, Group, Outcome, normal};
+
+pub(crate) const GROUPS: &[Group] = &[
+    Group { name: "route", run: route },
+    Group { name: "route-memory", run: memory },
+    Group { name: "train", run: train },
+];
+
+/// Rows, width, atoms, block size and k.
+type Sizes = [usize; 5];
+
+const GPU_ROUTES: [Sizes; 4] =
+    [[8192, 768, 32_768, 1, 32], [8192, 768, 32_768, 4, 16], [4096, 4096, 131_072, 2, 64], [256, 64, 16_384, 2, 6]];
+const CPU_ROUTES: [Sizes; 3] = [[2048, 768, 32_768, 1, 32], [2048, 768, 32_768, 4, 16], [256, 64, 16_384, 2, 6]];
+
+/// Random lines of unit length.
+fn unit_atoms(count: usize, width: usize) -> Vec<f32> {
+    let mut atoms = vec![0.0; count * width];
+    atoms.par_chunks_mut(width).enumerate().for_each(|(seed, atom)| {
+        atom.copy_from_slice(&normal(1 + seed as u64, width));
+        host::normalise(atom);
+    });
+    atoms
+}
+
+fn case_name(group: &str, [rows, width, atoms, block, k]: Sizes) -> String {
+    format!("{group}/m{rows}/p{width}/atoms{atoms}/b{block}/k{k}")
+}
+
+fn route(bench: &Bench) -> Outcome {
+    match &bench.backend {
+        Backend::Cpu(cpu) => route_on(bench, cpu, &CPU_ROUTES),
+        Backend::Cuda(cuda) => route_on(bench, cuda, &GPU_ROUTES),
+    }
+}
+
+/// Random rows, and then real ones if `MANYLANE_ROWS` and `MANYLANE_DICTIONARY` name arrays.
+fn route_on<C: Context>(bench: &Bench, context: &C, cases: &[Sizes]) -> Outcome {
+    for &sizes @ [rows, width, atoms, ..] in cases.iter().filter(|&&sizes| bench.wants(&case_name("route", sizes))) {
+        time_route(bench, context, ("route", sizes), &normal(0, rows * width), unit_atoms(atoms, width))?;
+    }
+    let (Some(rows), Some(atoms)) = (std::env::var_os("MANYLANE_ROWS"), std::env::var_os("MANYLANE_DICTIONARY")) else {
+        return Ok(());
+    };
+    let (rows, atoms) = (la_io::Array::open(rows)?.into_rows()?, la_io::Array::open(atoms)?.into_rows()?);
+    for &[count, _, most, block, k] in &cases[..2] {
+        let sizes = [count, rows.width(), most.min(atoms.count()) / block * block, block, k];
+        if bench.wants(&case_name("route-real", sizes)) {
+            let repeated: Vec<f32> =
+                rows.read(0..count.min(rows.count()))?.into_iter().cycle().take(count * rows.width()).collect();
+            time_route(bench, context, ("route-real", sizes), &repeated, atoms.read(0..sizes[2])?)?;
+            if !cases.contains(&sizes) {
+                let random = normal(0, repeated.len());
+                time_route(bench, context, ("route", sizes), &random, unit_atoms(sizes[2], rows.width()))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn time_route<C: Context>(
+    bench: &Bench,
+    context: &C,
+    (group, sizes): (&str, Sizes),
+    rows: &[f32],
+    atoms: Vec<f32>,
+) -> Outcome {
+    let [_, width, _, block, k] = sizes;
+    let dictionary = DictionaryBuilder::new(width).block(block).build(context, atoms)?;
+    let resident = Buffer::from_slice(context, rows)?;
+    let ms = bench.median_ms(7, || dictionary.route_resident(&resident, k))?;
+    let candidates = Routing::read(&dictionary.route_resident(&resident, k)?)?.mean_candidates();
+    bench.report(
+        &case_name(group, sizes),
+        "manylane",
+        ms,
+        json!({"candidates_per_row": (candidates * 10.0).round() / 10.0}),
+    );
+    Ok(())
+}
+
+/// What routing 8,192 rows against a million atoms needs beyond the dictionary and its screening copy.
+fn memory(bench: &Bench) -> Outcome {
+    const SIZES: Sizes = [8192, 768, 1 << 20, 1, 32];
+    fn measure<C: Context>(bench: &Bench, context: &C, peak: impl Fn() -> Option<usize>) -> Outcome {
+        let [rows, width, atoms, _, k] = SIZES;
+        let dictionary = Dictionary::new(context, unit_atoms(atoms, width), width)?;
+        let before = peak().ok_or("this system does not report peak memory")?;
+        let (rows, start) = (normal(0, rows * width), std::time::Instant::now());
+        let candidates = dictionary.route(&rows, k)?.mean_candidates();
+        let (ms, bytes) = (start.elapsed().as_secs_f64() * 1e3, peak().map(|peak| peak - before));
+        let more = json!({"working_bytes": bytes, "candidates_per_row": candidates.round()});
+        bench.report(&case_name("route-memory", SIZES), "manylane", ms, more);
+        Ok(())
+    }
+    match &bench.backend {
+        _ if !bench.wants(&case_name("route-memory", SIZES)) => Ok(()),
+        Backend::Cpu(cpu) => measure(bench, cpu, peak_resident_bytes),
+        Backend::Cuda(cuda) => {
+            let fresh = manylane::Cuda::new(cuda.info().ordinal)?;
+            measure(bench, &fresh, || Some(fresh.peak_memory()))
+        }
+    }
+}
+
+fn peak_resident_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
+    Some(kibibytes.parse::<usize>().ok()? << 10)
+}
+
+fn train(bench: &Bench) -> Outcome {
+    fn step<C: Context>(bench: &Bench, context: &C, repeats: usize) -> Outcome {
+        let (rows, width, atoms, k) = (8192, 768, 32_768, 32);
+        let case = format!("train/m{rows}/p{width}/atoms{atoms}/k{k}");
+        if !bench.wants(&case) {
+            return Ok(());
+        }
+        let (start, batch) = (unit_atoms(atoms, width), Buffer::from_vec(context, normal(0, rows * width))?);
+        let state = TopKState::new(Buffer::from_slice(context, &start)?, Buffer::zeros(context, width)?)?;
+        let mut weights = TopKWeights::new(Buffer::from_vec(context, start)?, Buffer::zeros(context, atoms)?, state)?;
+        let mut steps = (1..).map(|step| AdamStep::new(step, 1e-4, 1e-4, 1.0 / (rows * width) as f32));
+        let ms = bench.median_ms(repeats, || steps.next().map(|adam| weights.step(&batch, k, adam)).transpose())?;
+        bench.report(&case, "manylane", ms, json!({}));
+        Ok(())
+    }
+    match &bench.backend {
+        Backend::Cpu(cpu) => step(bench, cpu, 3),
+        Backend::Cuda(cuda) => step(bench, cuda, 9),
+    }
+}
