@@ -5,6 +5,7 @@
 
 mod commands;
 mod failure;
+mod interruption;
 mod plot;
 mod report;
 mod session;
@@ -30,7 +31,7 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    leave_cleanly_on_signal_or_panic();
+    interruption::leave_cleanly();
     terminal::show_library_warnings();
     let exit = run(arguments).unwrap_or_else(|failure| {
         terminal::error(&failure);
@@ -43,20 +44,4 @@ fn run(Arguments { command, common }: Arguments) -> Result<Exit> {
     let session = Session::new(common)?;
     let report = command.run(&session)?;
     report.print(&session)
-}
-
-fn leave_cleanly_on_signal_or_panic() {
-    fn leave(exit: Exit) -> ! {
-        la_io::discard_unfinished();
-        std::process::exit(exit as i32)
-    }
-    std::panic::set_hook(Box::new(|panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        let cause = panic.payload_as_str().unwrap_or("no message");
-        terminal::error(format!("a fault in manylane itself, at {place}: {cause}"));
-        leave(Exit::Fault)
-    }));
-    // This is refused where the caller has chosen to ignore a signal, as `nohup` does. The worst
-    // that an interruption can then leave is a hidden file.
-    let _ = ctrlc::try_set_handler(|| leave(Exit::Interrupted));
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use manylane::Status;
 use serde_json::{Map, Value};
+use unicode_width::UnicodeWidthStr;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::session::Session;
@@ -116,10 +117,13 @@ fn describe(value: &Value) -> String {
 
 fn aligned(rows: &[Vec<String>]) -> String {
     let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max();
+    let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max();
     let widths: Vec<usize> = (0..).map_while(width).collect();
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:0$}  ", width.min(80)));
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, &width)| cell.clone() + &" ".repeat(width.min(80).saturating_sub(cell.width()) + 2));
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()

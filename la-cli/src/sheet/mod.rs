@@ -17,6 +17,7 @@ pub use number::DecimalMark;
 pub use write::SheetWriter;
 
 use crate::failure::{Failure, Result};
+use crate::terminal;
 use header::Header;
 
 /// The flags of every command that reads a CSV file.
@@ -46,6 +47,9 @@ struct Row {
     cells: std::ops::Range<usize>,
 }
 
+/// The labels that people give to rows below their data.
+const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
+
 /// A last record that is swallowed if a quote is left open.
 const END_MARK: &str = "\u{0}";
 
@@ -65,6 +69,7 @@ impl Sheet {
         text.push_str(END_MARK);
         let mut sheet = Self { place, header, flags, text: String::new(), cell_bounds: vec![0], rows: Vec::new() };
         sheet.read_rows(&text)?;
+        sheet.drop_summaries();
         Ok(sheet)
     }
 
@@ -101,11 +106,29 @@ impl Sheet {
         }
         let first = self.cell_bounds.len() - 1;
         for cell in cells {
-            self.text.push_str(cell);
+            // A no-break space looks like any other.
+            self.text.extend(cell.chars().map(|c| if c == '\u{a0}' { ' ' } else { c }));
             self.cell_bounds.push(self.text.len());
         }
         self.rows.push(Row { line, cells: first..first + cells.len() });
         Ok(())
+    }
+
+    /// Leaves out last rows that sum up the others. A label that other rows share is data.
+    fn drop_summaries(&mut self) {
+        for _ in SUMMARIES {
+            let Some(last) = self.rows.len().checked_sub(1) else { return };
+            let Some(column) = (0..self.names().len()).find(|&column| !self.text(last, column).is_empty()) else {
+                return;
+            };
+            let label = self.text(last, column);
+            let summary = SUMMARIES.iter().any(|word| label.trim_end_matches(':').eq_ignore_ascii_case(word));
+            if !summary || (0..last).any(|row| self.text(row, column) == label) {
+                return;
+            }
+            terminal::note(self.cell_error(last, column, "marks a summary, so the row is left out"));
+            self.rows.pop();
+        }
     }
 
     /// The number of rows below the header.

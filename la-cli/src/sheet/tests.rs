@@ -23,6 +23,8 @@ fn every_way_of_saving_gives_the_same_numbers() {
         "x, \"sigma_y\"\n1.5, \"-2\"\n\"1,000.0\", 0.25\n",
         "Plot of x and sigma_y\n\n# x   sigma_y\n 1.5  -2\n 1D3  .25\n",
         "# x (s),SIGMA-Y [m]\n1.5,-2\n# a remark\n# x (s),SIGMA-Y [m]\n1e3,0.25\n",
+        "id,x,sigma_y\na,1.5,-2\nb,1000,0.25\nTotal:,1001.5,-1.75\nMEAN,500.75,-0.875\n",
+        "id,x,sigma_y\nsum,1.5,-2\nsum,1\u{a0}000,0.25\n",
         "note|sigma_y|x\n\"a\nb\"|-2|1.5\n|0.25|1'000\n",
     ];
     let mut files: Vec<Vec<u8>> = texts.iter().map(|text| text.as_bytes().to_vec()).collect();
