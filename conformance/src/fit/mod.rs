@@ -1,9 +1,48 @@
-//! The fit cases.
+//! Curve fits, latent fits and Newton's method.
+
+pub mod curve;
+pub mod latent;
+pub mod newton;
+pub mod options;
+pub mod stops;
+mod support;
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! fit_cases {
     ($settings:tt) => {
-        $crate::cases!($settings, fit = $crate::fit, per_scalar: [], once: []);
+        $crate::cases!($settings, fit = $crate::fit::curve,
+            per_scalar: [
+                weighted_lines_match_the_closed_form,
+                peaks_are_stationary_and_near_the_truth,
+                lines_fit_in_chunks,
+                unequal_lengths_give_the_bits_of_each_alone,
+                long_data_sets_match_the_closed_form,
+                supplied_derivatives_give_the_same_fit,
+                many_parameters_and_predictors_fit,
+            ],
+            once: [units_do_not_change_the_path, a_curved_valley_is_followed, nothing_is_read_back],
+        );
+        $crate::cases!($settings, fit_options = $crate::fit::options,
+            per_scalar: [bounds_hold_and_fix_parameters, robust_losses_solve_their_equations, counts_get_maximum_likelihood],
+            once: [bad_arguments_are_refused],
+        );
+        $crate::cases!($settings, fit_stops = $crate::fit::stops,
+            per_scalar: [
+                a_plateau_is_never_success,
+                bad_lanes_get_reasons_and_harm_no_other,
+                position_in_the_batch_changes_no_bit,
+                exact_and_redundant_fits_have_no_errors,
+            ],
+            once: [],
+        );
+        $crate::cases!($settings, fit_latent = $crate::fit::latent,
+            per_scalar: [orthogonal_lines_match_deming, circles_fit_with_latent_angles, failures_stay_in_their_lane],
+            once: [exact_predictors_give_the_ordinary_fit],
+        );
+        $crate::cases!($settings, newton = $crate::fit::newton,
+            per_scalar: [roots_match_closed_forms, the_line_search_tames_overshoot, failures_get_reasons, a_large_system_solves],
+            once: [],
+        );
     };
 }

@@ -1,0 +1,111 @@
+"""Times SciPy on the data of the `fit` group, on one thread, and prints one JSON object a line.
+
+A loop takes the same time for each fit, so only the first `--fits` lanes are run, and `ms` is
+scaled to the whole case. `error` is the largest distance of a parameter from the true minimum, in
+standard errors.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+import scipy  # type: ignore[import-untyped]
+from numpy.typing import NDArray
+from scipy.optimize import curve_fit, newton  # type: ignore[import-untyped]
+
+Floats = NDArray[np.float64]
+START = [10.0, 32.0, 5.0, 2.0]
+
+
+def draws(count: int) -> Floats:
+    """The first draws of SplitMix64 in (-1, 1), as the Rust side makes them."""
+    bits = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.asarray((bits ^ bits >> np.uint64(31)) >> np.uint64(11), dtype=np.float64) / 2.0**52 - 1.0
+
+
+def peak(x: Floats, height: float, centre: float, width: float, background: float) -> Floats:
+    return height * np.exp(-0.5 * ((x - centre) / width) ** 2) + background
+
+
+def peak_jacobian(x: Floats, height: float, centre: float, width: float, _background: float) -> Floats:
+    u = (x - centre) / width
+    columns = np.empty((4, len(x)))
+    columns[0] = np.exp(-0.5 * u * u)
+    columns[1] = columns[0] * u * (height / width)
+    columns[2] = columns[1] * u
+    columns[3] = 1.0
+    return columns.T
+
+
+def median_ms(run: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        run()
+        times.append(1e3 * (time.perf_counter() - start))
+    return statistics.median(times)
+
+
+def fit_all(x: Floats, ys: list[Floats], **options: Any) -> list[Floats]:
+    return [curve_fit(peak, x, y, START, check_finite=False, **options)[0] for y in ys]
+
+
+def polish(x: Floats, y: Floats, b: Floats) -> tuple[Floats, Floats]:
+    """The minimum near `b`, by undamped steps, and its standard errors."""
+    for _ in range(10):
+        jacobian, residuals = peak_jacobian(x, *b), y - peak(x, *b)
+        b = b + np.linalg.lstsq(jacobian, residuals)[0]
+    variance = residuals @ residuals / (len(x) - len(b))
+    return b, np.sqrt(variance * np.diag(np.linalg.inv(jacobian.T @ jacobian)))
+
+
+def peaks(lanes: int, points: int, fits: int) -> None:
+    x = 64.0 * np.arange(points, dtype=np.float64) / points
+    ys = [
+        peak(x, 10 + 4 * u[0], 32 + 3 * u[1], 5 + u[2], 2 + u[3]) + 0.3 * u[4:]
+        for u in draws(fits * (points + 4)).reshape(fits, -1)
+    ]
+    minima = [polish(x, y, b) for y, b in zip(ys, fit_all(x, ys), strict=True)]
+    for name, options in [("scipy curve_fit", {}), ("scipy curve_fit with jac", {"jac": peak_jacobian})]:
+        run = partial(fit_all, x, ys, **options)
+        ms = median_ms(run) * lanes / fits
+        error = max(np.max(np.abs(b - best) / sd) for b, (best, sd) in zip(run(), minima, strict=True))
+        case = f"fit gaussian f64 lanes={lanes} points={points}"
+        more = {"fits_per_s": round(1e3 * lanes / ms), "timed_fits": fits, "error": error}
+        print(json.dumps({"case": case, "impl": name, "ms": round(ms, 2), **more}))
+
+
+def kepler(lanes: int) -> None:
+    mean_anomaly, eccentricity = ((1 + draws(2 * lanes).reshape(lanes, 2)) * [1.5, 0.45]).T.copy()
+
+    def miss(anomaly: Floats) -> Floats:
+        residual: Floats = anomaly - eccentricity * np.sin(anomaly) - mean_anomaly
+        return residual
+
+    run = partial(newton, miss, mean_anomaly, lambda anomaly: 1 - eccentricity * np.cos(anomaly))
+    line = {"case": f"newton kepler f64 lanes={lanes}", "impl": "scipy newton, vectorised"}
+    print(json.dumps({**line, "ms": round(median_ms(run), 2), "error": np.max(np.abs(miss(run())))}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fits", type=int, default=2000, help="how many of the 100,000 fits to time")
+    fits = parser.parse_args().fits
+    print(json.dumps({"scipy": scipy.__version__, "numpy": np.__version__, "threads": 1}))
+    peaks(100_000, 64, fits)
+    peaks(1, 1_000_000, 1)
+    kepler(1_000_000)
+
+
+if __name__ == "__main__":
+    main()

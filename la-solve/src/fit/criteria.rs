@@ -1,0 +1,122 @@
+//! The bounds and the tests for stopping, which both kinds of fit share.
+
+use la_core::Status;
+use la_core::program::build::{Array, Builder, Int};
+use la_core::program::{Condition, Expr};
+
+use super::cells::Space;
+
+/// The status of a lane that has not stopped.
+pub(super) const RUNNING: f64 = -1.0;
+/// The gain is the fall in cost over the fall that was predicted. A step needs this to be taken.
+pub(super) const LEAST_GAIN: f64 = 1e-4;
+/// A parameter's scale is its column's length, or this share of its last scale if that is more.
+/// Remembering keeps a parameter from running off to where it has no effect. Forgetting lets it
+/// follow a valley along which its effect shrinks.
+pub(super) const SCALE_MEMORY: f64 = 0.7;
+
+pub(super) fn code(status: Status) -> Expr {
+    f64::from(status.code()).into()
+}
+
+/// Why a parameter takes no part in a step. Of several reasons, the largest describes a fit.
+pub(super) mod held {
+    pub const FREE: f64 = 0.0;
+    pub const AT_BOUND: f64 = 1.0;
+    /// Other parameters can imitate it.
+    pub const DEPENDENT: f64 = 2.0;
+    /// It has no effect on the model.
+    pub const VANISHED: f64 = 3.0;
+}
+
+/// The options of a fit, as a program sees them.
+#[derive(Clone, Copy)]
+pub(super) struct Criteria {
+    pub tolerance: Expr,
+    pub max_iterations: Int,
+    /// The spacing of the scalar type at 1.
+    pub epsilon: Expr,
+    /// The relative error of the model's values, which is at least `epsilon`.
+    pub precision: Expr,
+    /// A little over the smallest number whose square is normal.
+    pub floor: Expr,
+    /// The number of parameters whose bounds differ.
+    pub unknowns: Int,
+    pub absolute_sigma: Condition,
+}
+
+impl Criteria {
+    pub fn new(b: &Builder) -> Self {
+        Self {
+            tolerance: b.uniform("tolerance"),
+            max_iterations: b.uniform("max iterations"),
+            epsilon: b.uniform("epsilon"),
+            precision: b.uniform("precision"),
+            floor: b.uniform("floor"),
+            unknowns: b.uniform("unknowns"),
+            absolute_sigma: b.uniform("absolute sigma"),
+        }
+    }
+
+    /// The rounding error of a cost, where `magnitude` is the length of the weighted values that
+    /// were subtracted to give the residuals. A smaller change of the cost cannot be measured.
+    pub fn noise(&self, cost: Expr, magnitude: Expr) -> Expr {
+        8.0 * self.precision * (cost + magnitude * cost.sqrt())
+    }
+
+    /// Whether a point is stationary. `remaining` is the length of the part of the residuals that a
+    /// Gauss-Newton step would remove, which is that step's length in standard errors times sigma.
+    pub fn is_stationary(&self, remaining: Expr, cost: Expr, magnitude: Expr, freedom: Expr) -> Condition {
+        let sigma = (cost / freedom.max(1.0)).sqrt();
+        remaining.le((self.tolerance * sigma).max(self.epsilon * magnitude))
+    }
+
+    /// Whether a column of the Jacobian with this length is too small to compute with.
+    pub fn has_vanished(&self, length: Expr) -> Condition {
+        length.le(1024.0 * self.floor)
+    }
+
+    /// The status that a lane with this many observations starts with.
+    pub fn first_status(&self, observations: Int) -> Expr {
+        observations.lt(self.unknowns.max(1)).select(code(Status::TooFewPoints), RUNNING)
+    }
+}
+
+/// The bounds on the parameters, shared by all lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    limits: Array,
+}
+
+impl Bounds {
+    pub fn new(b: &Builder) -> Self {
+        Self { limits: b.input("bounds") }
+    }
+
+    fn of(self, j: Int) -> (Expr, Expr) {
+        (self.limits.get(j * 2), self.limits.get(j * 2 + 1))
+    }
+
+    pub fn clamp(self, j: Int, value: Expr) -> Expr {
+        let (lower, upper) = self.of(j);
+        value.clamp(lower, upper)
+    }
+
+    pub fn is_fixed(self, j: Int) -> Condition {
+        let (lower, upper) = self.of(j);
+        lower.eq(upper)
+    }
+
+    /// Whether the parameter is on a bound, and the sign of `downhill` does not lead away from it.
+    pub fn holds(self, j: Int, value: Expr, downhill: Expr) -> Condition {
+        let (lower, upper) = self.of(j);
+        (value.le(lower) & downhill.le(0.0)) | (value.ge(upper) & downhill.ge(0.0))
+    }
+}
+
+/// The Euclidean length of a value for each parameter, without squares that underflow.
+pub(super) fn length(space: Space<'_>, floor: Expr, entry: impl Fn(Int) -> Expr) -> Expr {
+    let size = space.add(floor * floor, 0, space.p, |j| entry(j).abs());
+    let per_size = size.recip();
+    size * space.sum(|j| (entry(j) * per_size).powi(2)).sqrt()
+}

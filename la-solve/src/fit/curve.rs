@@ -1,0 +1,112 @@
+//! Fitting a closure or a formula.
+
+use la_core::backend::check;
+use la_core::program::{Expr, Function};
+use la_core::{Context, Result, Scalar, VectorView};
+
+use super::cache::Cache;
+use super::latent::Latent;
+use super::marquardt::{Marquardt, Model};
+use super::problem::Problem;
+use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, check_parameter_count};
+
+/// A model `y = f(x, b)`, to be fitted in every lane by Levenberg-Marquardt with exact derivatives.
+///
+/// It serves either scalar type and any backend, and keeps what it compiles, so make it once.
+///
+/// ```
+/// use la_core::Vector;
+/// use la_solve::fit::{CurveFit, FitData};
+///
+/// let cpu = la_cpu::Cpu::new()?;
+/// let decay = CurveFit::new(1, 2, |x, b| b[0] * (-b[1] * x[0]).exp())?;
+/// let x = Vector::from_fn(&cpu, 20, 1, |_, i| i as f64)?;
+/// let y = Vector::from_fn(&cpu, 20, 1000, |lane, i| (1 + lane) as f64 * (-0.25 * i as f64).exp())?;
+/// let start = Vector::from_slice(&cpu, 2, 1, &[100.0, 1.0])?;
+///
+/// let fits = decay.fit(&FitData::new(&y).predictor(&x), &start)?;
+/// assert!(fits.statuses()?.iter().all(|status| status.is_success()));
+/// assert!((fits.parameters().get(999, 1)? - 0.25).abs() < 1e-12);
+/// # Ok::<(), la_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct CurveFit {
+    function: Function,
+    ordinary: Marquardt,
+    /// By the predictors that have sigmas, and whether the observed values do.
+    orthogonal: Cache<(Vec<usize>, bool), Latent>,
+}
+
+impl CurveFit {
+    /// Traces `model(x, b)`, which is given up to 64 predictors and from 1 to 256 parameters.
+    pub fn new(predictors: usize, parameters: usize, model: impl FnOnce(&[Expr], &[Expr]) -> Expr) -> Result<Self> {
+        check_sizes(predictors, parameters)?;
+        let function = Function::trace(predictors + parameters, |all| [model(&all[..predictors], &all[predictors..])])?;
+        Self::from_function(function, parameters)
+    }
+
+    /// A model from a function with one output, whose inputs are the predictors and then the parameters.
+    pub fn from_function(function: Function, parameters: usize) -> Result<Self> {
+        check::size(OPERATION, "the number of the model's outputs", 1, function.outputs())?;
+        check::limit(OPERATION, "the number of parameters among the model's inputs", function.inputs(), parameters)?;
+        check_sizes(function.inputs() - parameters, parameters)?;
+        let ordinary = Marquardt::new(Model::Traced(function.clone()), parameters);
+        Ok(Self { function, ordinary, orthogonal: Cache::default() })
+    }
+
+    /// Fits every lane from `start`, whose lanes broadcast, with the default options.
+    pub fn fit<'a, T: Scalar, C: Context>(
+        &self,
+        data: &FitData<'_, T, C>,
+        start: impl Into<VectorView<'a, T, C>>,
+    ) -> Result<Fits<T, C>> {
+        self.fit_with(data, start, &FitOptions::new())
+    }
+
+    /// Fits every lane from `start`, whose lanes broadcast.
+    ///
+    /// # Errors
+    /// If the shapes or the options make no sense. A lane that fails gets a status instead.
+    pub fn fit_with<'a, T: Scalar, C: Context>(
+        &self,
+        data: &FitData<'_, T, C>,
+        start: impl Into<VectorView<'a, T, C>>,
+        options: &FitOptions,
+    ) -> Result<Fits<T, C>> {
+        let p = self.ordinary.p;
+        let problem = Problem::new((self.function.inputs() - p, p), data, start.into(), options)?;
+        if data.predictor_sigmas.is_empty() {
+            return self.ordinary.fit(&problem, None);
+        }
+        let uncertain: Vec<usize> = data.predictor_sigmas.iter().map(|&(predictor, _)| predictor).collect();
+        let weighted = data.sigma.is_some();
+        self.orthogonal.get((uncertain.clone(), weighted), || self.with_shifts(&uncertain, weighted))?.fit(&problem)
+    }
+
+    /// The residuals of an orthogonal-distance fit, over the columns of [`FitData::columns`].
+    ///
+    /// Each uncertain predictor is shifted by its sigma times a latent value, which is itself a residual.
+    fn with_shifts(&self, uncertain: &[usize], weighted: bool) -> Result<Latent> {
+        let p = self.ordinary.p;
+        let sigma_y = 1 + self.function.inputs() - p;
+        let sigmas_x = sigma_y + usize::from(weighted);
+        let residuals = |row: &[Expr], shifts: &[Expr], parameters: &[Expr]| {
+            let mut arguments = [&row[1..sigma_y], parameters].concat();
+            for ((&predictor, sigma), shift) in uncertain.iter().zip(&row[sigmas_x..]).zip(shifts) {
+                arguments[predictor] += sigma * shift;
+            }
+            let miss = self.function.call(&arguments)[0] - row[0];
+            [&[if weighted { miss / row[sigma_y] } else { miss }], shifts].concat()
+        };
+        let invalid = |row: &[Expr]| {
+            let no_weight = if weighted { row[sigma_y].le(0.0) } else { false.into() };
+            row[sigmas_x..].iter().fold(no_weight, |any, sigma| any | sigma.lt(0.0))
+        };
+        Latent::new([sigmas_x + uncertain.len(), uncertain.len(), p], residuals, invalid)
+    }
+}
+
+fn check_sizes(predictors: usize, parameters: usize) -> Result<()> {
+    check::limit(OPERATION, "the number of predictors", MAX_COLUMNS, predictors)?;
+    check_parameter_count(parameters, MAX_PARAMETERS)
+}

@@ -1,0 +1,92 @@
+//! The results of a batch of fits.
+
+use la_core::program::build::Launch;
+use la_core::{Buffer, Context, Matrix, Result, Scalar, Status, Vector};
+
+/// The results of a batch of fits, which stay on their context until they are read.
+///
+/// In a lane whose status is not [`Status::Success`], every number is NaN but for
+/// [`last_parameters`](Self::last_parameters).
+#[derive(Debug)]
+pub struct Fits<T: Scalar, C: Context> {
+    parameters: Vector<T, C>,
+    last_parameters: Vector<T, C>,
+    standard_errors: Vector<T, C>,
+    covariance: Matrix<T, C>,
+    rss: Vector<T, C>,
+    iterations: Buffer<u32, C>,
+    pub(super) status_codes: Buffer<u32, C>,
+    pub(super) latents: Option<Vector<T, C>>,
+}
+
+impl<T: Scalar, C: Context> Fits<T, C> {
+    pub(super) fn scratch(context: &C, p: usize, lanes: usize) -> Result<Self> {
+        Ok(Self {
+            parameters: Vector::scratch(context, p, lanes)?,
+            last_parameters: Vector::scratch(context, p, lanes)?,
+            standard_errors: Vector::scratch(context, p, lanes)?,
+            covariance: Matrix::scratch(context, p, p, lanes)?,
+            rss: Vector::scratch(context, 1, lanes)?,
+            iterations: Buffer::scratch(context, lanes)?,
+            status_codes: Buffer::scratch(context, lanes)?,
+            latents: None,
+        })
+    }
+
+    pub(super) fn bind<'a>(&'a mut self, launch: Launch<'a, T, C>) -> Launch<'a, T, C> {
+        launch
+            .output("parameters", &mut self.parameters)
+            .output("last parameters", &mut self.last_parameters)
+            .output("standard errors", &mut self.standard_errors)
+            .output("covariance", self.covariance.as_vector_mut())
+            .output("rss", &mut self.rss)
+            .output_buffer("iterations", &mut self.iterations)
+            .output_buffer("status", &mut self.status_codes)
+    }
+
+    /// The fitted parameters.
+    pub fn parameters(&self) -> &Vector<T, C> {
+        &self.parameters
+    }
+
+    /// The best parameters that each lane reached, whatever its status: a start for another try.
+    pub fn last_parameters(&self) -> &Vector<T, C> {
+        &self.last_parameters
+    }
+
+    /// The square roots of the covariance's diagonal.
+    pub fn standard_errors(&self) -> &Vector<T, C> {
+        &self.standard_errors
+    }
+
+    /// `(JᵀJ)⁻¹·rss / (n − p)` for the weighted Jacobian `J`, or `(JᵀJ)⁻¹` with absolute sigmas.
+    ///
+    /// It is 0 for a fixed parameter and NaN for one that ended on a bound. It is NaN throughout if
+    /// the model has redundant parameters, or if it is scaled and `n = p`.
+    pub fn covariance(&self) -> &Matrix<T, C> {
+        &self.covariance
+    }
+
+    /// The sum of the squared weighted residuals, or of the [`Loss`](super::Loss) in their place.
+    pub fn rss(&self) -> &Vector<T, C> {
+        &self.rss
+    }
+
+    /// The latent values, if the fit has any: a lane for each observation of each data set.
+    ///
+    /// In an orthogonal-distance fit they are the corrections to the predictors that have sigmas,
+    /// in units of those sigmas.
+    pub fn latents(&self) -> Option<&Vector<T, C>> {
+        self.latents.as_ref()
+    }
+
+    /// Reads why each lane stopped.
+    pub fn statuses(&self) -> Result<Vec<Status>> {
+        Status::from_codes(&self.status_codes.to_vec()?)
+    }
+
+    /// Reads how many steps each lane tried.
+    pub fn iterations(&self) -> Result<Vec<usize>> {
+        Ok(self.iterations.to_vec()?.into_iter().map(|count| count as usize).collect())
+    }
+}

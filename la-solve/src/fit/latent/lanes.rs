@@ -1,0 +1,191 @@
+//! The programs of a latent fit that have one worker for each lane.
+
+use la_core::program::build::{Array, Builder, Int, Program};
+use la_core::program::{Condition, Expr};
+use la_core::{Result, Status};
+
+use super::rows::{linear_sums, stepped, trial_sums};
+use super::state::Layout;
+use crate::fit::cells::{Cells, Space};
+use crate::fit::criteria::{Bounds, Criteria, LEAST_GAIN, RUNNING, SCALE_MEMORY, code, held};
+use crate::fit::summary::Summary;
+use crate::fit::tree::Span;
+use crate::fit::triangle::Triangle;
+
+const FIRST_DAMPING: f64 = 1e-3;
+/// Once a good step needs less damping than this, the next has none.
+const LEAST_DAMPING: f64 = 1e-9;
+const FIRST_GROWTH: f64 = 2.0;
+
+/// The residuals of a lane that its latent values do not use up.
+fn observations(b: &Builder, spare_residuals: usize) -> Int {
+    let rows = b.input_i64("rows");
+    (rows.get(1) - rows.get(0)) * spare_residuals
+}
+
+/// Adds up this worker's span of the parts, each of `len` sums.
+fn add_parts(space: Space<'_>, span: Span, parts: Array, len: usize) -> Cells {
+    let sums = space.cells(len);
+    space.fill(&sums, |_| 0.0.into());
+    space.b.for_range(span.first, span.end, |part| space.fill(&sums, |at| sums.get(at) + parts.get(part * len + at)));
+    sums
+}
+
+/// One level of a tree of sums.
+pub(super) fn add_level(p: usize, len: usize) -> Result<Program> {
+    Program::build(|b| {
+        let (space, span, parts, merged) = (Space::new(b, p), Span::declare(b), b.input("parts"), b.output("merged"));
+        span.when_running(b, || {
+            let sums = add_parts(space, span, parts, len);
+            space.each(0, len, |at| merged.set(at, sums.get(at)));
+        });
+    })
+}
+
+pub(super) fn begin(p: usize, spare_residuals: usize) -> Result<Program> {
+    Program::build(|b| {
+        let (at, state, start, bounds) = (Layout::new(p), b.output("states"), b.input("start"), Bounds::new(b));
+        b.for_range(0, p, |j| state.set(j + at.parameters, bounds.clamp(j, start.get(j))));
+        state.set(at.status, Criteria::new(b).first_status(observations(b, spare_residuals)));
+        state.set(at.ridge, FIRST_DAMPING);
+        state.set(at.damping, FIRST_DAMPING);
+        state.set(at.growth, FIRST_GROWTH);
+        state.set(at.last_remaining, f64::INFINITY);
+    })
+}
+
+/// Sums the rows' parts of the border, and writes it with its ridge.
+pub(super) fn assemble_border(p: usize) -> Result<Program> {
+    Program::build(|b| {
+        let (space, criteria, bounds, at) = (Space::new(b, p), Criteria::new(b), Bounds::new(b), Layout::new(p));
+        let (span, parts, state) = (Span::declare(b), b.input("parts"), b.output("states"));
+        let (border, gradient) = (b.output("borders"), b.output("border gradients"));
+        span.when_running(b, || {
+            let sums = add_parts(space, span, parts, linear_sums::len(p));
+            let entry = |i: Int, j: Int| sums.get(i * (i + 1) / 2 + j + linear_sums::GRADIENT + p);
+            space.each(0, p, |i| {
+                let (diagonal, uphill) = (entry(i, i), sums.get(i + linear_sums::GRADIENT));
+                let reason = criteria.has_vanished(diagonal.sqrt()).select(held::VANISHED, held::FREE);
+                let reason = bounds.holds(i, state.get(i + at.parameters), -uphill).select(held::AT_BOUND, reason);
+                let scale = diagonal.max(SCALE_MEMORY.powi(2) * state.get(i + at.scale));
+                state.set(i + at.held, reason);
+                state.set(i + at.scale, scale);
+                // A huge diagonal keeps a parameter where it is, without a change to the rows.
+                let free = reason.eq(held::FREE);
+                border.set(i * p + i, free.select(diagonal + state.get(at.ridge) * scale, criteria.floor.powi(-2)));
+                gradient.set(i, free.select(uphill, 0.0));
+                space.each(0, i, |j| border.set(j * p + i, entry(i, j)));
+            });
+            let cost = sums.get(linear_sums::COST);
+            state.set(at.cost, cost);
+            state.set(at.magnitude, sums.get(linear_sums::MAGNITUDE_SQUARED).sqrt());
+            let finite = space.add(cost, 0, p, |j| entry(j, j)).is_finite();
+            let fault = finite.select(RUNNING, code(Status::NotFinite));
+            let fault = sums.get(linear_sums::INVALID).gt(0.0).select(code(Status::InvalidInput), fault);
+            state.set(at.status, state.get(at.status).eq(RUNNING).select(fault, state.get(at.status)));
+        });
+    })
+}
+
+/// Accepts or rejects the step, sets the next ridge, and stores the results of a lane that stops.
+pub(super) fn judge(p: usize, spare_residuals: usize) -> Result<Program> {
+    Program::build(|b| {
+        let (space, criteria, bounds, at) = (Space::new(b, p), Criteria::new(b), Bounds::new(b), Layout::new(p));
+        let (span, parts, state, running) =
+            (Span::declare(b), b.input("parts"), b.output("states"), b.output_i32("running"));
+        let (steps, factor, borders) = (b.input("border steps"), b.input("border factors"), b.input("borders"));
+        let factored = b.input_u32("arrow status").get(0).eq(Status::Success);
+        let freedom = (observations(b, spare_residuals) - criteria.unknowns).to_real();
+        b.when(running.get(0).ne(0), || {
+            let parameters = space.vector(|j| state.get(j + at.parameters));
+            let held = space.vector(|j| state.get(j + at.held));
+            let target = space.vector(|j| stepped(bounds, j, parameters.get(j), steps.get(j), held.get(j)));
+            let any = |test: &dyn Fn(Int) -> Condition| space.sum(|j| test(j).select(1.0, 0.0)).gt(0.0);
+            let lost_pivot =
+                |j: Int| factor.get(j * p + j).powi(2).le(16.0 * criteria.epsilon * borders.get(j * p + j));
+            let unclamped = |j: Int| parameters.get(j) + steps.get(j);
+            let outcome = Outcome {
+                sums: add_parts(space, span, parts, trial_sums::LEN),
+                solved: factored & !any(&lost_pivot),
+                clipped: any(&|j| bounds.clamp(j, unclamped(j)).ne(unclamped(j)) & held.get(j).eq(held::FREE)),
+                vanished: any(&|j| held.get(j).eq(held::VANISHED)),
+            };
+            b.when(state.get(at.status).eq(RUNNING), || {
+                let accepted = outcome.update(state, at, &criteria, freedom);
+                b.when(accepted, || space.each(0, p, |j| state.set(j + at.parameters, target.get(j))));
+            });
+            let status = state.get(at.status);
+            b.when(status.ne(RUNNING), || {
+                running.set(0, 0);
+                let triangle = Triangle::new(space);
+                space.each(0, p, |i| space.each(i, p, |j| triangle.set(i, j, factor.get(i * p + j))));
+                let summary = Summary {
+                    status,
+                    iterations: state.get(at.iterations),
+                    parameters: &parameters,
+                    cost: state.get(at.cost),
+                    freedom,
+                    triangle: &triangle,
+                    held: &held,
+                    has_covariance: true.into(),
+                };
+                summary.store(space, &criteria, bounds);
+            });
+        });
+    })
+}
+
+/// How a step turned out.
+struct Outcome {
+    sums: Cells,
+    solved: Condition,
+    /// Whether a bound cut the step short.
+    clipped: Condition,
+    /// Whether some parameter has no effect.
+    vanished: Condition,
+}
+
+impl Outcome {
+    /// Updates the state but for the parameters, and returns whether the step is taken.
+    ///
+    /// Damping shortens any step, so only an undamped one can show that a point is stationary.
+    fn update(&self, state: Array, at: Layout, criteria: &Criteria, freedom: Expr) -> Condition {
+        let flag = |condition: Condition| condition.select(1.0, 0.0);
+        let (cost, magnitude, damping) = (state.get(at.cost), state.get(at.magnitude), state.get(at.damping));
+        let (undamped, cornered) = (state.get(at.ridge).eq(0.0), state.get(at.cornered).ne(0.0));
+        let removed = self.sums.get(trial_sums::REMOVED_SQUARED);
+        let predicted = 2.0 * self.sums.get(trial_sums::REMOVED_TIMES_RESIDUAL) - removed;
+        let (remaining, fall) = (removed.sqrt(), cost - self.sums.get(trial_sums::COST));
+        let noise = criteria.noise(cost, magnitude);
+        let unmeasurable = self.solved & removed.le(noise);
+        let negligible = self.solved & criteria.is_stationary(remaining, cost, magnitude, freedom);
+        let closer = remaining.lt(state.get(at.last_remaining)) & fall.ge(-noise);
+        let stationary = undamped & !self.clipped & (negligible | (unmeasurable & !closer));
+
+        let gain = fall / predicted;
+        let improved = self.solved & !unmeasurable & predicted.gt(0.0) & gain.gt(LEAST_GAIN);
+        let accepted = improved | (undamped & unmeasurable & closer);
+        let stuck = undamped & cornered & !accepted;
+        let iterations = state.get(at.iterations) + 1.0;
+        let status = iterations.ge(criteria.max_iterations.to_real()).select(code(Status::IterationLimit), RUNNING);
+        let status = stuck.select(self.solved.select(code(Status::NoProgress), code(Status::Undetermined)), status);
+        let status = stationary.select(self.vanished.select(code(Status::Undetermined), code(Status::Success)), status);
+
+        // Nielsen's rule, with a faster fall after a step that went as predicted.
+        let growth = state.get(at.growth);
+        let relief = (1.0 - (2.0 * gain - 1.0).powi(3)).max(0.1);
+        let damping = improved.select(damping * relief, undamped.select(damping, damping * growth)).max(LEAST_DAMPING);
+        let now_cornered = !undamped & (unmeasurable | negligible | damping.gt(criteria.epsilon.recip()));
+        let without_damping = now_cornered | (accepted & (undamped | damping.le(LEAST_DAMPING)));
+        let taken = accepted & status.eq(RUNNING);
+        state.set(at.status, status);
+        state.set(at.iterations, iterations);
+        state.set(at.damping, damping);
+        state.set(at.growth, accepted.select(FIRST_GROWTH, 2.0 * growth));
+        state.set(at.ridge, without_damping.select(0.0, damping));
+        state.set(at.cornered, flag(now_cornered));
+        state.set(at.last_remaining, (undamped & unmeasurable).select(remaining, f64::INFINITY));
+        state.set(at.accepted, flag(taken));
+        taken
+    }
+}

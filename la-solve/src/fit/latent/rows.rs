@@ -1,0 +1,182 @@
+//! The programs of a latent fit that have one worker for each observation.
+
+use la_core::program::build::{Array, Builder, Int, Program};
+use la_core::program::{Expr, Function};
+use la_core::{Result, Status};
+
+use super::state::Layout;
+use crate::fit::criteria::{Bounds, Criteria, held};
+use crate::fit::tree::Span;
+use crate::fit::{Loss, linearized};
+
+/// The residuals of one observation, from its columns, its latent values and the parameters.
+#[derive(Clone, Debug)]
+pub(super) struct Residuals {
+    pub function: Function,
+    /// A function of the columns that is not zero where they make no sense.
+    pub invalid: Function,
+    pub latents: usize,
+    pub parameters: usize,
+}
+
+/// The sums that [`linearize`] adds to, before the gradient and the lower triangle of the border.
+pub(super) mod linear_sums {
+    pub const COST: usize = 0;
+    pub const MAGNITUDE_SQUARED: usize = 1;
+    pub const INVALID: usize = 2;
+    pub const GRADIENT: usize = 3;
+
+    pub const fn len(p: usize) -> usize {
+        GRADIENT + p * (p + 3) / 2
+    }
+}
+
+/// The sums that [`try_step`] adds to.
+pub(super) mod trial_sums {
+    pub const COST: usize = 0;
+    /// Of what the step removes from the residuals, by the linear model.
+    pub const REMOVED_SQUARED: usize = 1;
+    pub const REMOVED_TIMES_RESIDUAL: usize = 2;
+    pub const LEN: usize = 3;
+}
+
+/// One observation, and the state of its lane.
+struct Row {
+    span: Span,
+    columns: Vec<Array>,
+    states: Array,
+    layout: Layout,
+}
+
+/// A weighted residual with its derivatives.
+struct Linear {
+    residual: Expr,
+    cost: Expr,
+    by_latents: Vec<Expr>,
+    by_parameters: Vec<Expr>,
+    magnitude_squared: Expr,
+}
+
+impl Row {
+    fn declare(b: &Builder, residuals: &Residuals) -> Self {
+        Self {
+            span: Span::declare(b),
+            columns: (0..residuals.invalid.inputs()).map(|_| b.input("column")).collect(),
+            states: b.input("states"),
+            layout: Layout::new(residuals.parameters),
+        }
+    }
+
+    fn state(&self, at: usize) -> Expr {
+        self.states.get(self.span.lane * self.layout.len + at)
+    }
+
+    fn values(&self) -> Vec<Expr> {
+        self.columns.iter().map(|column| column.get(self.span.first)).collect()
+    }
+
+    fn parameters(&self, p: usize) -> Vec<Expr> {
+        (0..p).map(|j| self.state(self.layout.parameters + j)).collect()
+    }
+
+    fn linearize(&self, b: &Builder, residuals: &Residuals, loss: Loss, latents: &[Expr]) -> Vec<Linear> {
+        let arguments = [&self.values(), latents, &self.parameters(residuals.parameters)].concat();
+        let linear = |(value, derivatives): (Expr, Vec<Expr>)| {
+            let weighed = loss.weigh(b, value);
+            let weighted: Vec<Expr> = derivatives.iter().map(|derivative| derivative * weighed.weight).collect();
+            // The residual is as uncertain as rounding each of its arguments makes it.
+            let shifts = weighted.iter().zip(&arguments).map(|(derivative, argument)| (derivative * argument).powi(2));
+            let (by_latents, by_parameters) = weighted[self.columns.len()..].split_at(latents.len());
+            Linear {
+                residual: value * weighed.weight,
+                cost: weighed.cost,
+                by_latents: by_latents.to_vec(),
+                by_parameters: by_parameters.to_vec(),
+                magnitude_squared: shifts.map(|shift| shift.is_finite().select(shift, 0.0)).sum(),
+            }
+        };
+        linearized(&residuals.function, &arguments, arguments.len()).into_iter().map(linear).collect()
+    }
+}
+
+/// Takes the last step if it was accepted, and writes the row's part of the arrow system.
+pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
+    let (d, p) = (residuals.latents, residuals.parameters);
+    Program::build(|b| {
+        b.fuse_multiply_add();
+        let (row, floor) = (Row::declare(b, residuals), Criteria::new(b).floor);
+        let (latents, steps, sums) = (b.output("latents"), b.input("row steps"), b.output("parts"));
+        let (block, coupling, gradient) = (b.output("blocks"), b.output("couplings"), b.output("row gradients"));
+        row.span.when_running(b, || {
+            let accepted = row.state(row.layout.accepted).ne(0.0);
+            let moved = |a: usize| latents.get(a) + accepted.select(steps.get(a), 0.0);
+            let position: Vec<Expr> = (0..d).map(moved).collect();
+            latents.set_from(0, &position);
+
+            let lines = row.linearize(b, residuals, loss, &position);
+            let total = |term: &dyn Fn(&Linear) -> Expr| lines.iter().map(term).sum::<Expr>();
+            let ridge = row.state(row.layout.ridge);
+            for a in 0..d {
+                for c in 0..=a {
+                    let entry = total(&|line| line.by_latents[a] * line.by_latents[c]);
+                    block.set(a + c * d, if a == c { entry * (1.0 + ridge) + floor * floor } else { entry });
+                }
+                (0..p).for_each(|j| coupling.set(a * p + j, total(&|line| line.by_latents[a] * line.by_parameters[j])));
+                gradient.set(a, total(&|line| line.by_latents[a] * line.residual));
+            }
+            sums.set(linear_sums::COST, total(&|line| line.cost));
+            sums.set(linear_sums::MAGNITUDE_SQUARED, total(&|line| line.magnitude_squared));
+            sums.set(linear_sums::INVALID, residuals.invalid.call(&row.values())[0]);
+            let border_gradient = (0..p).map(|j| total(&|line| line.by_parameters[j] * line.residual));
+            let pairs = (0..p).flat_map(|i| (0..=i).map(move |j| (i, j)));
+            let border = pairs.map(|(i, j)| total(&|line| line.by_parameters[i] * line.by_parameters[j]));
+            sums.set_from(linear_sums::GRADIENT, &border_gradient.chain(border).collect::<Vec<_>>());
+        });
+    })
+}
+
+/// Where a parameter ends up after the arrow solver's step.
+pub(super) fn stepped(bounds: Bounds, j: Int, parameter: Expr, step: Expr, reason: Expr) -> Expr {
+    bounds.clamp(j, parameter + reason.eq(held::FREE).select(step, 0.0))
+}
+
+/// Computes the row's cost after the step, and what the linear model expects of the step.
+pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
+    let (d, p) = (residuals.latents, residuals.parameters);
+    Program::build(|b| {
+        b.fuse_multiply_add();
+        let (row, bounds) = (Row::declare(b, residuals), Bounds::new(b));
+        let (latents, row_steps, border_steps) = (b.input("latents"), b.input("row steps"), b.input("border steps"));
+        let sums = b.output("parts");
+        row.span.when_running(b, || {
+            let (position, mut step, parameters) = (latents.first(d), row_steps.first(d), row.parameters(p));
+            let mut arguments = row.values();
+            arguments.extend(position.iter().zip(&step).map(|(latent, step)| latent + step));
+            for (j, &parameter) in parameters.iter().enumerate() {
+                let reason = row.state(row.layout.held + j);
+                let target = stepped(bounds, j.into(), parameter, border_steps.get(row.span.lane * p + j), reason);
+                arguments.push(target);
+                step.push(target - parameter);
+            }
+            let costs = residuals.function.call(&arguments).into_iter().map(|r| loss.weigh(b, r).cost);
+            sums.set(trial_sums::COST, costs.sum::<Expr>());
+
+            let lines = row.linearize(b, residuals, loss, &position);
+            let removed = |line: &Linear| {
+                let derivatives = line.by_latents.iter().chain(&line.by_parameters);
+                -derivatives.zip(&step).map(|(derivative, step)| derivative * step).sum::<Expr>()
+            };
+            sums.set(trial_sums::REMOVED_SQUARED, lines.iter().map(|line| removed(line).powi(2)).sum::<Expr>());
+            let slope = lines.iter().map(|line| removed(line) * line.residual);
+            sums.set(trial_sums::REMOVED_TIMES_RESIDUAL, slope.sum::<Expr>());
+        });
+    })
+}
+
+/// Sets the latent values of failed lanes to NaN.
+pub(super) fn blank_failures(latents: usize) -> Result<Program> {
+    Program::build(|b| {
+        let (span, status, values) = (Span::declare(b), b.input_u32("status"), b.output("latents"));
+        b.when(status.get(span.lane).ne(Status::Success), || (0..latents).for_each(|a| values.set(a, f64::NAN)));
+    })
+}

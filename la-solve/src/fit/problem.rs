@@ -1,0 +1,105 @@
+//! A checked batch of fits, and what every program about it is given.
+
+use std::ops::Range;
+
+use la_core::backend::check;
+use la_core::program::build::{Launch, Program};
+use la_core::{Buffer, Context, Error, Result, Scalar, Vector, VectorView};
+
+use super::data::DataLayout;
+use super::{FitData, FitOptions, Loss, OPERATION};
+
+pub(super) struct Problem<'a, T: Scalar, C: Context> {
+    pub data: &'a FitData<'a, T, C>,
+    pub layout: DataLayout<'a>,
+    pub options: &'a FitOptions,
+    pub p: usize,
+    start: VectorView<'a, T, C>,
+    bounds: Vector<T, C>,
+    unknowns: usize,
+    /// The first row and the end of each lane, or just once if all lanes have the same.
+    rows: Buffer<i64, C>,
+}
+
+impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
+    /// Checks the arguments for a model with these numbers of predictors and parameters.
+    pub fn new(
+        (predictors, p): (usize, usize),
+        data: &'a FitData<'a, T, C>,
+        start: VectorView<'a, T, C>,
+        options: &'a FitOptions,
+    ) -> Result<Self> {
+        let context = data.context();
+        check::context(OPERATION, context, start.context())?;
+        check::size(OPERATION, "the number of predictors", predictors, data.predictors.len())?;
+        check::size(OPERATION, "the length of the start", p, start.len())?;
+        let layout = data.layout(start.lanes())?;
+        if options.loss == Loss::Poisson && data.sigma.is_some() {
+            return Err(Error::invalid(OPERATION, "a Poisson fit takes no sigmas: the counts set their own"));
+        }
+        let bounds: Vec<[T; 2]> = options.checked_bounds(p)?.iter().map(|pair| pair.map(T::of)).collect();
+        let ends = |rows: Range<usize>| [rows.start as i64, rows.end as i64];
+        Ok(Self {
+            data,
+            layout,
+            options,
+            p,
+            start,
+            unknowns: bounds.iter().filter(|[lower, upper]| lower < upper).count(),
+            bounds: Vector::from_slice(context, 2 * p, 1, bounds.as_flattened())?,
+            rows: Buffer::from_vec(context, layout.distinct_rows().flat_map(ends).collect())?,
+        })
+    }
+
+    pub fn context(&self) -> &C {
+        self.data.context()
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.layout.lanes()
+    }
+
+    /// A launch with the options and the bounds, for [`Criteria`](super::criteria::Criteria).
+    pub fn launch<'b>(&'b self, program: &'b Program, workers: usize) -> Launch<'b, T, C> {
+        let options = self.options;
+        Launch::new(program, self.context(), workers)
+            .named(OPERATION)
+            .uniform("tolerance", T::of(options.tolerance))
+            .uniform("epsilon", T::epsilon())
+            .uniform("precision", T::of(options.model_precision).max(T::epsilon()))
+            .uniform("floor", T::min_positive_value().sqrt() * T::of(16.0))
+            .uniform("loss threshold", T::of(options.loss.threshold().unwrap_or_default()))
+            .uniform_int("max iterations", options.max_iterations)
+            .uniform_int("unknowns", self.unknowns)
+            .uniform_bool("absolute sigma", options.absolute_sigma || options.loss == Loss::Poisson)
+            .input("bounds", &self.bounds)
+    }
+
+    /// A launch of one worker for each lane, which also has its start and its rows.
+    pub fn launch_lanes<'b>(&'b self, program: &'b Program) -> Launch<'b, T, C> {
+        let launch = self.launch(program, self.lanes()).input("start", self.start.view());
+        launch.input_buffer("rows", &self.rows, self.rows.len() / 2)
+    }
+
+    /// Binds the columns of the data, in the order of [`FitData::columns`].
+    pub fn bind_columns<'b>(&'b self, launch: Launch<'b, T, C>) -> Launch<'b, T, C> {
+        self.data.columns().fold(launch, |launch, column| launch.input("column", column))
+    }
+}
+
+/// Calls `iteration`, which clears the flag of each lane that stops, until all have stopped.
+///
+/// Lanes stop on their own, and an iteration costs next to nothing for those that have. So the flags
+/// are read only after every `interval` iterations.
+pub(super) fn until_all_stop<C: Context>(
+    running: &mut Buffer<i32, C>,
+    interval: usize,
+    mut iteration: impl FnMut(&mut Buffer<i32, C>) -> Result<()>,
+) -> Result<()> {
+    loop {
+        (0..interval).try_for_each(|_| iteration(running))?;
+        if running.to_vec()?.iter().all(|&flag| flag == 0) {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Fitting a model that the caller computes.
+
+use la_core::{Context, Matrix, Result, Scalar, Vector, VectorView};
+
+use super::marquardt::{Marquardt, Model};
+use super::problem::Problem;
+use super::{FitData, FitOptions, Fits, MAX_PARAMETERS, check_parameter_count};
+
+/// Fits a model that is not one expression, such as the solution of an ODE, by the same method as
+/// [`CurveFit`](super::CurveFit).
+///
+/// Before each iteration, a closure is given the parameters of every lane. It fills, or replaces, the
+/// model's values (one for each observation) and their Jacobian (observations × parameters), on the
+/// context. A NaN among them rejects that lane's step. The parameters of a lane that has stopped are
+/// NaN, and what is computed for it is ignored. With [`FitData::offsets`], the values and the Jacobian
+/// are one lane of all rows.
+///
+/// ```
+/// use la_core::Vector;
+/// use la_solve::fit::{FitData, SuppliedFit};
+///
+/// let cpu = la_cpu::Cpu::new()?;
+/// let y = Vector::from_slice(&cpu, 2, 1, &[3.0f64, 5.0])?;
+/// let fits = SuppliedFit::new(1)?.fit(&FitData::new(&y), &Vector::zeros(&cpu, 1, 1)?, |mean, values, jacobian| {
+///     values.fill(mean.get(0, 0)?)?;
+///     jacobian.fill(1.0)
+/// })?;
+/// assert!((fits.parameters().get(0, 0)? - 4.0).abs() < 1e-12);
+/// # Ok::<(), la_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct SuppliedFit(Marquardt);
+
+impl SuppliedFit {
+    /// A fit of this many parameters, from 1 to 256.
+    pub fn new(parameters: usize) -> Result<Self> {
+        check_parameter_count(parameters, MAX_PARAMETERS)?;
+        Ok(Self(Marquardt::new(Model::Supplied, parameters)))
+    }
+
+    /// Fits every lane from `start` with the default options. The data has no predictors.
+    pub fn fit<'a, T: Scalar, C: Context>(
+        &self,
+        data: &FitData<'_, T, C>,
+        start: impl Into<VectorView<'a, T, C>>,
+        model: impl FnMut(&Vector<T, C>, &mut Vector<T, C>, &mut Matrix<T, C>) -> Result<()>,
+    ) -> Result<Fits<T, C>> {
+        self.fit_with(data, start, &FitOptions::new(), model)
+    }
+
+    /// Fits every lane from `start`. Set [`FitOptions::model_precision`] for an approximate model.
+    pub fn fit_with<'a, T: Scalar, C: Context>(
+        &self,
+        data: &FitData<'_, T, C>,
+        start: impl Into<VectorView<'a, T, C>>,
+        options: &FitOptions,
+        mut model: impl FnMut(&Vector<T, C>, &mut Vector<T, C>, &mut Matrix<T, C>) -> Result<()>,
+    ) -> Result<Fits<T, C>> {
+        self.0.fit(&Problem::new((0, self.0.p), data, start.into(), options)?, Some(&mut model))
+    }
+}
