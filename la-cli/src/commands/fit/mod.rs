@@ -1,14 +1,44 @@
-//! `fit`.
+//! `fit`: a formula fitted to each group of rows of a CSV file.
+
+mod arguments;
+mod job;
+mod model;
+mod observations;
+mod output;
+
+use la_io::OutputDir;
 
 use crate::failure::Result;
 use crate::report::Report;
 use crate::session::Session;
+use arguments::Arguments;
+use job::FitJob;
+use model::Model;
+use observations::Observations;
+use output::Results;
 
 #[derive(clap::Subcommand, Debug)]
-pub enum Command {}
+pub enum Command {
+    /// Fit a formula to each group of rows of a CSV file
+    Fit(Box<Arguments>),
+}
 
 impl Command {
-    pub fn run(self, _session: &Session) -> Result<Report> {
-        match self {}
+    pub fn run(self, session: &Session) -> Result<Report> {
+        let Self::Fit(arguments) = self;
+        let model = Model::parse(&arguments.model, &arguments.start)?;
+        let options = arguments.options(&model)?;
+        let observations = Observations::read(&arguments, &model)?;
+        let out = arguments.out.as_ref().map(OutputDir::create).transpose()?;
+        let job = FitJob { model: &model, observations: &observations, options, dtype: arguments.dtype };
+        let results = Results { fits: session.run(job)?, model: &model, observations: &observations };
+        if let Some(mut out) = out {
+            out.write("fits.csv", results.csv()?)?;
+            out.commit()?;
+        }
+        if let Some(path) = &arguments.plot {
+            la_io::write_file(path, results.chart()?.svg())?;
+        }
+        Ok(results.report(session.wants_json()))
     }
 }

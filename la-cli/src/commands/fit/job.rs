@@ -1,0 +1,103 @@
+//! Running the fits, a chunk of groups at a time.
+
+use std::ops::Range;
+
+use manylane::fit::{CurveFit, FitData, FitOptions};
+use manylane::{Context, Job, Result, Scalar, Status, Vector, Work};
+
+use super::model::Model;
+use super::observations::Observations;
+use crate::session::Dtype;
+use crate::terminal;
+
+/// A chunk ends with the group that takes it past this many rows.
+const CHUNK_ROWS: usize = 1 << 22;
+/// A typical number of passes over the rows.
+const PASSES: f64 = 10.0;
+
+pub struct FitJob<'a> {
+    pub model: &'a Model,
+    pub observations: &'a Observations,
+    pub options: FitOptions,
+    pub dtype: Dtype,
+}
+
+/// The result for one group. The numbers of a failed fit are NaN.
+pub struct GroupFit {
+    pub status: Status,
+    pub parameters: Vec<f64>,
+    pub standard_errors: Vec<f64>,
+    pub rss: f64,
+    pub iterations: usize,
+}
+
+impl Job for FitJob<'_> {
+    type Output = Result<Vec<GroupFit>>;
+
+    fn work(&self) -> Work {
+        let (rows, p) = (self.observations.y.len() as f64, self.model.parameters.len() as f64);
+        let per_row = 10.0 * self.model.right.operations() as f64 + 4.0 * p * p;
+        Work::new(PASSES * rows * per_row, 8.0 * rows * (1 + self.model.predictors.len()) as f64)
+    }
+
+    fn run<C: Context>(self, context: &C) -> Self::Output {
+        let curve = CurveFit::from_function(self.model.right.clone(), self.model.parameters.len())?;
+        let (offsets, groups) = (&self.observations.offsets, self.observations.groups.len());
+        let progress = terminal::progress_bar(groups, "fits");
+        let mut fits = Vec::with_capacity(groups);
+        while fits.len() < groups {
+            let first = fits.len();
+            let end = offsets.partition_point(|&offset| offset < offsets[first] + CHUNK_ROWS).min(groups);
+            fits.extend(match self.dtype {
+                Dtype::F32 => self.fit_chunk::<f32, C>(context, &curve, first..end)?,
+                Dtype::F64 => self.fit_chunk::<f64, C>(context, &curve, first..end)?,
+            });
+            progress.set_position(end as u64);
+        }
+        Ok(fits)
+    }
+}
+
+impl FitJob<'_> {
+    fn fit_chunk<T: Scalar, C: Context>(
+        &self,
+        context: &C,
+        curve: &CurveFit,
+        groups: Range<usize>,
+    ) -> Result<Vec<GroupFit>> {
+        let Observations { offsets, y, sigma_y, predictors, .. } = self.observations;
+        let rows = offsets[groups.start]..offsets[groups.end];
+        let offsets: Vec<usize> = offsets[groups.start..=groups.end].iter().map(|offset| offset - rows.start).collect();
+        let upload = |values: &[f64]| Vector::from_fn(context, values.len(), 1, |_, at| T::of(values[at]));
+        let column = |values: &Vec<f64>| upload(&values[rows.clone()]);
+        let with_sigma = |values, sigma: &Option<_>| Ok((column(values)?, sigma.as_ref().map(column).transpose()?));
+        let (y, sigma_y) = with_sigma(y, sigma_y)?;
+        let predictors = predictors.iter().map(|x| with_sigma(&x.values, &x.sigma)).collect::<Result<Vec<_>>>()?;
+
+        let mut data = FitData::new(&y).offsets(&offsets);
+        if let Some(sigma) = &sigma_y {
+            data = data.sigma(sigma);
+        }
+        for (x, sigma) in &predictors {
+            data = match sigma {
+                Some(sigma) => data.predictor_with_sigma(x, sigma),
+                None => data.predictor(x),
+            };
+        }
+        let fits = curve.fit_with(&data, &upload(&self.model.start)?, &self.options)?;
+
+        let download = |values: &Vector<T, C>| Ok(values.to_vec()?.into_iter().map(T::widen).collect::<Vec<f64>>());
+        let [parameters, errors, rss]: [Result<_>; 3] =
+            [fits.parameters(), fits.standard_errors(), fits.rss()].map(download);
+        let (parameters, errors, rss, iterations) = (parameters?, errors?, rss?, fits.iterations()?);
+        let p = self.model.parameters.len();
+        let fit = |(lane, status)| GroupFit {
+            status,
+            parameters: parameters[lane * p..][..p].to_vec(),
+            standard_errors: errors[lane * p..][..p].to_vec(),
+            rss: rss[lane],
+            iterations: iterations[lane],
+        };
+        Ok(fits.statuses()?.into_iter().enumerate().map(fit).collect())
+    }
+}
