@@ -134,6 +134,10 @@ impl<T: Real, S: Simd> Pack<T, S> {
     /// Up to `WIDTH` values of `from`, then zeros.
     #[inline(always)]
     pub(crate) fn load_partial(simd: S, from: &[T]) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(raw) = masked::load(simd, bytemuck::cast_slice(from)) {
+            return Self { raw, simd };
+        }
         Self { raw: T::raw_load_partial(simd, from), simd }
     }
 
@@ -146,12 +150,23 @@ impl<T: Real, S: Simd> Pack<T, S> {
     /// Overwrites up to `WIDTH` values of `to`.
     #[inline(always)]
     pub(crate) fn store_partial(self, to: &mut [T]) {
+        #[cfg(target_arch = "x86_64")]
+        if masked::store(self.simd, bytemuck::cast_slice_mut(to), self.raw) {
+            return;
+        }
         T::raw_store_partial(self.simd, to, self.raw);
     }
 
     #[inline(always)]
     pub(crate) fn as_slice(&self) -> &[T] {
         bytemuck::cast_slice(std::slice::from_ref(&self.raw))
+    }
+
+    /// The registers that `values` fills, and the values left over.
+    #[inline(always)]
+    pub(crate) fn split(values: &[T]) -> (&[T::Raw<S>], &[T]) {
+        let (whole, rest) = values.split_at(values.len() / Self::WIDTH * Self::WIDTH);
+        (bytemuck::cast_slice(whole), rest)
     }
 
     /// `self·b + c`, fused where the instruction set can.
@@ -225,5 +240,67 @@ impl<T: Real, S: Simd> Neg for Pack<T, S> {
     #[inline(always)]
     fn neg(self) -> Self {
         self.with(T::raw_neg(self.simd, self.raw))
+    }
+}
+
+/// Asks for `values` to be brought into the cache, where the access pattern hides them from the processor.
+#[inline(always)]
+pub(crate) fn prefetch<E>(values: &[E]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..size_of_val(values)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it cannot fault.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(line)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
+}
+
+/// Partial loads and stores as single masked moves. pulp's own each make an indirect call.
+#[cfg(target_arch = "x86_64")]
+mod masked {
+    use std::any::Any;
+    use std::arch::x86_64::*;
+
+    use bytemuck::{Pod, bytes_of, pod_read_unaligned};
+    use pulp::Simd;
+    use pulp::x86::{V3, V4};
+
+    #[inline(always)]
+    fn is<Level: Any>(simd: impl Simd) -> bool {
+        (&simd as &dyn Any).is::<Level>()
+    }
+
+    #[inline(always)]
+    fn first_of_16(count: usize) -> u16 {
+        ((1_u32 << count.min(16)) - 1) as u16
+    }
+
+    #[inline(always)]
+    pub(super) fn load<Raw: Pod>(simd: impl Simd, from: &[i32]) -> Option<Raw> {
+        // SAFETY: the token proves that the instructions exist, and the mask covers only `from`.
+        unsafe {
+            if is::<V4>(simd) {
+                Some(pod_read_unaligned(bytes_of(&_mm512_maskz_loadu_epi32(first_of_16(from.len()), from.as_ptr()))))
+            } else if is::<V3>(simd) {
+                let count = _mm256_set1_epi32(from.len().min(8) as i32);
+                let mask = _mm256_cmpgt_epi32(count, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+                Some(pod_read_unaligned(bytes_of(&_mm256_maskload_epi32(from.as_ptr(), mask))))
+            } else {
+                None
+            }
+        }
+    }
+
+    /// Whether it stored. AVX2's masked store is left out, being slower than the call on many processors.
+    #[inline(always)]
+    pub(super) fn store(simd: impl Simd, to: &mut [i32], raw: impl Pod) -> bool {
+        if is::<V4>(simd) {
+            // SAFETY: the token proves that the instruction exists, and the mask covers only `to`.
+            unsafe {
+                _mm512_mask_storeu_epi32(to.as_mut_ptr(), first_of_16(to.len()), pod_read_unaligned(bytes_of(&raw)))
+            };
+        }
+        is::<V4>(simd)
     }
 }

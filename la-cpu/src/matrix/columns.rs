@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use la_core::backend::{MAX_MIXED_COLUMNS, MixColumns, Orders, Target, UpdateDifferences};
 use pulp::{Simd, WithSimd};
 
-use super::read_weights;
+use super::{lookahead, read_weights};
 use crate::Cpu;
-use crate::simd::{Pack, Real};
+use crate::simd::{Pack, Real, prefetch};
 use crate::vector::pieces::{Cut, PIECE, cuts};
 use crate::vector::reader::Reader;
 
@@ -39,6 +39,15 @@ impl<'a, T: Real> Band<'a, T> {
         Self { cut, ..*self }
     }
 
+    /// Starts loading the lane `ahead` after `lane`, if it is in the band.
+    #[inline(always)]
+    fn prefetch(&self, lane: usize, ahead: Option<usize>) {
+        if let Some(lane) = ahead.map(|ahead| lane + ahead).filter(|lane| self.cut.lanes.contains(lane)) {
+            // SAFETY: a band with a later lane has several, so it has all of each.
+            prefetch(unsafe { std::slice::from_raw_parts(self.first.add(lane * self.stride), self.rows * self.cols) });
+        }
+    }
+
     #[inline(always)]
     fn column(&mut self, lane: usize, col: usize) -> &mut [T] {
         assert!(self.cut.lanes.contains(&lane) && col < self.cols);
@@ -66,7 +75,9 @@ impl<T: Real> WithSimd for Mix<'_, T> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (cols, zero) = (self.band.cols, Pack::splat(simd, T::zero()));
         let mut old = [zero; MAX_MIXED_COLUMNS];
+        let ahead = lookahead::<T>(self.band.rows * self.band.cols);
         for lane in self.band.cut.lanes.clone() {
+            self.band.prefetch(lane, ahead);
             let r = self.r.lane(lane);
             for at in (0..self.band.cut.elements.len()).step_by(Pack::<T, S>::WIDTH) {
                 for (col, old) in old[..cols].iter_mut().enumerate() {
@@ -103,7 +114,9 @@ impl<T: Real> WithSimd for Differences<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
+        let ahead = lookahead::<T>(self.band.rows * self.band.cols);
         for lane in self.band.cut.lanes.clone() {
+            self.band.prefetch(lane, ahead);
             let order = match self.orders {
                 Orders::Shared(order) => Some(*order),
                 Orders::Lanes(orders) => usize::try_from(Reader::new(*orders).lane(lane)[0]).ok(),

@@ -36,3 +36,10 @@ fn read_weights<T: Scalar>(weights: Weights<'_, T, Cpu>) -> Reader<'_, T> {
         Weights::Lanes(operand) => Reader::new(operand),
     }
 }
+
+/// How many lanes ahead to prefetch, for lanes of `len` values. Kernels that jump between the columns
+/// of a small matrix defeat the processor's own prefetcher; in a large one, each column is a stream.
+fn lookahead<T>(len: usize) -> Option<usize> {
+    let bytes = len * size_of::<T>();
+    (bytes <= 16 << 10).then(|| (2048_usize).div_ceil(bytes))
+}

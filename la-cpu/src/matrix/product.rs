@@ -5,7 +5,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use la_core::backend::Product;
 use pulp::{Simd, WithSimd};
 
-use super::read_weights;
+use super::{lookahead, read_weights};
 use crate::Cpu;
 use crate::simd::{Pack, Real};
 use crate::vector::pieces::{PIECE, Piece, pieces};
@@ -71,7 +71,11 @@ impl<T: Real> WithSimd for ByColumns<'_, T> {
         let Factors { a, b, rows, depth, .. } = self.factors;
         let (start, width) = (self.piece.cut.elements.start, Pack::<T, S>::WIDTH);
         let (first_col, first_row) = (start / rows, start % rows);
+        let ahead = lookahead::<T>(rows * depth);
         for (lane, mut rest) in self.piece.lanes() {
+            if let Some(ahead) = ahead {
+                a.prefetch(lane + ahead);
+            }
             let (a, mut b) = (&a.lane(lane)[first_row..], &b.lane(lane)[first_col * depth..]);
             while !rest.is_empty() {
                 let (out, weights);

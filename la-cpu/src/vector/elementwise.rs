@@ -9,9 +9,6 @@ use super::reader::{Reader, TILE, Tiler};
 use crate::Cpu;
 use crate::simd::{Pack, Real};
 
-/// Lanes shorter than this are joined into runs, rather than each ending in a partial register.
-const SHORT: usize = 32;
-
 const FILL: u8 = 0;
 const SCALE: u8 = 1;
 const DIVIDE_BY: u8 = 2;
@@ -66,7 +63,8 @@ impl<T: Real, const FORMULA: u8> WithSimd for Task<'_, T, FORMULA> {
         let Inputs { operands, alpha, beta } = self.inputs;
         let (lanes, elements) = (self.piece.cut.lanes.clone(), self.piece.cut.elements.clone());
         let len = elements.len();
-        if len < SHORT && len == self.piece.stride && lanes.len() > 1 {
+        // Lanes shorter than a register are joined into runs.
+        if len < Pack::<T, S>::WIDTH && len == self.piece.stride && lanes.len() > 1 {
             let (mut tilers, together) = (operands.map(|reader| reader.map(Tiler::new)), TILE / len);
             for (first, out) in lanes.step_by(together).zip(self.piece.out.chunks_mut(together * len)) {
                 let mut runs = [None; 3];
@@ -75,72 +73,82 @@ impl<T: Real, const FORMULA: u8> WithSimd for Task<'_, T, FORMULA> {
                         *run = Some(tiler.run(simd, first..first + out.len() / len, len));
                     }
                 }
-                Run::<T, S, FORMULA>::new(simd, runs, alpha, beta).apply(out);
+                apply::<T, S, FORMULA>(simd, out, runs, alpha, beta);
             }
         } else {
             let [x, y, lane_alpha] = operands;
+            let (x, y) = (x.map(|x| x.part(elements.clone())), y.map(|y| y.part(elements)));
             for (lane, out) in self.piece.lanes() {
                 let alpha = lane_alpha.map_or(alpha, |alpha| alpha.lane(lane)[0]);
-                let (x, y) = (x.map(|x| &x.lane(lane)[elements.start..]), y.map(|y| &y.lane(lane)[elements.start..]));
-                let runs = [x, y, None];
-                Run::<T, S, FORMULA>::new(simd, runs, alpha, beta).apply(out);
+                let runs = [x.map(|x| x.lane(lane)), y.map(|y| y.lane(lane)), None];
+                apply::<T, S, FORMULA>(simd, out, runs, alpha, beta);
             }
         }
     }
 }
 
 /// The formula over contiguous elements. A missing `x` or `y` is the output itself.
-struct Run<'a, T: Real, S: Simd, const FORMULA: u8> {
-    operands: [Option<&'a [T]>; 3],
+#[inline(always)]
+fn apply<T: Real, S: Simd, const FORMULA: u8>(simd: S, out: &mut [T], runs: [Option<&[T]>; 3], alpha: T, beta: T) {
+    let (len, width, [x, y, alphas]) = (out.len(), Pack::<T, S>::WIDTH, runs);
+    let (alpha, beta) = (Pack::splat(simd, alpha), Pack::splat(simd, beta));
+    if len < width {
+        let (x, y) = (Pack::load_partial(simd, x.unwrap_or(out)), Pack::load_partial(simd, y.unwrap_or(out)));
+        let alpha = if let Some(alphas) = alphas { Pack::load_partial(simd, alphas) } else { alpha };
+        return formula::<T, S, FORMULA>(alpha, x, beta, y).store_partial(out);
+    }
+    // Pointers let one loop serve whether or not an operand is the output.
+    let out = out.as_mut_ptr();
+    let [x, y] = [x, y].map(|run| run.map_or(out.cast_const(), |run| run[..len].as_ptr()));
+    let run = Run::<T, S, FORMULA> { x, y, alphas: alphas.map(|run| run[..len].as_ptr()), alpha, beta };
+    // The first and last registers may overlap the others, so they are computed before any store.
+    // That lets the stores between them be aligned, and none be partial.
+    // SAFETY: each pointer has `len` elements, and every offset is at most `len - width`.
+    unsafe {
+        let (first, last) = (run.value(0), run.value(len - width));
+        let mut at = if len < 16 * width { width } else { out.align_offset(width * size_of::<T>()) % width };
+        while at + width < len {
+            out.add(at).cast::<T::Raw<S>>().write_unaligned(run.value(at));
+            at += width;
+        }
+        out.cast::<T::Raw<S>>().write_unaligned(first);
+        out.add(len - width).cast::<T::Raw<S>>().write_unaligned(last);
+    }
+}
+
+#[inline(always)]
+fn formula<T: Real, S: Simd, const FORMULA: u8>(
+    alpha: Pack<T, S>,
+    x: Pack<T, S>,
+    beta: Pack<T, S>,
+    y: Pack<T, S>,
+) -> Pack<T, S> {
+    match FORMULA {
+        FILL => alpha,
+        SCALE => alpha * x,
+        DIVIDE_BY => x / alpha,
+        AXPBY => alpha.mul_add(x, beta * y),
+        MULTIPLY => x * y,
+        _ => x / y,
+    }
+}
+
+struct Run<T: Real, S: Simd, const FORMULA: u8> {
+    x: *const T,
+    y: *const T,
+    alphas: Option<*const T>,
     alpha: Pack<T, S>,
     beta: Pack<T, S>,
 }
 
-impl<'a, T: Real, S: Simd, const FORMULA: u8> Run<'a, T, S, FORMULA> {
+impl<T: Real, S: Simd, const FORMULA: u8> Run<T, S, FORMULA> {
+    /// # Safety
+    /// Each pointer has a whole register of elements from `at` on.
     #[inline(always)]
-    fn new(simd: S, operands: [Option<&'a [T]>; 3], alpha: T, beta: T) -> Self {
-        Self { operands, alpha: Pack::splat(simd, alpha), beta: Pack::splat(simd, beta) }
-    }
-
-    #[inline(always)]
-    fn apply(&self, out: &mut [T]) {
-        let width = Pack::<T, S>::WIDTH;
-        // In a long run, a short first step keeps the stores from straddling cache lines.
-        let mut at = if out.len() < 16 * width { 0 } else { out.as_ptr().align_offset(width * size_of::<T>()) % width };
-        if at > 0 {
-            self.value::<false>(out, 0).store_partial(&mut out[..at]);
-        }
-        while at + width <= out.len() {
-            self.value::<true>(out, at).store(&mut out[at..]);
-            at += width;
-        }
-        if at < out.len() {
-            self.value::<false>(out, at).store_partial(&mut out[at..]);
-        }
-    }
-
-    #[inline(always)]
-    fn value<const WHOLE: bool>(&self, out: &[T], at: usize) -> Pack<T, S> {
-        if FORMULA == FILL {
-            return self.alpha;
-        }
-        let [x, y, lane_alpha] = self.operands;
-        let x = self.load::<WHOLE>(x.unwrap_or(out), at);
-        let alpha = match lane_alpha {
-            Some(alpha) if FORMULA == SCALE || FORMULA == AXPBY => self.load::<WHOLE>(alpha, at),
-            _ => self.alpha,
-        };
-        match FORMULA {
-            SCALE => alpha * x,
-            DIVIDE_BY => x / alpha,
-            AXPBY => alpha.mul_add(x, self.beta * self.load::<WHOLE>(y.unwrap_or(out), at)),
-            MULTIPLY => x * self.load::<WHOLE>(y.unwrap_or(out), at),
-            _ => x / self.load::<WHOLE>(y.unwrap_or(out), at),
-        }
-    }
-
-    #[inline(always)]
-    fn load<const WHOLE: bool>(&self, from: &[T], at: usize) -> Pack<T, S> {
-        if WHOLE { Pack::load(self.alpha.simd, &from[at..]) } else { Pack::load_partial(self.alpha.simd, &from[at..]) }
+    unsafe fn value(&self, at: usize) -> T::Raw<S> {
+        let simd = self.alpha.simd;
+        // SAFETY: by the caller's promise.
+        let load = |from: *const T| Pack { raw: unsafe { from.add(at).cast::<T::Raw<S>>().read_unaligned() }, simd };
+        formula::<T, S, FORMULA>(self.alphas.map_or(self.alpha, load), load(self.x), self.beta, load(self.y)).raw
     }
 }

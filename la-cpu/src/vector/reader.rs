@@ -7,7 +7,7 @@ use la_core::backend::Operand;
 use pulp::Simd;
 
 use crate::Cpu;
-use crate::simd::{Pack, Real};
+use crate::simd::{Pack, Real, prefetch};
 
 /// The elements of short lanes that are processed as one run: small enough for the first-level cache.
 pub(super) const TILE: usize = 512;
@@ -41,6 +41,23 @@ impl<'a, E: Element> Reader<'a, E> {
         Self::shared(self.values)
     }
 
+    /// The same lanes, narrowed to some of their elements.
+    #[inline(always)]
+    pub(crate) fn part(self, elements: Range<usize>) -> Self {
+        Self { values: &self.values[elements.start..], len: elements.len(), ..self }
+    }
+
+    /// Starts loading a lane that comes soon, if there is such a lane and it has its own elements.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, lane: usize) {
+        if self.repeat == 1
+            && self.stride > 0
+            && let Some(rest) = self.values.get(lane * self.stride..)
+        {
+            prefetch(&rest[..self.len.min(rest.len())]);
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn lane(&self, lane: usize) -> &'a [E] {
         let own = if self.repeat == 1 { lane } else { lane / self.repeat };
@@ -61,7 +78,7 @@ impl<'a, T: Real> Tiler<'a, T> {
         Self { reader, tile: Vec::new(), repeated: 0 }
     }
 
-    /// The `len` elements of each of `lanes`. Lanes of one element are stretched to `len`.
+    /// The `len` elements of each of `lanes`. Lanes of one element are stretched to `len`, if that fits a register.
     #[inline(always)]
     pub(super) fn run<S: Simd>(&mut self, simd: S, lanes: Range<usize>, len: usize) -> &[T] {
         let (reader, count, width) = (self.reader, lanes.len() * len, Pack::<T, S>::WIDTH);
@@ -74,16 +91,16 @@ impl<'a, T: Real> Tiler<'a, T> {
         if count > self.repeated {
             // Whole registers are stored in ascending order, so each lane overwrites the spill of the last.
             self.tile.resize(count + width, T::zero());
-            for (index, lane) in lanes.enumerate() {
-                let lane = reader.lane(lane);
-                let mut at = 0;
-                while at < len {
-                    let values = match lane {
-                        [value] => Pack::splat(simd, *value),
-                        _ => Pack::load_partial(simd, &lane[at..]),
-                    };
-                    values.store(&mut self.tile[index * len + at..]);
-                    at += width;
+            let (tile, places) = (&mut self.tile[..], lanes.zip((0..).step_by(len)));
+            if len > width {
+                places.for_each(|(lane, place)| tile[place..][..len].copy_from_slice(reader.lane(lane)));
+            } else if reader.len == 1 {
+                for (lane, place) in places {
+                    Pack::splat(simd, reader.lane(lane)[0]).store(&mut tile[place..]);
+                }
+            } else {
+                for (lane, place) in places {
+                    Pack::load_partial(simd, reader.lane(lane)).store(&mut tile[place..]);
                 }
             }
             self.repeated = if reader.stride == 0 { count } else { 0 };

@@ -121,8 +121,10 @@ impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
         let (plan, lanes, elements) = (self.plan, self.cut.lanes.clone(), self.cut.elements.clone());
         let folder = Folder::<T, S, FOLD>::new(simd, plan.fold);
         let (mut results, mut terms) = ([T::zero(); TILE / SHORT], [T::zero(); TILE]);
-        let ([x, y, atol], mut tilers) = (plan.operands, plan.operands.map(Tiler::new));
-        let mut largest = Pack::splat(simd, T::neg_infinity());
+        let [x, y, atol] = plan.operands.map(|reader| reader.part(elements.clone()));
+        let mut tilers = plan.operands.map(Tiler::new);
+        let lowest = T::neg_infinity();
+        let [mut largest, mut unfinished] = [Pack::splat(simd, lowest); 2];
         for first in lanes.clone().step_by(results.len()) {
             let batch = first..lanes.end.min(first + results.len());
             let used = &mut results[..batch.len()];
@@ -131,14 +133,19 @@ impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
                 let x = x.run(simd, batch.clone(), plan.len);
                 let y = if FOLD == DOT || FOLD == ERROR { y.run(simd, batch.clone(), plan.len) } else { x };
                 let atol = if FOLD == ERROR { atol.run(simd, batch, plan.len) } else { x };
-                folder.short_lanes([x, y, atol], &mut terms, used);
+                folder.short_lanes([x, y, atol], plan.len, &mut terms, used);
             } else {
                 for (lane, result) in batch.zip(used.iter_mut()) {
-                    let x = &x.lane(lane)[elements.clone()];
-                    let y = if FOLD == DOT || FOLD == ERROR { &y.lane(lane)[elements.clone()] } else { x };
-                    let atol = if FOLD == ERROR { &atol.lane(lane)[elements.clone()] } else { x };
+                    let x = x.lane(lane);
+                    let y = if FOLD == DOT || FOLD == ERROR { y.lane(lane) } else { x };
+                    let atol = if FOLD == ERROR { atol.lane(lane) } else { x };
                     *result = folder.one_lane([x, y, atol]);
                 }
+            }
+            // Finishing keeps the order of trusted sums, so for a maximum only the largest needs it.
+            if matches!(self.sink, Sink::Largest(_)) && (FOLD == ERROR || (FOLD == NORM_2 && all_trusted(used))) {
+                unfinished = largest_of(simd, unfinished, used);
+                continue;
             }
             self.finish(first, used);
             match &mut self.sink {
@@ -146,30 +153,51 @@ impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
                     let out = out[(first - lanes.start) * *stride..].iter_mut().step_by(*stride);
                     out.zip(&*used).for_each(|(out, result)| *out = *result);
                 }
-                Sink::Largest(_) => {
-                    let count = used.len();
-                    results[count..].fill(T::neg_infinity());
-                    for results in results.chunks_exact(Pack::<T, S>::WIDTH) {
-                        largest = max_or_nan(largest, Pack::load(simd, results));
-                    }
-                }
+                Sink::Largest(_) => largest = largest_of(simd, largest, used),
             }
         }
+        let [largest, mut last] =
+            [largest, unfinished].map(|most| most.as_slice().iter().copied().fold(lowest, T::max_or_nan));
+        if last != lowest {
+            self.finish(lanes.start, std::slice::from_mut(&mut last));
+        }
         if let Sink::Largest(out) = self.sink {
-            *out = largest.as_slice().iter().copied().fold(*out, T::max_or_nan);
+            *out = largest.max_or_nan(last);
         }
     }
+}
+
+/// Outside this range, terms that overflowed or underflowed have changed a sum of powers.
+#[inline(always)]
+fn trusted<T: Real>(sum: T) -> bool {
+    (sum >= T::min_positive_value() / T::epsilon()) & (sum <= T::max_value())
+}
+
+#[inline(always)]
+fn all_trusted<T: Real>(sums: &[T]) -> bool {
+    sums.iter().fold(true, |all, &sum| all & trusted(sum))
+}
+
+/// A register whose largest slot is the largest of `largest`'s and of `values`.
+#[inline(always)]
+fn largest_of<T: Real, S: Simd>(simd: S, mut largest: Pack<T, S>, values: &[T]) -> Pack<T, S> {
+    let (whole, rest) = Pack::<T, S>::split(values);
+    for &raw in whole {
+        largest = max_or_nan(largest, Pack { raw, simd });
+    }
+    for &value in rest {
+        largest = max_or_nan(largest, Pack::splat(simd, value));
+    }
+    largest
 }
 
 impl<T: Real, const FOLD: u8> Task<'_, T, FOLD> {
     /// Turns the sums of the lanes from `first` on into their results.
     #[inline(always)]
     fn finish(&self, first: usize, sums: &mut [T]) {
-        // Outside this range, terms that overflowed or underflowed have changed the sum.
-        let trusted = |sum: T| (sum >= T::min_positive_value() / T::epsilon()) & (sum <= T::max_value());
         match (FOLD, self.plan.fold) {
             (ERROR, _) => sums.iter_mut().for_each(|sum| *sum /= T::of(self.plan.len as f64)),
-            (NORM_2, _) if sums.iter().fold(true, |all, &sum| all & trusted(sum)) => {
+            (NORM_2, _) if all_trusted(sums) => {
                 sums.iter_mut().for_each(|sum| *sum = sum.sqrt());
             }
             (NORM_2 | NORM_K, Fold::Norm(k)) => {
@@ -235,24 +263,20 @@ impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
     }
 
     #[inline(always)]
-    fn whole(&self, [x, y, atol]: [&[T]; 3], at: usize) -> Pack<T, S> {
-        self.term(Pack::load(self.simd, &x[at..]), Pack::load(self.simd, &y[at..]), Pack::load(self.simd, &atol[at..]))
+    fn whole(&self, x: T::Raw<S>, y: T::Raw<S>, atol: T::Raw<S>) -> Pack<T, S> {
+        let simd = self.simd;
+        self.term(Pack { raw: x, simd }, Pack { raw: y, simd }, Pack { raw: atol, simd })
     }
 
-    /// The last terms, then zeros.
+    /// The terms of less than a register, then zeros.
     #[inline(always)]
-    fn tail(&self, [x, y, atol]: [&[T]; 3], at: usize) -> Pack<T, S> {
+    fn tail(&self, x: &[T], y: &[T], atol: &[T]) -> Pack<T, S> {
         let simd = self.simd;
-        let terms = self.term(
-            Pack::load_partial(simd, &x[at..]),
-            Pack::load_partial(simd, &y[at..]),
-            Pack::load_partial(simd, &atol[at..]),
-        );
+        let terms = self.term(Pack::load_partial(simd, x), Pack::load_partial(simd, y), Pack::load_partial(simd, atol));
         if FOLD != ERROR {
             return terms;
         }
-        let inside = self.slots.less(Pack::splat(simd, T::of((x.len() - at) as f64)));
-        Pack::select(inside, terms, Pack::splat(simd, T::zero()))
+        Pack::select(self.slots.less(Pack::splat(simd, T::of(x.len() as f64))), terms, Pack::splat(simd, T::zero()))
     }
 
     #[inline(always)]
@@ -261,62 +285,80 @@ impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
     }
 
     #[inline(always)]
-    fn combine_all(terms: &[T]) -> T {
-        terms[1..].iter().fold(terms[0], |a, &b| if FOLD == NORM_MAX { a.max_or_nan(b) } else { a + b })
-    }
-
-    #[inline(always)]
     fn one_lane(&self, operands: [&[T]; 3]) -> T {
-        let (len, mut at) = (operands[0].len(), 0);
-        let mut sum = Pack::splat(self.simd, T::zero());
+        let len = operands[0].len();
+        let [(mut x, x_rest), (mut y, y_rest), (mut atol, atol_rest)] = split::<T, S>(operands);
+        let mut sum = self.tail(x_rest, y_rest, atol_rest);
         if len >= 8 * Self::WIDTH {
-            let mut sums = [sum; 4];
-            while at + sums.len() * Self::WIDTH <= len {
-                for sum in &mut sums {
-                    *sum = Self::combine(*sum, self.whole(operands, at));
-                    at += Self::WIDTH;
+            let zero = Pack::splat(self.simd, T::zero());
+            let (mut sums, xs, ys, atols) =
+                ([sum, zero, zero, zero], x.as_chunks::<4>(), y.as_chunks::<4>(), atol.as_chunks::<4>());
+            for ((x, y), atol) in xs.0.iter().zip(ys.0).zip(atols.0) {
+                for (index, sum) in sums.iter_mut().enumerate() {
+                    *sum = Self::combine(*sum, self.whole(x[index], y[index], atol[index]));
                 }
             }
             sum = Self::combine(Self::combine(sums[0], sums[1]), Self::combine(sums[2], sums[3]));
+            (x, y, atol) = (xs.1, ys.1, atols.1);
         }
-        while at + Self::WIDTH <= len {
-            sum = Self::combine(sum, self.whole(operands, at));
-            at += Self::WIDTH;
+        for ((&x, &y), &atol) in x.iter().zip(y).zip(atol) {
+            sum = Self::combine(sum, self.whole(x, y, atol));
         }
-        if at < len {
-            sum = Self::combine(sum, self.tail(operands, at));
-        }
-        if FOLD == NORM_MAX { Self::combine_all(sum.as_slice()) } else { sum.sum() }
+        if FOLD == NORM_MAX { scalar_sum::<T, NORM_MAX>(sum.as_slice()) } else { sum.sum() }
     }
 
-    /// The sums of `sums.len()` lanes of at most [`SHORT`] elements, given as runs.
+    /// The sums of `sums.len()` lanes of `len` elements, at most [`SHORT`], given as runs.
     #[inline(always)]
-    fn short_lanes(&self, operands: [&[T]; 3], terms: &mut [T; TILE], sums: &mut [T]) {
-        let (count, mut at) = (operands[0].len(), 0);
-        while at + Self::WIDTH <= count {
-            self.whole(operands, at).store(&mut terms[at..]);
-            at += Self::WIDTH;
+    fn short_lanes(&self, operands: [&[T]; 3], len: usize, terms: &mut [T; TILE], sums: &mut [T]) {
+        if matches!(FOLD, SUM | NORM_1 | NORM_2 | NORM_MAX) {
+            return across::<T, FOLD>(len, operands[0], sums);
         }
-        if at < count {
-            self.tail(operands, at).store(&mut terms[at..]);
+        let [(x, x_rest), (y, y_rest), (atol, atol_rest)] = split::<T, S>(operands);
+        for (((&x, &y), &atol), terms) in x.iter().zip(y).zip(atol).zip(terms.chunks_exact_mut(Self::WIDTH)) {
+            self.whole(x, y, atol).store(terms);
         }
-        match count / sums.len() {
-            1 => Self::across::<1>(terms, sums),
-            2 => Self::across::<2>(terms, sums),
-            3 => Self::across::<3>(terms, sums),
-            4 => Self::across::<4>(terms, sums),
-            5 => Self::across::<5>(terms, sums),
-            6 => Self::across::<6>(terms, sums),
-            7 => Self::across::<7>(terms, sums),
-            _ => Self::across::<SHORT>(terms, sums),
+        if !x_rest.is_empty() {
+            self.tail(x_rest, y_rest, atol_rest).store(&mut terms[x.len() * Self::WIDTH..]);
+        }
+        across::<T, SUM>(len, terms, sums);
+    }
+}
+
+/// Each operand as whole registers and a rest, cut to one length so that loops need no checks.
+#[inline(always)]
+#[expect(clippy::type_complexity)]
+fn split<T: Real, S: Simd>([x, y, atol]: [&[T]; 3]) -> [(&[T::Raw<S>], &[T]); 3] {
+    [Pack::<T, S>::split(x), Pack::<T, S>::split(&y[..x.len()]), Pack::<T, S>::split(&atol[..x.len()])]
+}
+
+/// The sum for one of the folds whose terms are cheap.
+#[inline(always)]
+fn scalar_sum<T: Real, const FOLD: u8>(x: &[T]) -> T {
+    let term = |x: T| match FOLD {
+        SUM => x,
+        NORM_2 => x * x,
+        _ => x.abs(),
+    };
+    x[1..].iter().fold(term(x[0]), |sum, &x| if FOLD == NORM_MAX { sum.max_or_nan(term(x)) } else { sum + term(x) })
+}
+
+/// [`scalar_sum`] of each `len` consecutive values. Kept out of line, because with wide registers at
+/// hand the compiler chooses gathers, which are slower than these narrow loads.
+#[inline(never)]
+fn across<T: Real, const FOLD: u8>(len: usize, x: &[T], sums: &mut [T]) {
+    fn of<T: Real, const FOLD: u8, const LEN: usize>(x: &[T], sums: &mut [T]) {
+        for (sum, x) in sums.iter_mut().zip(x.as_chunks::<LEN>().0) {
+            *sum = scalar_sum::<T, FOLD>(x);
         }
     }
-
-    /// With the length known, the compiler puts one lane in each SIMD slot.
-    #[inline(always)]
-    fn across<const LEN: usize>(terms: &[T], sums: &mut [T]) {
-        for (sum, terms) in sums.iter_mut().zip(terms.as_chunks::<LEN>().0) {
-            *sum = Self::combine_all(terms);
-        }
+    match len {
+        1 => of::<T, FOLD, 1>(x, sums),
+        2 => of::<T, FOLD, 2>(x, sums),
+        3 => of::<T, FOLD, 3>(x, sums),
+        4 => of::<T, FOLD, 4>(x, sums),
+        5 => of::<T, FOLD, 5>(x, sums),
+        6 => of::<T, FOLD, 6>(x, sums),
+        7 => of::<T, FOLD, 7>(x, sums),
+        _ => of::<T, FOLD, SHORT>(x, sums),
     }
 }
