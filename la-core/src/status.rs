@@ -57,14 +57,12 @@ statuses! {
     StepLimit = 10, "step limit";
     /// The step size fell below what the time can resolve.
     StepTooSmall = 11, "step too small";
-    /// An explicit method met a stiff problem.
-    Stiff = 12, "stiff";
+    /// A lane program computed an index outside its array.
+    IndexOutOfRange = 12, "index out of range";
     /// Events fire without end.
     Chatter = 13, "event chatter";
     /// No starting state satisfies the algebraic equations.
     Inconsistent = 14, "inconsistent start";
-    /// A lane program computed an index outside its array.
-    IndexOutOfRange = 15, "index out of range";
 }
 
 impl Status {

@@ -24,6 +24,11 @@ impl Cuda {
         Ok(Self(Arc::new(Stream::new(Device::open(ordinal)?)?)))
     }
 
+    /// The number of visible devices, or the error that [`new`](Self::new) would give for all of them.
+    pub fn count() -> Result<usize> {
+        Ok(Device::survey()?.0)
+    }
+
     /// What the device is.
     pub fn info(&self) -> &DeviceInfo {
         &self.0.device().info

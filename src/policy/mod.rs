@@ -126,7 +126,7 @@ impl Runner {
         let open = || {
             la_cuda::Cuda::new(0).inspect_err(|error| {
                 if self.policy == Policy::Auto {
-                    log::info!("running on the CPU: {error}");
+                    log::warn!("running on the CPU: {error}");
                 }
             })
         };

@@ -57,13 +57,18 @@ impl Device {
         Ok(open.entry(ordinal).or_insert(device))
     }
 
-    fn new(ordinal: usize) -> Result<Self> {
-        const OPERATION: &str = "opening the GPU";
+    /// Checks the libraries, and returns the number of devices with the driver's and NVRTC's versions.
+    pub(crate) fn survey() -> Result<(usize, Version, Version)> {
         let (driver, nvrtc) = (libraries::driver()?, libraries::nvrtc()?);
         libraries::check_versions(driver, nvrtc)?;
         libraries::cublas()?;
-        let count = result::device::get_count().during(OPERATION)?;
-        if ordinal >= count as usize {
+        Ok((result::device::get_count().during("counting GPUs")? as usize, driver, nvrtc))
+    }
+
+    fn new(ordinal: usize) -> Result<Self> {
+        const OPERATION: &str = "opening the GPU";
+        let (count, driver, nvrtc) = Self::survey()?;
+        if ordinal >= count {
             return Err(unavailable(format!("there is no GPU {ordinal}: the driver sees {count}")));
         }
         let device = result::device::get(ordinal as i32).during(OPERATION)?;
