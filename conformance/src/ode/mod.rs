@@ -1,9 +1,84 @@
-//! The ode cases.
+//! Differential equations, against closed forms.
+
+mod accuracy;
+mod events;
+mod lanes;
+mod reference;
+mod structure;
+
+pub use accuracy::*;
+pub use events::*;
+use la_core::{Context, Result, Scalar, Vector};
+use la_solve::ode::{Ode, OdeMethod, OdeReport, OdeSolution, OdeSolver};
+pub use lanes::*;
+pub use reference::*;
+pub use structure::*;
+
+const METHODS: [OdeMethod; 3] = [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf];
+const STIFF_METHODS: [OdeMethod; 2] = [OdeMethod::Rosenbrock, OdeMethod::Bdf];
+
+/// A solution on the host.
+struct Solved {
+    /// Each lane's states, time after time.
+    states: Vec<Vec<f64>>,
+    reports: Vec<OdeReport>,
+}
+
+/// One lane for each row.
+fn rows<T: Scalar, C: Context>(context: &C, rows: &[impl AsRef<[f64]>]) -> Result<Vector<T, C>> {
+    Vector::from_fn(context, rows[0].as_ref().len(), rows.len(), |lane, k| T::of(rows[lane].as_ref()[k]))
+}
+
+fn solve<T: Scalar, C: Context>(
+    context: &C,
+    solver: OdeSolver<'_, T, C>,
+    start: &[impl AsRef<[f64]>],
+    parameters: &[impl AsRef<[f64]>],
+    times: &[impl AsRef<[f64]>],
+) -> Result<(Solved, OdeSolution<T, C>)> {
+    let solution = solver.solve(&rows(context, start)?, &rows(context, parameters)?, &rows(context, times)?)?;
+    let (all, len) = (solution.states().to_vec()?, solution.states().as_vector().len());
+    let states = all.chunks(len).map(|lane| lane.iter().map(|value| value.widen()).collect()).collect();
+    Ok((Solved { states, reports: solution.reports()? }, solution))
+}
+
+/// A solver in `f64` with both tolerances at `tolerance`.
+fn tight<C: Context>(ode: &Ode, method: OdeMethod, tolerance: f64) -> OdeSolver<'_, f64, C> {
+    ode.solver(method).rtol(tolerance).atol(tolerance)
+}
+
+/// The largest difference, or NaN.
+fn distance(found: &[f64], expected: &[f64]) -> f64 {
+    assert_eq!(found.len(), expected.len());
+    found.iter().zip(expected).map(|(a, b)| (a - b).abs()).fold(0.0, Scalar::max_or_nan)
+}
+
+/// `full` lanes, or a fiftieth of them on a backend that interprets programs.
+fn affordable<C: Context>(context: &C, full: usize) -> Result<usize> {
+    let (before, mut probe) = (context.traffic(), Vector::<f64, C>::zeros(context, 1, 1)?);
+    la_core::program::map_lanes([&mut probe], [&Vector::zeros(context, 0, 1)?], |lane, _, [y]| y[0] = lane)?;
+    Ok(if context.traffic().since(before).portable > 0 { full / 50 } else { full })
+}
 
 #[doc(hidden)]
 #[macro_export]
 macro_rules! ode_cases {
     ($settings:tt) => {
-        $crate::cases!($settings, ode = $crate::ode, per_scalar: [], once: []);
+        $crate::cases!($settings, ode = $crate::ode,
+            per_scalar: [errors_fall_with_the_tolerance, spans_differ_by_lane],
+            once: [
+                one_step_methods_and_their_interpolants_have_their_orders, bdf_and_its_interpolant_reach_order_five,
+                stiff_problems_take_few_steps, each_state_has_its_own_tolerance, a_trial_step_may_leave_the_domain,
+                position_in_the_batch_changes_no_bit, bad_times_and_options_are_refused,
+                progress_counts_lanes_and_can_cancel, events_stop_each_lane_at_its_own_time,
+                balls_bounce_at_the_analytic_times, an_event_on_its_surface_does_not_fire_on_the_spot,
+                the_earliest_event_wins_and_resets_read_the_old_state,
+                doses_are_added_at_their_times, mass_matrices_and_constraints, sensitivities_match_closed_forms,
+                sensitivities_pass_through_a_reset, many_states_follow_the_heat_equation,
+            ],
+        );
+        $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,
+            per_scalar: [], once: [standard_problems_reach_their_references],
+        );
     };
 }

@@ -1,0 +1,191 @@
+//! Backward differences of orders 1 to 5, in Shampine and Reichelt's form: a table of differences
+//! at a constant step, which is resampled when the step changes.
+//!
+//! The vectors of all lanes go through the same few operations, round after round. A round is one
+//! Newton iteration, and small lane programs between the operations decide what it means for each
+//! lane: to iterate again, accept, reject, refactor or retire. So lanes keep their own steps and
+//! orders, and none waits for another's iterations.
+
+mod formulas;
+mod newton;
+mod stepping;
+mod stragglers;
+
+use la_core::program::build::{Launch, Program};
+use la_core::{Buffer, Context, Matrix, OnProgress, Progress, Result, Scalar, Vector};
+
+use self::formulas::{COLUMNS, USED_COLUMNS};
+use super::plan::Model;
+use super::problem::Problem;
+use super::solution::OdeSolution;
+use crate::dense::{Factors, Method};
+
+/// Rounds between two looks at which lanes still run. Nothing else is read back.
+const ROUNDS_PER_LOOK: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Programs {
+    begin: Program,
+    advance: Program,
+    linearize: Program,
+    judge: Program,
+    /// The reals and the integers that a lane keeps between programs.
+    saved: (usize, usize),
+}
+
+impl Programs {
+    pub fn new(model: &Model<'_>) -> Result<Self> {
+        let (begin, saved) = stepping::begin(model)?;
+        let (linearize, judge) = (newton::linearize(model)?, newton::judge()?);
+        Ok(Self { begin, advance: stepping::advance(model)?, linearize, judge, saved })
+    }
+}
+
+/// The working memory of all lanes.
+struct Batch<T: Scalar, C: Context> {
+    table: Matrix<T, C>,
+    /// Resamples the table for a new step. Mostly the identity.
+    resampling: Matrix<T, C>,
+    /// The weights of the table's columns in `forecast`, a column for each.
+    weights: Matrix<T, C>,
+    /// The predicted state, and the history term of the formula.
+    forecast: Matrix<T, C>,
+    /// The state's distance from the prediction.
+    correction: Vector<T, C>,
+    /// The residual, and then the Newton step: a column for each block.
+    change: Matrix<T, C>,
+    /// Entries that are always zero are never written.
+    matrix: Matrix<T, C>,
+    factors: Factors<T, C>,
+    damping: Vector<T, C>,
+    /// The mean squares of `change` and `correction`, in units of the tolerance.
+    norms: Matrix<T, C>,
+    saved_reals: Vector<T, C>,
+    saved_ints: Buffer<i64, C>,
+    running: Buffer<i32, C>,
+    refactor: Buffer<i32, C>,
+    /// The order of a step that was just accepted, or −1.
+    accepted: Buffer<i32, C>,
+}
+
+impl<T: Scalar, C: Context> Batch<T, C> {
+    fn new(programs: &Programs, problem: &Problem<'_, T, C>) -> Result<Self> {
+        let (context, n, lanes) = (problem.context(), problem.states(), problem.lanes);
+        let size = n * problem.blocks;
+        Ok(Self {
+            table: Matrix::zeros(context, size, COLUMNS, lanes)?,
+            resampling: Matrix::zeros(context, USED_COLUMNS, USED_COLUMNS, lanes)?,
+            weights: Matrix::zeros(context, USED_COLUMNS, 2, lanes)?,
+            forecast: Matrix::zeros(context, size, 2, lanes)?,
+            correction: Vector::zeros(context, size, lanes)?,
+            change: Matrix::zeros(context, n, problem.blocks, lanes)?,
+            matrix: Matrix::zeros(context, n, n, lanes)?,
+            factors: Factors::empty(context, Method::Lu, n, n, lanes)?,
+            damping: Vector::zeros(context, 1, lanes)?,
+            norms: Matrix::zeros(context, 1, 2, lanes)?,
+            saved_reals: Vector::zeros(context, programs.saved.0, lanes)?,
+            saved_ints: Buffer::zeros(context, programs.saved.1 * lanes)?,
+            running: Buffer::zeros(context, lanes)?,
+            refactor: Buffer::zeros(context, lanes)?,
+            accepted: Buffer::zeros(context, lanes)?,
+        })
+    }
+
+    /// Runs `begin` or `advance`.
+    fn steer(
+        &mut self,
+        program: &Program,
+        problem: &Problem<'_, T, C>,
+        solution: &mut OdeSolution<T, C>,
+    ) -> Result<()> {
+        solution
+            .bind(problem.bind(Launch::new(program, problem.context(), problem.lanes)))
+            .output("saved reals", &mut self.saved_reals)
+            .output_buffer("saved ints", &mut self.saved_ints)
+            .output("table", self.table.as_vector_mut())
+            .output("resampling", self.resampling.as_vector_mut())
+            .output("weights", self.weights.as_vector_mut())
+            .output("correction", &mut self.correction)
+            .output("damping", &mut self.damping)
+            .output_buffer("running", &mut self.running)
+            .output_buffer("refactor", &mut self.refactor)
+            .run()
+    }
+
+    /// One Newton iteration, and the table's update in the lanes where it ends a good step.
+    fn iterate(&mut self, programs: &Programs, problem: &Problem<'_, T, C>) -> Result<()> {
+        let (context, lanes, rtol) = (problem.context(), problem.lanes, problem.settings.rtol);
+        self.table.columns_mut(..USED_COLUMNS)?.mix_columns_per_lane(&self.resampling)?;
+        for k in 0..2 {
+            let (history, weights) = (self.table.columns(..USED_COLUMNS)?, self.weights.column(k)?);
+            self.forecast.column_mut(k)?.gemv(T::one(), history, weights, T::zero())?;
+        }
+        problem
+            .bind(Launch::new(&programs.linearize, context, lanes))
+            .output("saved reals", &mut self.saved_reals)
+            .output_buffer("saved ints", &mut self.saved_ints)
+            .input("forecast", self.forecast.as_vector())
+            .input("correction", &self.correction)
+            .input_buffer("running", &self.running, lanes)
+            .input_buffer("refactor", &self.refactor, lanes)
+            .output("residual", self.change.as_vector_mut())
+            .output("matrix", self.matrix.as_vector_mut())
+            .run()?;
+        self.factors.refactor_where(&self.matrix, &self.refactor)?;
+        self.factors.solve_in_place_where(&mut self.change, &self.running)?;
+        let (change, predicted) = (self.change.as_vector(), self.forecast.column(0)?);
+        self.correction.axpby_per_lane(&self.damping, change, T::one())?;
+        change.error_norm(predicted, problem.atol, rtol).write_to(self.norms.column_mut(0)?)?;
+        self.correction.error_norm(predicted, problem.atol, rtol).write_to(self.norms.column_mut(1)?)?;
+        Launch::new(&programs.judge, context, lanes)
+            .output("saved reals", &mut self.saved_reals)
+            .output_buffer("saved ints", &mut self.saved_ints)
+            .input("norms", self.norms.as_vector())
+            .input_buffer("running", &self.running, lanes)
+            .output_buffer("accepted", &mut self.accepted)
+            .run()?;
+        self.table.update_differences_per_lane(&self.accepted, &self.correction)
+    }
+}
+
+pub(super) fn solve<T: Scalar, C: Context>(
+    programs: &Programs,
+    problem: &Problem<'_, T, C>,
+    mut progress: Option<&mut OnProgress<'_>>,
+) -> Result<OdeSolution<T, C>> {
+    let total = problem.lanes as u64;
+    let mut reported = 0;
+    run(programs, problem, &mut |left| {
+        reported = reported.max(total - left as u64);
+        progress.as_mut().map_or(Ok(()), |callback| Progress::report(callback, reported, total))
+    })
+}
+
+/// `report` is told how many lanes are left.
+fn run<T: Scalar, C: Context>(
+    programs: &Programs,
+    problem: &Problem<'_, T, C>,
+    report: &mut dyn FnMut(usize) -> Result<()>,
+) -> Result<OdeSolution<T, C>> {
+    let (mut solution, mut batch) = (OdeSolution::scratch(problem)?, Batch::new(programs, problem)?);
+    let (mut running, mut patience) = (vec![0; problem.lanes], stragglers::Patience::default());
+    batch.steer(&programs.begin, problem, &mut solution)?;
+    batch.steer(&programs.advance, problem, &mut solution)?;
+    loop {
+        batch.running.read(0, &mut running)?;
+        let left = running.iter().filter(|&&flag| flag != 0).count();
+        report(left)?;
+        if left == 0 {
+            return Ok(solution);
+        }
+        if patience.has_run_out(left, problem.lanes) {
+            drop(batch);
+            stragglers::solve_apart(problem, &running, &mut solution, &mut |few| run(programs, few, report))?;
+            return Ok(solution);
+        }
+        for _ in 0..ROUNDS_PER_LOOK {
+            batch.iterate(programs, problem)?;
+            batch.steer(&programs.advance, problem, &mut solution)?;
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The corrector: Newton's method with factors that are kept for as long as they serve.
+
+use la_core::Result;
+use la_core::program::Expr;
+use la_core::program::build::{Int, Program, Var};
+
+use super::formulas;
+use crate::ode::equations::Equations;
+use crate::ode::memory::Memory;
+use crate::ode::plan::Model;
+
+const MAX_ITERATIONS: i32 = 4;
+/// The error left in the corrector, in units of the tolerance, at which it stops.
+const TOLERANCE: f64 = 0.1;
+
+/// What a round showed.
+#[derive(Clone, Copy)]
+pub(super) enum Verdict {
+    /// The lane has not tried a step yet.
+    Start,
+    Iterate,
+    Accept,
+    TooInaccurate,
+    /// Newton's method failed with old factors.
+    Stale,
+    /// It failed with new ones.
+    Diverged,
+}
+
+impl From<Verdict> for Int {
+    fn from(verdict: Verdict) -> Self {
+        (verdict as i32).into()
+    }
+}
+
+/// The variables that all of a lane's programs share. They come first in its memory.
+pub(super) struct Corrector {
+    /// The time at the step's end.
+    pub time: Var,
+    /// The factor of the rate in the formula.
+    pub gain: Var,
+    /// How fast the iterations shrink, as far as is known.
+    pub contraction: Var,
+    last_change: Var,
+    /// The mean square error of the step, in units of the tolerance.
+    pub error: Var,
+    pub order: Var<Int>,
+    pub iteration: Var<Int>,
+    /// Steps tried since the matrix was factored.
+    pub age: Var<Int>,
+    pub verdict: Var<Int>,
+}
+
+impl Corrector {
+    pub fn new(memory: &Memory<'_>) -> Self {
+        let [time, gain, contraction, last_change, error] = std::array::from_fn(|_| memory.real());
+        let [order, iteration, age, verdict] = std::array::from_fn(|_| memory.int());
+        Self { time, gain, contraction, last_change, error, order, iteration, age, verdict }
+    }
+}
+
+/// Computes the residual and, in the lanes that refactor, the matrix `M − gain·J`.
+pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
+    Program::build(|b| {
+        b.when(b.input_i32("running").get(0).ne(0), || {
+            let (equations, corrector) = (Equations::new(b, model), Corrector::new(&Memory::saved(b)));
+            let (forecast, correction) = (b.input("forecast"), b.input("correction"));
+            let (n, size) = (equations.n, equations.n * model.blocks);
+            let (y, differences): (Vec<Expr>, Vec<Expr>) = (0..size)
+                .map(|i| (forecast.get(i) + correction.get(i), forecast.get(size + i) + correction.get(i)))
+                .unzip();
+            let (t, gain, residual) = (corrector.time.get(), corrector.gain.get(), b.output("residual"));
+            for (i, (rate, inertia)) in
+                equations.rate(t, &y).into_iter().zip(equations.mass_times(&differences)).enumerate()
+            {
+                residual.set(i, gain * rate - inertia);
+            }
+            let matrix = b.output("matrix");
+            b.when(b.input_i32("refactor").get(0).ne(0), || {
+                for ((i, j), entry) in equations.iteration_matrix(gain.recip(), &equations.linearize(t, &y).1) {
+                    matrix.set(i + j * n, gain * entry);
+                }
+            });
+        });
+    })
+}
+
+/// Decides from the two norms what an iteration has achieved.
+pub(super) fn judge() -> Result<Program> {
+    Program::build(|b| {
+        let accepted = b.var_int(-1);
+        b.when(b.input_i32("running").get(0).ne(0), || {
+            let memory = Memory::saved(b);
+            let (this, norms) = (Corrector::new(&memory), b.input("norms").first(2));
+            let (change, iteration) = (norms[0].sqrt(), this.iteration.get());
+            let shrinkage = iteration.gt(0).select(change / this.last_change.get(), 0.0);
+            let contraction =
+                iteration.gt(0).select(shrinkage.max(0.3 * this.contraction.get()), this.contraction.get());
+            let converged = (change * contraction.min(1.0)).le(TOLERANCE);
+            let hopeful = change.is_finite() & shrinkage.lt(2.0) & iteration.lt(MAX_ITERATIONS - 1);
+            let error = norms[1] * formulas::error_factor(this.order.get());
+            let verdict = Int::select(
+                converged,
+                Int::select(error.le(1.0), Verdict::Accept, Verdict::TooInaccurate),
+                Int::select(
+                    hopeful,
+                    Verdict::Iterate,
+                    Int::select(this.age.get().gt(0), Verdict::Stale, Verdict::Diverged),
+                ),
+            );
+            accepted.set(Int::select(verdict.eq(Verdict::Accept), this.order.get(), -1));
+            this.verdict.set(verdict);
+            this.contraction.set(contraction);
+            this.last_change.set(change);
+            this.error.set(error);
+            this.iteration.set(iteration + 1);
+            memory.save();
+        });
+        b.output_i32("accepted").set(0, accepted.get());
+    })
+}

@@ -1,0 +1,53 @@
+//! Step sizes.
+
+use la_core::program::Expr;
+use la_core::program::build::{rough_exp2, rough_log2};
+
+use super::equations::{Equations, Origin, moved};
+
+/// `log2` of the safety factor 0.9, and of the largest cut and growth of one step.
+const LOG_SAFETY: f64 = -0.152;
+const LOG_CUT: f64 = -2.32;
+pub(super) const LOG_GROWTH: f64 = 3.32;
+
+/// `log2` of a mean square error. One that is not finite counts as huge.
+pub(super) fn log_error(mean_square: Expr) -> Expr {
+    mean_square.lt(1e30).select(rough_log2(mean_square), 100.0)
+}
+
+/// `log2` of the factor on the step that would bring an error of this order to the tolerance.
+pub(super) fn log_ideal_factor(log_error: Expr, order: impl Into<Expr>) -> Expr {
+    log_error * (-0.5 / order.into())
+}
+
+/// The same for a proportional-integral controller, which also weighs the last accepted error.
+pub(super) fn log_smooth_factor(log_error: Expr, log_previous: Expr, order: f64) -> Expr {
+    0.85 * log_ideal_factor(log_error, order) - 0.2 * log_ideal_factor(log_previous, order)
+}
+
+/// The factor to apply: made safe, and kept between the largest cut and `2^log_ceiling`.
+pub(super) fn limited(log_factor: Expr, log_ceiling: impl Into<Expr>) -> Expr {
+    rough_exp2((log_factor + LOG_SAFETY).clamp(LOG_CUT, log_ceiling))
+}
+
+/// A first step for an error of this order, from the sizes of the state, its slope and the
+/// change of the rate over a short explicit step (Hairer, Nørsett and Wanner, section II.4).
+pub(super) fn first_step(
+    equations: &Equations<'_>,
+    origin: &Origin,
+    (t, direction, span): (Expr, Expr, Expr),
+    atol: &[Expr],
+    order: f64,
+) -> Expr {
+    let size = |x: &[Expr]| equations.largest(x, &origin.y, atol);
+    let (state, slope) = (size(&origin.y), size(&origin.slope));
+    let probe = state.min(slope).lt(1e-5).select(1e-6, 0.01 * state / slope).min(span);
+    let mut roughness = slope;
+    // With a mass matrix the rate is not in the state's units.
+    if equations.model.ode.mass.is_none() {
+        let ahead = equations.rate(t + direction * probe, &moved(&origin.y, direction * probe, &origin.slope));
+        roughness = roughness.max(size(&moved(&ahead, -1.0, &origin.slope)) / probe);
+    }
+    let accurate = rough_exp2(((rough_log2(roughness) + 6.64) * (-1.0 / order)).clamp(-99.0, 99.0));
+    roughness.is_finite().select(accurate.min(100.0 * probe), probe)
+}

@@ -1,0 +1,101 @@
+//! What is compiled from a system, for each way of solving it.
+
+use la_core::Result;
+use la_core::program::build::Program;
+use la_core::program::{Expr, Function};
+
+use super::equations::entry;
+use super::solver::OdeMethod;
+use super::system::{MAX_STATES, Ode};
+use super::{bdf, fused, invalid, rosenbrock, tsit5};
+
+/// The most states for the method that factors inside a lane program.
+const MAX_ROSENBROCK_STATES: usize = 256;
+
+/// The options that change the programs. The others are uniforms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Variant {
+    pub method: OdeMethod,
+    pub doses: bool,
+    pub sensitivities: bool,
+    pub atol_per_state: bool,
+    pub max_step: bool,
+}
+
+/// A system with its sensitivity equations, if they are wanted.
+pub(super) struct Model<'a> {
+    pub ode: &'a Ode,
+    pub variant: Variant,
+    /// 1 for the state, and 1 for its derivative by each parameter.
+    pub blocks: usize,
+    /// The rate of every block, from the time, every block and the parameters.
+    pub rate: Function,
+}
+
+#[derive(Debug)]
+pub(super) enum Plan {
+    Fused(Program),
+    Bdf(Box<bdf::Programs>),
+}
+
+impl Variant {
+    pub fn blocks(self, ode: &Ode) -> usize {
+        if self.sensitivities { 1 + ode.parameters } else { 1 }
+    }
+
+    fn check(self, ode: &Ode) -> Result<()> {
+        let (n, size) = (ode.states, ode.states * self.blocks(ode));
+        let resets = ode.events.iter().any(|event| event.reset.is_some());
+        let reason = match self.method {
+            _ if size > MAX_STATES => format!("{size} states and sensitivities: the limit is {MAX_STATES}"),
+            OdeMethod::Tsit5 if ode.mass.is_some() => "a mass matrix needs Rosenbrock or BDF".into(),
+            OdeMethod::Rosenbrock if n > MAX_ROSENBROCK_STATES => {
+                format!("{n} states: Rosenbrock takes up to {MAX_ROSENBROCK_STATES}, so use BDF")
+            }
+            _ if self.sensitivities && resets && ode.mass.is_some() => {
+                "sensitivities cannot be carried through a reset when there is a mass matrix".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(invalid(reason))
+    }
+}
+
+impl Plan {
+    pub fn new(ode: &Ode, variant: Variant) -> Result<Self> {
+        variant.check(ode)?;
+        let blocks = variant.blocks(ode);
+        let rate = if blocks > 1 { with_sensitivities(ode)? } else { ode.rate.clone() };
+        let model = Model { ode, variant, blocks, rate };
+        Ok(match variant.method {
+            OdeMethod::Tsit5 => Self::Fused(fused::program(&model, tsit5::attempt)?),
+            OdeMethod::Rosenbrock => Self::Fused(fused::program(&model, rosenbrock::attempt)?),
+            OdeMethod::Bdf => Self::Bdf(Box::new(bdf::Programs::new(&model)?)),
+        })
+    }
+}
+
+/// Calls a function of the time, the states and the parameters. Its values are followed by their
+/// derivatives by each parameter, given the sensitivities in `y` and those of the time.
+pub(super) fn with_derivatives(
+    function: &Function,
+    (t, t_derivatives): (Expr, &[Expr]),
+    y: &[Expr],
+    parameters: &[Expr],
+) -> Vec<Expr> {
+    let (count, n) = (parameters.len(), function.inputs() - 1 - parameters.len());
+    let (values, gradients) = function.chain(&[&[t], &y[..n], parameters].concat(), |k| match k {
+        0 => t_derivatives.iter().copied().enumerate().collect(),
+        _ if k <= n => (0..count).map(|j| (j, y[(1 + j) * n + k - 1])).collect(),
+        _ => vec![(k - 1 - n, 1.0.into())],
+    });
+    let block = |j| gradients.iter().map(move |gradient| entry(gradient, j).unwrap_or(0.0.into()));
+    values.into_iter().chain((0..count).flat_map(block)).collect()
+}
+
+fn with_sensitivities(ode: &Ode) -> Result<Function> {
+    let size = ode.states * (1 + ode.parameters);
+    Function::trace(1 + size + ode.parameters, |x| {
+        with_derivatives(&ode.rate, (x[0], &[]), &x[1..=size], &x[1 + size..])
+    })
+}

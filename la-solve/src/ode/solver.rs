@@ -1,0 +1,203 @@
+//! The options of a solve.
+
+use la_core::backend::check;
+use la_core::program::build::Launch;
+use la_core::{Context, MatrixView, OnProgress, Result, Scalar, Vector, VectorView};
+
+use super::plan::{Plan, Variant};
+use super::problem::{Problem, Settings};
+use super::solution::OdeSolution;
+use super::system::Ode;
+use super::{OPERATION, bdf, invalid};
+
+/// Steps and outputs are counted in 32 bits.
+const MAX_COUNT: usize = i32::MAX as usize;
+
+/// How to integrate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OdeMethod {
+    /// Tsitouras's explicit Runge-Kutta method of order 5, for problems that are not stiff.
+    #[default]
+    Tsit5,
+    /// The Rosenbrock method Rodas5P, of order 5, for stiff problems of up to about 10 states.
+    Rosenbrock,
+    /// Backward differences of orders 1 to 5, for larger stiff problems.
+    Bdf,
+}
+
+/// A method and its options, from [`Ode::solver`]. Options are checked by [`solve`](Self::solve).
+#[must_use]
+pub struct OdeSolver<'a, T: Scalar, C: Context> {
+    ode: &'a Ode,
+    method: OdeMethod,
+    rtol: f64,
+    atol: Vec<f64>,
+    first_step: Option<f64>,
+    max_step: Option<f64>,
+    max_steps: usize,
+    recorded_events: usize,
+    sensitivities: bool,
+    doses: Option<MatrixView<'a, T, C>>,
+    progress: Option<&'a mut OnProgress<'a>>,
+}
+
+impl Ode {
+    /// Starts to set up a solve with this method.
+    pub fn solver<T: Scalar, C: Context>(&self, method: OdeMethod) -> OdeSolver<'_, T, C> {
+        let (rtol, atol) = if T::epsilon().widen() < 1e-10 { (1e-6, 1e-9) } else { (1e-4, 1e-7) };
+        OdeSolver {
+            ode: self,
+            method,
+            rtol,
+            atol: vec![atol],
+            first_step: None,
+            max_step: None,
+            max_steps: 100_000,
+            recorded_events: 1,
+            sensitivities: false,
+            doses: None,
+            progress: None,
+        }
+    }
+}
+
+impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
+    /// The relative tolerance of each step: `1e-6` unless set, or `1e-4` in `f32`.
+    ///
+    /// It must be below 1, and at least 8 times the scalar type's rounding unit.
+    pub fn rtol(self, rtol: f64) -> Self {
+        Self { rtol, ..self }
+    }
+
+    /// The absolute tolerance of every state: `1e-9` unless set, or `1e-7` in `f32`.
+    pub fn atol(self, atol: f64) -> Self {
+        self.atol_per_state(&[atol])
+    }
+
+    /// One absolute tolerance for each state, which holds for its sensitivities too.
+    pub fn atol_per_state(self, atol: &[f64]) -> Self {
+        Self { atol: atol.to_vec(), ..self }
+    }
+
+    /// The relative and absolute tolerances as they stand.
+    pub fn tolerances(&self) -> (f64, &[f64]) {
+        (self.rtol, &self.atol)
+    }
+
+    /// The length of the first step to try. Unless set, each lane chooses its own.
+    pub fn first_step(self, length: f64) -> Self {
+        Self { first_step: Some(length), ..self }
+    }
+
+    /// The longest step, which the last before a dose or the end may exceed by 1%.
+    pub fn max_step(self, length: f64) -> Self {
+        Self { max_step: Some(length), ..self }
+    }
+
+    /// The most steps that a lane may try, rejected ones included: 100,000 unless set.
+    pub fn max_steps(self, count: usize) -> Self {
+        Self { max_steps: count.min(MAX_COUNT), ..self }
+    }
+
+    /// How many firings [`OdeSolution::event_times`] has room for: 1 unless set.
+    pub fn record_events(self, count: usize) -> Self {
+        Self { recorded_events: count, ..self }
+    }
+
+    /// Also integrates the derivatives of the states by the parameters, under the same tolerances.
+    /// The starting state counts as independent of the parameters.
+    pub fn sensitivities(self) -> Self {
+        Self { sensitivities: true, ..self }
+    }
+
+    /// Jumps at given times. Each column is a time, then what is added to each state. The lanes
+    /// broadcast, and the columns are in order along the direction of integration.
+    ///
+    /// Doses outside a lane's span are ignored. An output at the time of a dose includes it.
+    pub fn doses(self, doses: impl Into<MatrixView<'a, T, C>>) -> Self {
+        Self { doses: Some(doses.into()), ..self }
+    }
+
+    /// Reports how many lanes have finished. The callback can cancel.
+    pub fn progress(self, callback: &'a mut OnProgress<'a>) -> Self {
+        Self { progress: Some(callback), ..self }
+    }
+
+    fn settings(&self) -> Result<Settings<T>> {
+        let (least, rtol) = (8.0 * T::epsilon().widen(), self.rtol);
+        if !(least..1.0).contains(&rtol) {
+            let scalar = std::any::type_name::<T>();
+            return Err(invalid(format!("rtol is {rtol:e}, but in {scalar} it must be from {least:.1e} to below 1")));
+        }
+        if self.atol.len() != 1 {
+            check::size(OPERATION, "the number of absolute tolerances", self.ode.states, self.atol.len())?;
+        }
+        if let Some(atol) = self.atol.iter().find(|&&atol| !(atol >= 0.0 && T::of(atol).is_finite())) {
+            return Err(invalid(format!("atol is {atol:e}, but must be finite and not negative")));
+        }
+        for (name, length) in [("first_step", self.first_step), ("max_step", self.max_step)] {
+            if let Some(length) = length.filter(|&length| length.is_nan() || T::of(length) <= T::zero()) {
+                return Err(invalid(format!("{name} is {length:e}, but must be positive")));
+            }
+        }
+        Ok(Settings {
+            rtol: T::of(rtol),
+            atol: self.atol.iter().map(|&atol| T::of(atol).max(Settings::tiny())).collect(),
+            first_step: T::of(self.first_step.unwrap_or(0.0)),
+            max_step: T::of(self.max_step.unwrap_or(f64::INFINITY)),
+            max_steps: self.max_steps,
+            recorded_events: if self.ode.events.is_empty() { 0 } else { self.recorded_events },
+        })
+    }
+
+    /// Integrates every lane from `start` at its first time to its last, and reports the states at
+    /// each of its `times`.
+    ///
+    /// The lanes of the three arguments broadcast. A lane's times rise or fall, and may repeat.
+    ///
+    /// # Errors
+    /// If a size, a context or an option is wrong. A lane that fails gets a status instead.
+    pub fn solve<'b>(
+        self,
+        start: impl Into<VectorView<'b, T, C>>,
+        parameters: impl Into<VectorView<'b, T, C>>,
+        times: impl Into<VectorView<'b, T, C>>,
+    ) -> Result<OdeSolution<T, C>> {
+        let (ode, settings) = (self.ode, self.settings()?);
+        let (start, parameters, times) = (start.into(), parameters.into(), times.into());
+        check::size(OPERATION, "the length of the start", ode.states, start.len())?;
+        check::size(OPERATION, "the number of parameters", ode.parameters, parameters.len())?;
+        check::limit(OPERATION, "the number of times", MAX_COUNT, times.len())?;
+        if times.shape().len == 0 {
+            return Err(invalid("there are no times: the first is the start"));
+        }
+        if let Some(doses) = &self.doses {
+            check::size(OPERATION, "the number of rows of the doses", 1 + ode.states, doses.rows())?;
+        }
+        let variant = Variant {
+            method: self.method,
+            doses: self.doses.is_some(),
+            sensitivities: self.sensitivities,
+            atol_per_state: settings.atol.len() > 1,
+            max_step: self.max_step.is_some(),
+        };
+        let plan = ode.plan(variant)?;
+        let (context, blocks) = (start.context(), variant.blocks(ode));
+        // Only the error norm of BDF, and tolerances that differ, need them on the context.
+        let len = if variant.atol_per_state || self.method == OdeMethod::Bdf { ode.states * blocks } else { 0 };
+        let atol = Vector::from_fn(context, len, 1, |_, k| settings.atol[k % settings.atol.len()])?;
+        let doses = self.doses.as_ref().map_or(atol.view(), |doses| doses.as_vector());
+        let problem = Problem::new(&settings, &atol, blocks, [start.view(), parameters.view(), times.view(), doses])?;
+        match &*plan {
+            Plan::Fused(program) => {
+                let mut solution = OdeSolution::scratch(&problem)?;
+                solution
+                    .bind(problem.bind(Launch::new(program, context, problem.lanes)))
+                    .run_with_progress(self.progress)?;
+                Ok(solution)
+            }
+            Plan::Bdf(programs) => bdf::solve(programs, &problem, self.progress),
+        }
+    }
+}
