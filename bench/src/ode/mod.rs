@@ -1,5 +1,157 @@
-//! The ode cases.
+//! Sweeps of differential equations, each with its measured error.
+//!
+//! `error` is the largest `abs(y − exact) / (abs(exact) + atol / rtol)` at the last time, over 101
+//! lanes spread through the sweep. `exact` comes from a solve at a far tighter tolerance.
 
-use crate::harness::Group;
+#[cfg(feature = "peers")]
+mod diffsol;
+mod problems;
 
-pub(crate) const GROUPS: &[Group] = &[];
+use std::time::Instant;
+
+use manylane::ode::{Ode, OdeMethod, OdeSolution};
+use manylane::{Context, Cpu, Result, Scalar, Vector};
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::json;
+
+use self::problems::{BRUSSELATOR, LORENZ, ROBERTSON, Sweep};
+use crate::harness::{Backend, Bench, Group, Outcome};
+
+pub(crate) const GROUPS: &[Group] = &[Group { name: "ode", run }];
+
+fn run(bench: &Bench) -> Outcome {
+    match &bench.backend {
+        Backend::Cpu(cpu) => {
+            for (sweep, lanes) in [(LORENZ, 20_000), (ROBERTSON, 2_000), (BRUSSELATOR, 64)] {
+                compare(bench, cpu, sweep, lanes * cpu.threads())?;
+            }
+            compare(bench, cpu, BRUSSELATOR, 1)?;
+            stragglers(bench, cpu, 50_000 * cpu.threads())
+        }
+        Backend::Cuda(cuda) => {
+            for (sweep, lanes) in [(LORENZ, 1_000_000), (ROBERTSON, 100_000), (BRUSSELATOR, 2_048)] {
+                compare(bench, cuda, sweep, lanes)?;
+            }
+            stragglers(bench, cuda, 1_000_000).and_then(|()| stragglers(bench, cuda, 4_000_000))
+        }
+    }
+}
+
+/// A sweep with its inputs on a context.
+struct Resident<C: Context> {
+    ode: Ode,
+    inputs: [Vector<f64, C>; 3],
+}
+
+impl<C: Context> Resident<C> {
+    fn new(context: &C, sweep: &Sweep, parameters: &[f64]) -> Result<Self> {
+        let start = sweep.system.start();
+        let ode = Ode::new(start.len(), 1, |_, y, p| {
+            let mut rates = y.to_vec();
+            sweep.system.rate(y, p[0], &mut rates);
+            rates
+        })?;
+        let inputs = [
+            Vector::from_slice(context, start.len(), 1, &start)?,
+            Vector::from_slice(context, 1, parameters.len(), parameters)?,
+            Vector::from_slice(context, 2, 1, &[0.0, sweep.end])?,
+        ];
+        Ok(Self { ode, inputs })
+    }
+
+    fn solve(&self, sweep: &Sweep) -> Result<OdeSolution<f64, C>> {
+        let [start, parameters, times] = &self.inputs;
+        self.ode.solver(sweep.method).rtol(sweep.rtol).atol(sweep.atol).solve(start, parameters, times)
+    }
+}
+
+fn mean_steps<C: Context>(solution: &OdeSolution<f64, C>) -> Outcome<f64> {
+    let reports = solution.reports()?;
+    if let Some(failed) = reports.iter().find(|report| !report.status.is_success()) {
+        return Err(format!("a lane failed: {failed:?}").into());
+    }
+    Ok(reports.iter().map(|report| (report.steps + report.rejected_steps) as f64).sum::<f64>() / reports.len() as f64)
+}
+
+/// Gives the error of all lanes' final states.
+fn judge(sweep: Sweep, parameters: &[f64]) -> Result<impl Fn(&[f64]) -> f64 + use<>> {
+    let mut sample: Vec<usize> = (0..=100).map(|k| k * (parameters.len() - 1) / 100).collect();
+    sample.dedup();
+    let sampled: Vec<f64> = sample.iter().map(|&lane| parameters[lane]).collect();
+    let method = if sweep.method == OdeMethod::Bdf { OdeMethod::Tsit5 } else { sweep.method };
+    let tight = Sweep { method, ..sweep.loosened(1e-13 / sweep.rtol) };
+    let exact = Resident::new(&Cpu::new()?, &tight, &sampled)?.solve(&tight)?.end_states().to_vec()?;
+    let n = exact.len() / sample.len();
+    Ok(move |ends: &[f64]| {
+        let found = sample.iter().flat_map(|&lane| &ends[lane * n..][..n]);
+        let errors = found.zip(&exact).map(|(y, exact)| (y - exact).abs() / (exact.abs() + sweep.atol / sweep.rtol));
+        errors.fold(0.0, Scalar::max_or_nan)
+    })
+}
+
+fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -> Outcome {
+    let case = format!("ode/{}/lanes{lanes}", sweep.name);
+    if !bench.wants(&case) {
+        return Ok(());
+    }
+    let parameters = sweep.parameters(lanes);
+    let (resident, error_of) = (Resident::new(context, &sweep, &parameters)?, judge(sweep, &parameters)?);
+    let measure = |name: &str, sweep: &Sweep| -> Outcome {
+        let started = Instant::now();
+        let solution = resident.solve(sweep)?;
+        context.synchronize()?;
+        let first_call_ms = started.elapsed().as_millis();
+        let (error, steps) = (error_of(&solution.end_states().to_vec()?), mean_steps(&solution)?);
+        drop(solution);
+        let ms = bench.median_ms(7, || resident.solve(sweep))?;
+        bench.report(
+            &case,
+            name,
+            ms,
+            json!({"rtol": sweep.rtol, "error": error, "mean_steps": steps, "first_call_ms": first_call_ms}),
+        );
+        Ok(())
+    };
+    measure("manylane", &sweep)?;
+    measure("manylane-tighter", &sweep.loosened(0.25))?;
+    #[cfg(feature = "peers")]
+    if let Backend::Cpu(cpu) = &bench.backend {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(cpu.threads()).build()?;
+        for (name, method) in diffsol::methods(sweep.system) {
+            let error = error_of(&diffsol::run(&pool, method, &sweep, &parameters)?);
+            let ms = bench.median_ms(3, || diffsol::run(&pool, method, &sweep, &parameters))?;
+            bench.report(&case, name, ms, json!({"rtol": sweep.rtol, "error": error}));
+        }
+    }
+    Ok(())
+}
+
+/// A shuffled Lorenz sweep, even and then with 1% of its lanes running a hundred times the steps.
+fn stragglers<C: Context>(bench: &Bench, context: &C, lanes: usize) -> Outcome {
+    let case = format!("ode/stragglers/lanes{lanes}");
+    if !bench.wants(&case) {
+        return Ok(());
+    }
+    let (mut rng, mut parameters) = (ChaCha8Rng::seed_from_u64(1), LORENZ.parameters(lanes));
+    let mut resident = Resident::new(context, &LORENZ, &parameters)?;
+    let cost = |resident: &Resident<C>| -> Outcome<_> {
+        Ok((bench.median_ms(5, || resident.solve(&LORENZ))?, mean_steps(&resident.solve(&LORENZ)?)?))
+    };
+    let (even_ms, even_steps) = cost(&resident)?;
+    parameters.shuffle(&mut rng);
+    let hard: Vec<bool> = (0..lanes).map(|_| rng.random_bool(0.01)).collect();
+    resident.inputs[1] =
+        Vector::from_fn(context, 1, lanes, |lane, _| if hard[lane] { 28.0 } else { parameters[lane] })?;
+    resident.inputs[2] = Vector::from_fn(context, 2, lanes, |lane, k| k as f64 * if hard[lane] { 72.0 } else { 1.0 })?;
+    let (ms, steps) = cost(&resident)?;
+    let over_share = (ms / steps) / (even_ms / even_steps);
+    bench.report(
+        &case,
+        "manylane",
+        ms,
+        json!({"mean_steps": steps, "even_ms": even_ms, "even_steps": even_steps, "over_share": over_share}),
+    );
+    Ok(())
+}
