@@ -19,3 +19,16 @@ pub use la_sae as sae;
 pub use la_solve::*;
 #[cfg(feature = "cpu")]
 pub use policy::{Job, Path, Policy, Report, Runner, Work};
+
+/// Runs the Rust in the manual as doctests.
+#[cfg(all(doctest, feature = "cpu", feature = "solve", feature = "sae"))]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident),*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
+            mod $name {}
+        )*};
+    }
+
+    pages!(architecture, arrow, dense, fitting, lanes, newton);
+}
