@@ -25,12 +25,12 @@ const NORM_K: u8 = 4;
 const NORM_MAX: u8 = 5;
 const ERROR: u8 = 6;
 
-/// Where a task's results go.
+/// What a task leaves behind.
 enum Sink<'a, T> {
-    /// One a lane, this far apart.
-    Store(&'a mut [T], usize),
-    /// Into a running maximum.
-    Largest(&'a mut T),
+    /// One result a lane, this far apart.
+    Results(&'a mut [T], usize),
+    /// Only the largest sum of terms.
+    LargestSum(&'a mut T),
 }
 
 struct Plan<'a, T> {
@@ -62,14 +62,40 @@ impl<'a, T: Real> Plan<'a, T> {
         self.len * self.lanes
     }
 
-    /// The results of lanes that are longer than one task.
-    fn by_segments(&self) -> Result<Vec<T>> {
+    /// Every lane's result, however long the lanes are.
+    fn results(&self) -> Result<Vec<T>> {
         let segments = self.len.div_ceil(PIECE);
         let mut partials = host_zeros(self.lanes * segments)?;
-        let tasks = cuts(self.len, self.lanes, PIECE).zip(partials.chunks_mut(1));
-        self.cpu.for_each(self.work(), tasks, |(cut, out)| (self.kernel)(self, cut, Sink::Store(out, 1)));
+        let tasks = cuts(self.len, self.lanes, PIECE).zip(partials.chunks_mut((PIECE / self.len).max(1)));
+        self.cpu.for_each(self.work(), tasks, |(cut, out)| (self.kernel)(self, cut, Sink::Results(out, 1)));
+        if segments == 1 {
+            return Ok(partials);
+        }
         let fold = self.fold.of_partials();
         Ok(partials.chunks(segments).map(|lane| fold.of_lane(lane, lane, lane)).collect())
+    }
+
+    fn largest_sum(&self) -> T {
+        let overall = Mutex::new(T::neg_infinity());
+        self.cpu.for_each(self.work(), cuts(self.len, self.lanes, PIECE), |cut| {
+            let mut largest = T::neg_infinity();
+            (self.kernel)(self, cut, Sink::LargestSum(&mut largest));
+            let mut overall = overall.lock().unwrap_or_else(PoisonError::into_inner);
+            *overall = overall.max_or_nan(largest);
+        });
+        // Adding zero gives a zero one sign, whichever task finished first.
+        overall.into_inner().unwrap_or_else(PoisonError::into_inner) + T::zero()
+    }
+
+    /// The result for a sum of terms, unless overflow or underflow may have changed that sum.
+    #[inline(always)]
+    fn finished(&self, sum: T) -> Option<T> {
+        match self.fold {
+            Fold::ErrorNorm(_) => Some(sum / T::of(self.len as f64)),
+            Fold::Norm(2) => trusted(sum).then(|| sum.sqrt()),
+            Fold::Norm(k @ 3..) => trusted(sum).then(|| T::of(sum.widen().powf(f64::from(k).recip()))),
+            _ => Some(sum),
+        }
     }
 }
 
@@ -77,11 +103,11 @@ pub(super) fn per_lane<T: Real>(cpu: &Cpu, call: Checked<Reduce<'_, T, Cpu>>) ->
     let Some(plan) = Plan::new(cpu, &call.terms) else { return call.portable() };
     let out = call.into_inner().out;
     if plan.len > PIECE {
-        pieces(out, 1).zip(plan.by_segments()?).for_each(|(piece, result)| piece.out[0] = result);
+        pieces(out, 1).zip(plan.results()?).for_each(|(piece, result)| piece.out[0] = result);
     } else {
         cpu.for_each(plan.work(), pieces(out, PIECE / plan.len), |piece| {
             let cut = Cut { lanes: piece.cut.lanes, elements: 0..plan.len };
-            (plan.kernel)(&plan, cut, Sink::Store(piece.out, piece.stride));
+            (plan.kernel)(&plan, cut, Sink::Results(piece.out, piece.stride));
         });
     }
     Ok(())
@@ -89,18 +115,13 @@ pub(super) fn per_lane<T: Real>(cpu: &Cpu, call: Checked<Reduce<'_, T, Cpu>>) ->
 
 pub(super) fn largest<T: Real>(cpu: &Cpu, call: Checked<Terms<'_, T, Cpu>>) -> Result<T> {
     let Some(plan) = Plan::new(cpu, &call) else { return call.portable() };
-    if plan.len > PIECE {
-        return Ok(plan.by_segments()?.into_iter().fold(T::neg_infinity(), T::max_or_nan));
+    // Finishing keeps the order of sums, so only the largest needs it, unless that is out of range.
+    if plan.len <= PIECE
+        && let Some(largest) = plan.finished(plan.largest_sum())
+    {
+        return Ok(largest);
     }
-    let overall = Mutex::new(T::neg_infinity());
-    cpu.for_each(plan.work(), cuts(plan.len, plan.lanes, PIECE), |cut| {
-        let mut largest = T::neg_infinity();
-        (plan.kernel)(&plan, cut, Sink::Largest(&mut largest));
-        let mut overall = overall.lock().unwrap_or_else(PoisonError::into_inner);
-        *overall = overall.max_or_nan(largest);
-    });
-    // Adding zero gives a zero one sign, whichever task finished first.
-    Ok(overall.into_inner().unwrap_or_else(PoisonError::into_inner) + T::zero())
+    Ok(plan.results()?.into_iter().fold(T::neg_infinity(), T::max_or_nan))
 }
 
 fn dispatch<T: Real, const FOLD: u8>(plan: &Plan<'_, T>, cut: Cut, sink: Sink<'_, T>) {
@@ -123,8 +144,7 @@ impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
         let (mut results, mut terms) = ([T::zero(); TILE / SHORT], [T::zero(); TILE]);
         let [x, y, atol] = plan.operands.map(|reader| reader.part(elements.clone()));
         let mut tilers = plan.operands.map(Tiler::new);
-        let lowest = T::neg_infinity();
-        let [mut largest, mut unfinished] = [Pack::splat(simd, lowest); 2];
+        let mut largest = Pack::splat(simd, T::neg_infinity());
         for first in lanes.clone().step_by(results.len()) {
             let batch = first..lanes.end.min(first + results.len());
             let used = &mut results[..batch.len()];
@@ -142,27 +162,17 @@ impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
                     *result = folder.one_lane([x, y, atol]);
                 }
             }
-            // Finishing keeps the order of trusted sums, so for a maximum only the largest needs it.
-            if matches!(self.sink, Sink::Largest(_)) && (FOLD == ERROR || (FOLD == NORM_2 && all_trusted(used))) {
-                unfinished = largest_of(simd, unfinished, used);
-                continue;
-            }
-            self.finish(first, used);
             match &mut self.sink {
-                Sink::Store(out, stride) => {
+                Sink::Results(out, stride) => {
+                    folder.finish(plan, x, first, used);
                     let out = out[(first - lanes.start) * *stride..].iter_mut().step_by(*stride);
                     out.zip(&*used).for_each(|(out, result)| *out = *result);
                 }
-                Sink::Largest(_) => largest = largest_of(simd, largest, used),
+                Sink::LargestSum(_) => largest = max_or_nan(largest, largest_of(simd, used)),
             }
         }
-        let [largest, mut last] =
-            [largest, unfinished].map(|most| most.as_slice().iter().copied().fold(lowest, T::max_or_nan));
-        if last != lowest {
-            self.finish(lanes.start, std::slice::from_mut(&mut last));
-        }
-        if let Sink::Largest(out) = self.sink {
-            *out = largest.max_or_nan(last);
+        if let Sink::LargestSum(out) = self.sink {
+            *out = largest.as_slice().iter().copied().fold(*out, T::max_or_nan);
         }
     }
 }
@@ -173,15 +183,10 @@ fn trusted<T: Real>(sum: T) -> bool {
     (sum >= T::min_positive_value() / T::epsilon()) & (sum <= T::max_value())
 }
 
+/// A register whose largest slot is the largest of `values`.
 #[inline(always)]
-fn all_trusted<T: Real>(sums: &[T]) -> bool {
-    sums.iter().fold(true, |all, &sum| all & trusted(sum))
-}
-
-/// A register whose largest slot is the largest of `largest`'s and of `values`.
-#[inline(always)]
-fn largest_of<T: Real, S: Simd>(simd: S, mut largest: Pack<T, S>, values: &[T]) -> Pack<T, S> {
-    let (whole, rest) = Pack::<T, S>::split(values);
+fn largest_of<T: Real, S: Simd>(simd: S, values: &[T]) -> Pack<T, S> {
+    let ((whole, rest), mut largest) = (Pack::<T, S>::split(values), Pack::splat(simd, T::neg_infinity()));
     for &raw in whole {
         largest = max_or_nan(largest, Pack { raw, simd });
     }
@@ -189,31 +194,6 @@ fn largest_of<T: Real, S: Simd>(simd: S, mut largest: Pack<T, S>, values: &[T]) 
         largest = max_or_nan(largest, Pack::splat(simd, value));
     }
     largest
-}
-
-impl<T: Real, const FOLD: u8> Task<'_, T, FOLD> {
-    /// Turns the sums of the lanes from `first` on into their results.
-    #[inline(always)]
-    fn finish(&self, first: usize, sums: &mut [T]) {
-        match (FOLD, self.plan.fold) {
-            (ERROR, _) => sums.iter_mut().for_each(|sum| *sum /= T::of(self.plan.len as f64)),
-            (NORM_2, _) if all_trusted(sums) => {
-                sums.iter_mut().for_each(|sum| *sum = sum.sqrt());
-            }
-            (NORM_2 | NORM_K, Fold::Norm(k)) => {
-                for (lane, sum) in (first..).zip(sums) {
-                    let x = &self.plan.operands[0].lane(lane)[self.cut.elements.clone()];
-                    *sum = match trusted(*sum) {
-                        true if FOLD == NORM_2 => sum.sqrt(),
-                        true => T::of(sum.widen().powf(f64::from(k).recip())),
-                        false if x.iter().fold(true, |all, &x| all & (x == T::zero())) => T::zero(),
-                        false => self.plan.fold.of_lane(x, x, x),
-                    };
-                }
-            }
-            _ => {}
-        }
-    }
 }
 
 #[inline(always)]
@@ -305,6 +285,21 @@ impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
             sum = Self::combine(sum, self.whole(x, y, atol));
         }
         if FOLD == NORM_MAX { scalar_sum::<T, NORM_MAX>(sum.as_slice()) } else { sum.sum() }
+    }
+
+    /// Turns the sums of the lanes of `x` from `first` on into their results.
+    #[inline(always)]
+    fn finish(&self, plan: &Plan<'_, T>, x: Reader<'_, T>, first: usize, sums: &mut [T]) {
+        if FOLD == NORM_2 && sums.iter().fold(true, |all, &sum| all & trusted(sum)) {
+            sums.iter_mut().for_each(|sum| *sum = sum.sqrt());
+        } else if matches!(FOLD, NORM_2 | NORM_K | ERROR) {
+            for (lane, sum) in (first..).zip(sums) {
+                *sum = plan.finished(*sum).unwrap_or_else(|| match x.lane(lane) {
+                    x if x.iter().fold(true, |all, &x| all & (x == T::zero())) => T::zero(),
+                    x => plan.fold.of_lane(x, x, x),
+                });
+            }
+        }
     }
 
     /// The sums of `sums.len()` lanes of `len` elements, at most [`SHORT`], given as runs.
