@@ -25,5 +25,5 @@ fn the_demo_falls_back_on_the_cpu_and_checks_every_solver() {
     let report = outcome.json();
     assert_eq!((&report["backend"], &report["bytes_moved"]), (&"cpu".into(), &0.into()));
     let demos = report["demos"].as_array().unwrap();
-    assert!(demos.len() >= 5 && demos.iter().all(|demo| demo["ok"] == true), "{report}");
+    assert!(demos.len() >= 6 && demos.iter().all(|demo| demo["ok"] == true), "{report}");
 }

@@ -7,7 +7,7 @@ use la_core::backend::{
 use la_core::{Result, Scalar};
 
 use crate::Cuda;
-use crate::runtime::{Divisor, Gemm, GemmOperand, GemmType, Grid, Lanes, Source};
+use crate::runtime::{Divisor, Gemm, GemmOperand, Grid, Lanes, Source};
 use crate::vector::{THREADS, unit};
 
 /// The side of a tile of the transpose.
@@ -40,30 +40,24 @@ impl<T: Scalar> LaunchWeights<T> {
 }
 
 /// The product as cuBLAS takes it, if it is large enough to gain and cuBLAS can express it.
-fn for_cublas<T: Scalar>(call: &Product<'_, T, Cuda>) -> Option<Gemm> {
+fn for_cublas<T: Scalar>(call: &Product<'_, T, Cuda>) -> Option<Gemm<T>> {
     let (&Product { rows, cols, depth, .. }, Weights::Lanes(b)) = (call, &call.b) else { return None };
     let large = rows.min(cols).min(depth) >= 16 || depth >= 256;
     let ungrouped = [&call.a, b].iter().all(|factor| factor.layout().repeat == 1 || factor.layout().lanes == 1);
     // With α = 0 cuBLAS skips the factors, and would lose a NaN in them.
-    if !large || !ungrouped || call.alpha == T::zero() || rows.max(cols).max(depth) > i32::MAX as usize {
+    if !large || !ungrouped || call.alpha == T::zero() {
         return None;
     }
-    let matrices = |lanes: Lanes, leading| GemmOperand {
-        address: lanes.address,
-        element: GemmType::of::<T>(),
-        leading,
-        stride: lanes.stride as usize,
-        transposed: false,
-    };
+    let matrices = |lanes: Lanes| GemmOperand { address: lanes.address, stride: lanes.stride };
     Some(Gemm {
-        out: matrices(Lanes::of_target(&call.out), rows),
-        a: matrices(Lanes::of(&call.a), rows),
-        b: matrices(Lanes::of(b), depth),
-        alpha: call.alpha.widen(),
-        beta: call.beta.widen(),
-        rows,
-        cols,
-        depth,
+        out: matrices(Lanes::of_target(&call.out)),
+        a: matrices(Lanes::of(&call.a)),
+        b: matrices(Lanes::of(b)),
+        alpha: call.alpha,
+        beta: call.beta,
+        rows: rows.try_into().ok()?,
+        cols: cols.try_into().ok()?,
+        depth: depth.try_into().ok()?,
         batch: call.out.layout().lanes,
     })
 }

@@ -1,10 +1,8 @@
-//! Matrix products by cuBLAS, with explicit types: `f32` never becomes TF32, and sums of `f16`
-//! products stay in `f32`.
+//! Matrix products by cuBLAS, with an explicit compute type, so that `f32` never becomes TF32.
 
 use std::ffi::c_void;
 
 use cudarc::cublas::{result, sys};
-use la_core::backend::check;
 use la_core::{Error, Result, Scalar};
 
 use super::lock;
@@ -25,11 +23,7 @@ impl Blas {
     fn new(stream: cudarc::driver::sys::CUstream) -> Result<Self> {
         let blas = Self(result::create_handle().map_err(fault)?);
         // SAFETY: the handle is fresh, and the stream outlives it.
-        unsafe {
-            result::set_stream(blas.0, stream.cast()).map_err(fault)?;
-            let mode = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-            sys::cublasSetMathMode(blas.0, mode).result().map_err(fault)?;
-        }
+        unsafe { result::set_stream(blas.0, stream.cast()) }.map_err(fault)?;
         Ok(blas)
     }
 }
@@ -41,60 +35,25 @@ impl Drop for Blas {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum GemmType {
-    F16,
-    F32,
-    F64,
-}
-
-impl GemmType {
-    pub(crate) fn of<T: Scalar>() -> Self {
-        if size_of::<T>() == 8 { Self::F64 } else { Self::F32 }
-    }
-
-    fn raw(self) -> (sys::cudaDataType, usize) {
-        match self {
-            Self::F16 => (sys::cudaDataType::CUDA_R_16F, 2),
-            Self::F32 => (sys::cudaDataType::CUDA_R_32F, 4),
-            Self::F64 => (sys::cudaDataType::CUDA_R_64F, 8),
-        }
-    }
-}
-
-/// Column-major matrices in device memory.
+/// Column-major matrices in device memory, each without gaps.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GemmOperand {
     pub(crate) address: u64,
-    pub(crate) element: GemmType,
-    /// The elements from one column to the next.
-    pub(crate) leading: usize,
     /// The elements from one matrix to the next.
-    pub(crate) stride: usize,
-    pub(crate) transposed: bool,
+    pub(crate) stride: u64,
 }
 
-impl GemmOperand {
-    fn operation(&self) -> sys::cublasOperation_t {
-        if self.transposed { sys::cublasOperation_t::CUBLAS_OP_T } else { sys::cublasOperation_t::CUBLAS_OP_N }
-    }
-
-    fn matrix(&self, index: usize) -> *mut c_void {
-        (self.address + (index * self.stride * self.element.raw().1) as u64) as *mut c_void
-    }
-}
-
-/// `out = α·a·b + β·out` for `batch` matrices, where `out` is `rows × cols` and not transposed.
+/// `out = α·a·b + β·out` for `batch` matrices, where `out` is `rows × cols`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Gemm {
+pub(crate) struct Gemm<T> {
     pub(crate) out: GemmOperand,
     pub(crate) a: GemmOperand,
     pub(crate) b: GemmOperand,
-    pub(crate) alpha: f64,
-    pub(crate) beta: f64,
-    pub(crate) rows: usize,
-    pub(crate) cols: usize,
-    pub(crate) depth: usize,
+    pub(crate) alpha: T,
+    pub(crate) beta: T,
+    pub(crate) rows: i32,
+    pub(crate) cols: i32,
+    pub(crate) depth: i32,
     pub(crate) batch: usize,
 }
 
@@ -103,45 +62,32 @@ impl Cuda {
     ///
     /// # Safety
     /// Every matrix lies within a live array of this context, and `out` overlaps no other.
-    pub(crate) unsafe fn gemm(&self, gemm: &Gemm) -> Result<()> {
-        let Gemm { out, a, b, .. } = gemm;
-        let sizes = [gemm.rows, gemm.cols, gemm.depth, a.leading, b.leading, out.leading];
-        sizes.iter().try_for_each(|&size| check::limit(OPERATION, "a dimension", i32::MAX as usize, size))?;
-        let [m, n, k, lda, ldb, ldc] = sizes.map(|size| size as i32);
-        let (doubles, singles) = ([gemm.alpha, gemm.beta], [gemm.alpha as f32, gemm.beta as f32]);
-        let (compute, [alpha, beta]): (_, [*const c_void; 2]) = match a.element {
-            GemmType::F64 => {
-                (sys::cublasComputeType_t::CUBLAS_COMPUTE_64F, doubles.each_ref().map(|x| std::ptr::from_ref(x).cast()))
-            }
-            _ => {
-                (sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, singles.each_ref().map(|x| std::ptr::from_ref(x).cast()))
-            }
+    pub(crate) unsafe fn gemm<T: Scalar>(&self, gemm: &Gemm<T>) -> Result<()> {
+        let (element, compute) = match size_of::<T>() {
+            8 => (sys::cudaDataType::CUDA_R_64F, sys::cublasComputeType_t::CUBLAS_COMPUTE_64F),
+            _ => (sys::cudaDataType::CUDA_R_32F, sys::cublasComputeType_t::CUBLAS_COMPUTE_32F),
         };
         let (mut blas, stream) = (lock(&self.0.blas), self.0.bound()?);
         let handle = match &mut *blas {
             Some(blas) => blas.0,
             none => none.insert(Blas::new(stream)?).0,
         };
-        let [type_a, type_b, type_c] = [a, b, out].map(|operand| operand.element.raw().0);
-        let (op_a, op_b, algorithm) = (a.operation(), b.operation(), sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
+        let (m, n, k, operands) = (gemm.rows, gemm.cols, gemm.depth, [gemm.a, gemm.b, gemm.out]);
+        let [alpha, beta] = [&gemm.alpha, &gemm.beta].map(|weight| std::ptr::from_ref(weight).cast());
+        let (plain, algorithm) = (sys::cublasOperation_t::CUBLAS_OP_N, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
+        let [stride_a, stride_b, stride_c] = operands.map(|operand| operand.stride as i64);
         for first in (0..gemm.batch).step_by(MAX_BATCH) {
-            let [at_a, at_b, at_c] = [a, b, out].map(|operand| operand.matrix(first));
-            let [stride_a, stride_b, stride_c] = [a, b, out].map(|operand| operand.stride as i64);
-            // SAFETY: the caller vouches for the matrices, and the scalars have the compute type.
-            #[rustfmt::skip]
-            unsafe {
-                match gemm.batch {
-                    1 => result::gemm_ex(
-                        handle, op_a, op_b, m, n, k, alpha, at_a, type_a, lda, at_b, type_b, ldb,
-                        beta, at_c, type_c, ldc, compute, algorithm,
-                    ),
-                    batch => result::gemm_strided_batched_ex(
-                        handle, op_a, op_b, m, n, k, alpha, at_a, type_a, lda, stride_a, at_b, type_b, ldb, stride_b,
-                        beta, at_c, type_c, ldc, stride_c, MAX_BATCH.min(batch - first) as i32, compute, algorithm,
-                    ),
-                }
-            }
-            .map_err(fault)?;
+            let skipped = (first * size_of::<T>()) as u64;
+            let [a, b, c] = operands.map(|operand| (operand.address + skipped * operand.stride) as *mut c_void);
+            let count = MAX_BATCH.min(gemm.batch - first) as i32;
+            // SAFETY: the caller vouches for the matrices, and the weights have the compute type.
+            let queued = unsafe {
+                result::gemm_strided_batched_ex(
+                    handle, plain, plain, m, n, k, alpha, a, element, m, stride_a, b, element, k, stride_b, beta, c,
+                    element, m, stride_c, count, compute, algorithm,
+                )
+            };
+            queued.map_err(fault)?;
         }
         Ok(())
     }

@@ -158,14 +158,4 @@ impl Kernel<'_> {
         }
         .during(self.entry)
     }
-
-    /// How many blocks of this size the whole device runs at once.
-    pub(crate) fn resident_blocks(&self, threads: usize, shared_bytes: usize) -> Result<usize> {
-        self.stream.bound()?;
-        // SAFETY: the function is loaded.
-        let each = unsafe {
-            result::occupancy::max_active_block_per_multiprocessor(self.function, threads as i32, shared_bytes)
-        };
-        Ok(each.during(self.entry)?.max(1) as usize * self.stream.device().info.multiprocessors)
-    }
 }

@@ -14,11 +14,11 @@ mod stream;
 
 pub(crate) use arguments::{Divisor, Lanes};
 pub use array::DeviceArray;
-pub(crate) use blas::{Gemm, GemmOperand, GemmType};
+pub(crate) use blas::{Gemm, GemmOperand};
 pub(crate) use device::Device;
 pub use device::DeviceInfo;
 pub(crate) use event::Event;
-pub(crate) use kernel::{Argument, Grid, Kernel};
+pub(crate) use kernel::{Argument, Grid};
 pub use libraries::Version;
 pub(crate) use source::Source;
 pub(crate) use stream::Stream;

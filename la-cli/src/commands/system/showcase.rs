@@ -6,6 +6,7 @@ use manylane::arrow::{ArrowBatch, ArrowShape, ArrowSystem};
 use manylane::dense::{self, Method};
 use manylane::fit::{CurveFit, FitData};
 use manylane::newton::Newton;
+use manylane::ode::{Ode, OdeMethod};
 use manylane::sae::Dictionary;
 use manylane::{Context, Matrix, Result, Scalar, Vector};
 
@@ -25,7 +26,7 @@ impl Outcome {
 }
 
 pub fn all<C: Context>() -> Vec<fn(&C) -> Result<Outcome>> {
-    vec![route, arrow, solve, newton, fit]
+    vec![route, arrow, solve, newton, fit, ode]
 }
 
 /// Runs `solver` twice and times the second run, because a GPU's first may compile kernels.
@@ -141,4 +142,25 @@ fn fit<C: Context>(context: &C) -> Result<Outcome> {
         fits.parameters().to_vec()?.into_iter().zip((0..lanes).flat_map(truth)).map(|(found, truth)| found - truth);
     let problem = format!("a Gaussian peak to each of {lanes} spectra of {points} points");
     Ok(Outcome { solver: "fit", problem, ms, error: largest(errors), tolerance: 1e-7 })
+}
+
+/// An oscillator of frequency `ω` that starts at rest at 1 is at `cos(ωt)`.
+fn ode<C: Context>(context: &C) -> Result<Outcome> {
+    let lanes = 100_000;
+    let frequency = |lane: usize| 1.0 + 9.0 * lane as f64 / lanes as f64;
+    let oscillator = Ode::new(2, 1, |_t, y, omega| [y[1], -omega[0] * omega[0] * y[0]])?;
+    let (start, times) =
+        (Vector::from_slice(context, 2, 1, &[1.0, 0.0])?, Vector::from_slice(context, 2, 1, &[0.0, 1.0])?);
+    let frequencies = Vector::from_fn(context, 1, lanes, |lane, _| frequency(lane))?;
+    let solver = || oscillator.solver(OdeMethod::Tsit5).rtol(1e-8).atol(1e-8);
+    let (solution, ms) = timed(context, || solver().solve(&start, &frequencies, &times))?;
+    let ends = solution.end_states().elements(..1)?.to_vec()?;
+    let error = largest(ends.into_iter().enumerate().map(|(lane, end)| end - frequency(lane).cos()));
+    Ok(Outcome {
+        solver: "ode",
+        problem: format!("{lanes} oscillators, each with its own steps"),
+        ms,
+        error,
+        tolerance: 1e-6,
+    })
 }
