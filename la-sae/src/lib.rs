@@ -1,10 +1,27 @@
 //! Sparse dictionaries of manylane, generic over the backend.
 //!
-//! A [`Dictionary`] selects each row's best atoms, with the same bits on every backend.
+//! - A [`Dictionary`] selects each row's best atoms, with the same bits on every backend.
+//! - A [`Model`] adds what encodes and decodes around that. It reads and writes our checkpoints and
+//!   those of sparsify, SAELens and Gemma Scope.
+//! - [`Training`] makes a model from rows: a TopK autoencoder, orthonormal frames, or curved atoms.
 
+mod checkpoint;
+mod curves;
 mod dictionary;
+mod error;
+mod frames;
+mod model;
 mod routing;
+mod source;
+mod train;
 
+pub use checkpoint::Format;
+pub use curves::Curve;
 pub use dictionary::{Dictionary, DictionaryBuilder};
+pub use error::{Error, Result};
+pub use frames::Coder;
 pub use la_core::dictionary::{Codes, DictionaryShape, Gate, MAX_ATOMS, MAX_BLOCK, MAX_K, NO_BLOCK};
+pub use model::{EncodedRow, Encoding, Evaluation, Model, ResidentModel};
 pub use routing::{RoutedRow, Routing};
+pub use source::{RowSlice, RowSource, open_rows};
+pub use train::{Trained, Training};

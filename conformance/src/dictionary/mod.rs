@@ -1,8 +1,10 @@
 //! The dictionary cases.
 
 mod naive;
+mod planted;
 pub mod routing;
 pub mod sparse;
+pub mod training;
 
 #[doc(hidden)]
 #[macro_export]
@@ -42,6 +44,17 @@ macro_rules! dictionary_cases {
                 a_topk_step_is_adam_and_keeps_the_screen_fresh,
                 a_bad_row_or_a_zero_atom_leaves_the_weights_finite,
                 restarted_atoms_point_along_their_rows,
+            ],
+        );
+        $crate::cases!($settings, training = $crate::dictionary::training, per_scalar: [],
+            once: [
+                a_topk_autoencoder_recovers_planted_atoms,
+                revival_finds_what_dead_atoms_miss,
+                frames_recover_planted_blocks_down_to_the_noise,
+                circles_are_promoted_and_gaussian_planes_are_not,
+                a_run_stopped_anywhere_resumes_to_the_same_bytes,
+                frames_fail_only_the_row_that_is_not_finite,
+                threshold_models_keep_exactly_the_codes_above_their_thresholds,
             ],
         );
     };

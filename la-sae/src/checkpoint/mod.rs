@@ -1,0 +1,123 @@
+//! Models in files: our own checkpoints, and those of sparsify, SAELens and Gemma Scope.
+
+mod gemma_scope;
+pub(crate) mod native;
+pub(crate) mod reading;
+mod saelens;
+mod sparsify;
+
+use std::path::Path;
+
+use la_io::{OutputDir, Tensor};
+use serde_json::Value;
+
+use crate::model::{Encoder, Kind};
+use crate::{Error, Model, Result};
+
+/// The config of both sparsify and SAELens. The name of the weights file tells them apart.
+const PEER_CONFIG: &str = "cfg.json";
+
+/// A format for other programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// `decoder.npy`, with one atom to a row.
+    Npy,
+    /// A sparsify folder: TopK autoencoders that do not normalise their rows.
+    Sparsify,
+    /// A SAELens folder: any autoencoder.
+    SaeLens,
+}
+
+impl Model {
+    /// Reads a folder of manylane, sparsify or SAELens, or Gemma Scope's `params.npz` or its folder.
+    ///
+    /// A setting or a tensor that would not be honoured is refused by name.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path.is_file() {
+            return gemma_scope::read(path);
+        }
+        let holds = |name: &&str| path.join(name).is_file();
+        if holds(&sparsify::WEIGHTS) {
+            sparsify::read(path)
+        } else if holds(&saelens::WEIGHTS) {
+            saelens::read(path)
+        } else if let Some(name) = gemma_scope::FILES.into_iter().find(holds) {
+            gemma_scope::read(&path.join(name))
+        } else if holds(&native::CONFIG) {
+            Ok(native::read(path)?.0)
+        } else if path.is_dir() {
+            let names = [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS, gemma_scope::FILES[0]].join(", ");
+            Err(Error::in_file(path, format!("it is not a checkpoint: it holds none of {names}")))
+        } else {
+            Err(Error::in_file(path, "there is no such checkpoint"))
+        }
+    }
+
+    /// Whether `path` is for [`load`](Self::load) to read, and not an array of atoms.
+    pub fn is_checkpoint(path: impl AsRef<Path>) -> bool {
+        let path = path.as_ref();
+        path.is_dir() || path.file_name().is_some_and(|name| gemma_scope::FILES.iter().any(|known| name == *known))
+    }
+
+    /// Writes a checkpoint into `folder`. Whatever happens, the folder holds this one or the one before.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        native::write(folder.as_ref(), self, None)
+    }
+
+    /// Writes the model into `folder` for another program. What `format` cannot express is refused.
+    pub fn export(&self, format: Format, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        match (format, &self.kind) {
+            (Format::Npy, _) => {
+                let mut out = OutputDir::create(folder)?;
+                out.write_npy("decoder.npy", &[self.shape.atoms(), self.shape.width], &self.decoder)?;
+                Ok(out.commit()?)
+            }
+            (Format::Sparsify, Kind::Autoencoder(encoder)) => sparsify::write(folder, self, encoder),
+            (Format::SaeLens, Kind::Autoencoder(encoder)) => saelens::write(folder, self, encoder),
+            (_, Kind::Frames { .. }) => {
+                Err(Error::invalid("export", "sparsify and SAELens cannot express frames, whose codes are refitted"))
+            }
+        }
+    }
+
+    fn autoencoder(width: usize, encoder: Encoder, decoder: Vec<f32>, offset: Vec<f32>) -> Result<Self> {
+        let shape = crate::DictionaryShape::of(decoder.len(), width, 1)?;
+        Ok(Self { shape, decoder, offset, kind: Kind::Autoencoder(encoder) })
+    }
+}
+
+/// Refuses to write into a folder that holds a checkpoint of any format but that of the file `own`.
+pub(crate) fn refuse_other_formats(folder: &Path, own: &str) -> Result<()> {
+    let marks = [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS].into_iter().chain(gemma_scope::FILES);
+    match marks.into_iter().find(|&name| name != own && folder.join(name).exists()) {
+        Some(name) => {
+            Err(Error::in_file(folder, format!("it already holds {name}, of another format: choose another folder")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn write_peer(folder: &Path, weights: &str, tensors: &[Tensor<'_>], config: &Value) -> Result<()> {
+    refuse_other_formats(folder, weights)?;
+    let mut out = OutputDir::create(folder)?;
+    out.write_safetensors(weights, tensors, &[])?;
+    out.write(PEER_CONFIG, format!("{config:#}\n"))?;
+    Ok(out.commit()?)
+}
+
+/// The transpose of a matrix with `columns` values to a row.
+fn transposed(values: &[f32], columns: usize) -> Vec<f32> {
+    const TILE: usize = 32;
+    let (rows, mut result) = (values.len() / columns, vec![0.0; values.len()]);
+    for first in (0..rows).step_by(TILE) {
+        for column in 0..columns {
+            for row in first..rows.min(first + TILE) {
+                result[column * rows + row] = values[row * columns + column];
+            }
+        }
+    }
+    result
+}

@@ -1,0 +1,220 @@
+//! manylane's own checkpoints: `config.json`, and the safetensors files that it names.
+//!
+//! A tensor file is named after the checksum of its values, so a new one never overwrites one that
+//! the current config needs. The config is replaced last, in one rename.
+
+use std::path::Path;
+
+use la_core::dictionary::DictionaryShape;
+use la_io::{OutputDir, Tensor};
+use serde_json::{Value, json};
+
+use super::reading::{Settings, Tensors};
+use crate::curves::{Curve, FEATURES, MAX_HARMONICS};
+use crate::model::{Activation, Encoder, Kind};
+use crate::{Error, Model, Result};
+
+pub(crate) const CONFIG: &str = "config.json";
+const FORMAT: &str = "manylane-dictionary";
+const VERSION: u64 = 1;
+const ROLES: [&str; 2] = ["weights", "optimiser"];
+
+/// A tensor's name, shape and values.
+pub(crate) type Part<'a> = (&'static str, Vec<usize>, &'a [f32]);
+
+pub(super) fn add_to_checksum(checksum: &mut crc32fast::Hasher, values: &[f32]) {
+    if cfg!(target_endian = "little") {
+        checksum.update(bytemuck::cast_slice(values));
+    } else {
+        values.iter().for_each(|value| checksum.update(&value.to_le_bytes()));
+    }
+}
+
+fn file_name(role: &str, checksum: u32) -> String {
+    format!("{role}-{checksum:08x}.safetensors")
+}
+
+fn is_file_of(role: &str, name: &str) -> bool {
+    let digits = name.strip_prefix(role).and_then(|rest| rest.get(1..9));
+    digits
+        .and_then(|digits| u32::from_str_radix(digits, 16).ok())
+        .is_some_and(|checksum| file_name(role, checksum) == name)
+}
+
+fn write_parts(out: &mut OutputDir, role: &str, parts: &[Part<'_>]) -> Result<String> {
+    let mut checksum = crc32fast::Hasher::new();
+    for (name, _, values) in parts {
+        if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
+            return Err(Error::invalid(
+                "save",
+                format!("`{name}` is no longer finite, so the last checkpoint stays; try a lower learning rate"),
+            ));
+        }
+        add_to_checksum(&mut checksum, values);
+    }
+    let tensors: Vec<_> = parts.iter().map(|(name, shape, values)| Tensor::new(*name, shape, values)).collect();
+    let name = file_name(role, checksum.finalize());
+    out.write_safetensors(&name, &tensors, &[])?;
+    Ok(name)
+}
+
+/// Lets `take` read the tensors of the file for `role`, in the order in which they were written.
+pub(crate) fn read_parts<R>(
+    folder: &Path,
+    settings: &Settings,
+    role: &str,
+    take: impl FnOnce(&mut Tensors) -> Result<R>,
+) -> Result<R> {
+    let name: String = settings.required(role)?;
+    if !is_file_of(role, &name) {
+        return Err(settings.error(format!("`{role}` must be a name such as {}", file_name(role, 0))));
+    }
+    let mut tensors = Tensors::open(&folder.join(&name))?;
+    let taken = take(&mut tensors)?;
+    if file_name(role, tensors.finish()?) != name {
+        return Err(Error::in_file(
+            &folder.join(name),
+            "it is corrupt: its values do not have the checksum in its name",
+        ));
+    }
+    Ok(taken)
+}
+
+/// Writes `model`, and with `training` what a run needs to go on from here.
+pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Part<'_>])>) -> Result<()> {
+    let DictionaryShape { width, blocks, block, .. } = model.shape;
+    let (table, harmonics): (Vec<f32>, Vec<f32>);
+    let atoms = model.shape.atoms();
+    let mut config =
+        json!({"format": FORMAT, "version": VERSION, "width": width, "blocks": blocks, "block": block, "k": model.k()});
+    let mut parts: Vec<Part<'_>> =
+        vec![("decoder", vec![atoms, width], &model.decoder), ("offset", vec![width], &model.offset)];
+    match &model.kind {
+        Kind::Autoencoder(encoder) => {
+            parts.extend([("encoder", vec![atoms, width], &encoder.atoms[..]), ("bias", vec![atoms], &encoder.bias)]);
+            config["kind"] = json!(match &encoder.activation {
+                Activation::TopK(_) => "topk",
+                Activation::Relu => "relu",
+                Activation::JumpRelu(thresholds) => {
+                    parts.push(("threshold", vec![atoms], thresholds));
+                    "jumprelu"
+                }
+            });
+            (config["subtracts_offset"], config["normalisation"]) =
+                (json!(encoder.subtracts_offset), json!(encoder.normalisation));
+        }
+        Kind::Frames { coder, curves, .. } => {
+            (config["kind"], config["coder"]) = (json!("frames"), json!(coder));
+            if !curves.is_empty() {
+                let coefficients = |curve: &Option<Curve>| {
+                    curve.as_ref().map_or(vec![0.0; FEATURES * block], |curve| curve.coefficients().into())
+                };
+                table = curves.iter().flat_map(coefficients).collect();
+                harmonics = curves.iter().map(|curve| curve.as_ref().map_or(0, Curve::harmonics) as f32).collect();
+                parts.extend([
+                    ("curves", vec![blocks, FEATURES, block], &table[..]),
+                    ("harmonics", vec![blocks], &harmonics),
+                ]);
+            }
+        }
+    }
+
+    super::refuse_other_formats(folder, CONFIG)?;
+    refuse_foreign_config(folder)?;
+    let mut out = OutputDir::create(folder)?;
+    config["weights"] = json!(write_parts(&mut out, "weights", &parts)?);
+    if let Some((record, optimiser)) = training {
+        if !optimiser.is_empty() {
+            config["optimiser"] = json!(write_parts(&mut out, "optimiser", optimiser)?);
+        }
+        config["training"] = record;
+    }
+    out.write(CONFIG, format!("{config}\n"))?;
+    out.commit()?;
+    remove_leftovers(folder, &config);
+    Ok(())
+}
+
+/// Many programs call their config `config.json`, and theirs must not be replaced.
+pub(crate) fn refuse_foreign_config(folder: &Path) -> Result<()> {
+    match Settings::read(folder.join(CONFIG)) {
+        Ok(settings) if settings.value("format") != FORMAT => {
+            Err(settings.error("it belongs to another program: choose another folder"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Removes the tensor files of earlier checkpoints.
+fn remove_leftovers(folder: &Path, config: &Value) {
+    remove_where(folder, |name| ROLES.iter().any(|role| is_file_of(role, name) && config[role] != name));
+}
+
+/// Removes the hidden files that a run was writing when it was killed.
+pub(crate) fn remove_unfinished(folder: &Path) {
+    remove_where(folder, |name| name.starts_with(".manylane-") && name.ends_with(".partial"));
+}
+
+/// A file that stays wastes only space, so faults are ignored.
+fn remove_where(folder: &Path, unwanted: impl Fn(&str) -> bool) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_str().is_some_and(&unwanted) {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+}
+
+/// Reads the model, and returns the config too.
+pub(crate) fn read(folder: &Path) -> Result<(Model, Settings)> {
+    let settings = Settings::read(folder.join(CONFIG))?;
+    if settings.value("format") != FORMAT {
+        return Err(settings.error(format!("it is not a manylane checkpoint: `format` is not \"{FORMAT}\"")));
+    }
+    if settings.required::<u64>("version")? != VERSION {
+        return Err(settings.unsupported("version", "it was written by a newer manylane"));
+    }
+    let (width, blocks, block) = (settings.size("width")?, settings.size("blocks")?, settings.size("block")?);
+    let shape = DictionaryShape::of(blocks.saturating_mul(block).saturating_mul(width), width, block)
+        .map_err(|error| settings.error(error))?;
+    let model = read_parts(folder, &settings, "weights", |tensors| {
+        let (decoder, offset) = (tensors.take("decoder", &[shape.atoms(), width])?, tensors.take("offset", &[width])?);
+        let kind = match settings.required::<String>("kind")?.as_str() {
+            "frames" => read_frames(&settings, tensors, shape)?,
+            kind => read_encoder(&settings, tensors, shape, kind)?,
+        };
+        Ok(Model { shape, decoder, offset, kind })
+    })?;
+    Ok((model, settings))
+}
+
+fn read_encoder(settings: &Settings, tensors: &mut Tensors, shape: DictionaryShape, kind: &str) -> Result<Kind> {
+    settings.only("block", &[json!(1)], "an autoencoder has single atoms")?;
+    Ok(Kind::Autoencoder(Encoder {
+        atoms: tensors.take("encoder", &[shape.blocks, shape.width])?,
+        bias: tensors.take("bias", &[shape.blocks])?,
+        activation: match kind {
+            "topk" => Activation::TopK(settings.check_k(settings.required("k")?, shape.blocks)?),
+            "relu" => Activation::Relu,
+            "jumprelu" => Activation::JumpRelu(tensors.take("threshold", &[shape.blocks])?),
+            _ => return Err(settings.unsupported("kind", "only \"topk\", \"relu\", \"jumprelu\" and \"frames\" are")),
+        },
+        subtracts_offset: settings.required("subtracts_offset")?,
+        normalisation: settings.required("normalisation")?,
+    }))
+}
+
+fn read_frames(settings: &Settings, tensors: &mut Tensors, shape: DictionaryShape) -> Result<Kind> {
+    let k = settings.check_k(settings.required("k")?, shape.blocks.min(crate::frames::MAX_CODES / shape.block))?;
+    let mut curves = Vec::new();
+    if tensors.has("curves") {
+        let table = tensors.take("curves", &[shape.blocks, FEATURES, shape.block])?;
+        for (coefficients, harmonics) in
+            table.chunks(FEATURES * shape.block).zip(tensors.take("harmonics", &[shape.blocks])?)
+        {
+            curves.push(
+                (harmonics >= 1.0).then(|| Curve::new((harmonics as usize).min(MAX_HARMONICS), coefficients.into())),
+            );
+        }
+    }
+    Ok(Kind::Frames { k, coder: settings.required("coder")?, curves })
+}

@@ -1,0 +1,123 @@
+//! Reading configs and tensors, with errors that name the file and the key.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use la_core::dictionary::MAX_K;
+use la_io::Archive;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::{Error, Result};
+
+const MAX_CONFIG_BYTES: u64 = 16 << 20;
+
+/// The keys of a JSON config.
+pub(crate) struct Settings {
+    path: PathBuf,
+    values: Map<String, Value>,
+}
+
+impl Settings {
+    pub(crate) fn read(path: PathBuf) -> Result<Self> {
+        let mut text = String::new();
+        let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_CONFIG_BYTES).read_to_string(&mut text));
+        read.map_err(|cause| Error::in_file(&path, cause))?;
+        let values = serde_json::from_str(&text)
+            .map_err(|cause| Error::in_file(&path, format!("it is not a whole JSON object: {cause}")))?;
+        Ok(Self { path, values })
+    }
+
+    pub(crate) fn error(&self, cause: impl Display) -> Error {
+        Error::in_file(&self.path, cause)
+    }
+
+    pub(crate) fn value(&self, key: &str) -> &Value {
+        self.values.get(key).unwrap_or(&Value::Null)
+    }
+
+    /// The value of `key`, unless it is missing or null.
+    pub(crate) fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        serde::Deserialize::deserialize(self.value(key)).map_err(|cause| self.error(format!("`{key}`: {cause}")))
+    }
+
+    pub(crate) fn required<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| self.error(format!("`{key}` is missing")))
+    }
+
+    /// A size, which must be at least 1.
+    pub(crate) fn size(&self, key: &str) -> Result<usize> {
+        Ok(self.required::<std::num::NonZeroUsize>(key)?.get())
+    }
+
+    /// Checks the number of blocks that a row keeps.
+    pub(crate) fn check_k(&self, k: usize, blocks: usize) -> Result<usize> {
+        let most = blocks.min(MAX_K);
+        if (1..=most).contains(&k) {
+            Ok(k)
+        } else {
+            Err(self.error(format!("`k` is {k}, but must be from 1 to {most}")))
+        }
+    }
+
+    /// The error for a setting that cannot be honoured.
+    pub(crate) fn unsupported(&self, key: &str, advice: &str) -> Error {
+        self.error(format!("`{key}` is {}, which is not supported: {advice}", self.value(key)))
+    }
+
+    /// Refuses `key` unless it is missing or one of `accepted`.
+    pub(crate) fn only(&self, key: &str, accepted: &[Value], advice: &str) -> Result<()> {
+        let value = self.value(key);
+        if value.is_null() || accepted.contains(value) { Ok(()) } else { Err(self.unsupported(key, advice)) }
+    }
+}
+
+/// The tensors of a file, each of which must be taken.
+pub(crate) struct Tensors {
+    path: PathBuf,
+    archive: Archive,
+    left: Vec<String>,
+    checksum: crc32fast::Hasher,
+}
+
+impl Tensors {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let archive = Archive::open(path)?;
+        Ok(Self { path: path.to_owned(), left: archive.names().to_vec(), archive, checksum: crc32fast::Hasher::new() })
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.archive.contains(name)
+    }
+
+    /// The rows and columns of a matrix that is not empty.
+    pub(crate) fn matrix_shape(&self, name: &str) -> Result<[usize; 2]> {
+        let array = self.archive.array(name)?;
+        if array.is_empty() { Err(array.error("it is empty").into()) } else { Ok(array.axes(["atoms", "width"])?) }
+    }
+
+    /// A tensor of this shape, all of whose values are finite.
+    pub(crate) fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        let array = self.archive.array(name)?;
+        if array.shape() != shape {
+            return Err(array.error(format!("its shape is {:?}, but must be {shape:?}", array.shape())).into());
+        }
+        let values = array.read::<f32>()?;
+        if let Some(at) = values.iter().position(|value| !value.is_finite()) {
+            let row = at / (values.len() / shape[0]);
+            return Err(array.error(format!("row {row} holds {}", values[at])).into());
+        }
+        self.left.retain(|left| left != name);
+        super::native::add_to_checksum(&mut self.checksum, &values);
+        Ok(values)
+    }
+
+    /// Refuses any tensor that was not taken, and returns the checksum of those that were, in order.
+    pub(crate) fn finish(self) -> Result<u32> {
+        match self.left.first() {
+            Some(name) => Err(Error::in_file(&self.path, format!("the tensor `{name}` is not supported"))),
+            None => Ok(self.checksum.finalize()),
+        }
+    }
+}

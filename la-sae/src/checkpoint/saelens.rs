@@ -1,0 +1,144 @@
+//! The folders of SAELens, from before and after its version 6.
+
+use std::path::Path;
+
+use la_io::Tensor;
+use serde_json::{Value, json};
+
+use super::reading::{Settings, Tensors};
+use super::{PEER_CONFIG, transposed, write_peer};
+use crate::model::{Activation, Encoder, Normalisation};
+use crate::{Model, Result};
+
+pub(super) const WEIGHTS: &str = "sae_weights.safetensors";
+
+enum Architecture {
+    Standard,
+    TopK(usize),
+    JumpRelu,
+}
+
+fn is_before_version_6(settings: &Settings) -> bool {
+    let version =
+        settings.value("sae_lens_version").as_str().or(settings.value("metadata")["sae_lens_version"].as_str());
+    version.and_then(|version| version.split('.').next()?.parse::<u32>().ok()).is_none_or(|major| major < 6)
+}
+
+fn architecture(settings: &Settings) -> Result<Architecture> {
+    let old = is_before_version_6(settings);
+    for key in ["activation_fn_str", "activation_fn"].into_iter().filter(|_| old) {
+        settings.only(key, &[json!("relu"), json!("topk")], "only \"relu\" and \"topk\" are")?;
+    }
+    let old_topk = old && ["activation_fn_str", "activation_fn"].iter().any(|key| settings.value(key) == "topk");
+    let old_k = settings.value("activation_fn_kwargs")["k"].as_u64().filter(|_| old).map(|k| k as usize);
+    let name: String = if old {
+        settings.optional("architecture")?.unwrap_or("standard".into())
+    } else {
+        settings.required("architecture")?
+    };
+    match name.as_str() {
+        "standard" if old_topk => {
+            old_k.map(Architecture::TopK).ok_or_else(|| settings.error("`activation_fn_kwargs.k` is missing"))
+        }
+        "standard" => Ok(Architecture::Standard),
+        "topk" => Ok(Architecture::TopK(old_k.or(settings.optional("k")?).unwrap_or(100))),
+        "jumprelu" if !old_topk => Ok(Architecture::JumpRelu),
+        _ => Err(settings.unsupported("architecture", "only \"standard\", \"topk\" and \"jumprelu\" are")),
+    }
+}
+
+fn normalisation(settings: &Settings) -> Result<Normalisation> {
+    const KEY: &str = "normalize_activations";
+    match settings.value(KEY) {
+        Value::Null | Value::Bool(false) => Ok(Normalisation::None),
+        _ => settings.required(KEY).map_err(|_| {
+            settings.unsupported(
+                KEY,
+                "the numbers that it needs are not in this folder; fold them into the weights with SAELens",
+            )
+        }),
+    }
+}
+
+pub(super) fn read(folder: &Path) -> Result<Model> {
+    let settings = Settings::read(folder.join(PEER_CONFIG))?;
+    let (architecture, normalisation) = (architecture(&settings)?, normalisation(&settings)?);
+    settings.only("dtype", &[json!("float32"), json!("torch.float32")], "set it to \"float32\" to compute in that")?;
+    settings.only("reshape_activations", &[json!("none")], "set it to \"none\", and merge the heads of each row")?;
+    for key in ["hook_name", "hook_point"].into_iter().filter(|_| is_before_version_6(&settings)) {
+        if settings.value(key).as_str().is_some_and(|hook| hook.contains("hook_z")) {
+            return Err(settings.unsupported(key, "it implies a reshape; remove it, and merge the heads of each row"));
+        }
+    }
+    let (width, atoms) = (settings.size("d_in")?, settings.size("d_sae")?);
+
+    let mut tensors = Tensors::open(&folder.join(WEIGHTS))?;
+    let activation = match architecture {
+        Architecture::Standard => Activation::Relu,
+        Architecture::TopK(k) => Activation::TopK(settings.check_k(k, atoms)?),
+        Architecture::JumpRelu if tensors.has("log_threshold") => Activation::JumpRelu(
+            tensors.take("log_threshold", &[atoms])?.iter().map(|log| log.exp().min(f32::MAX)).collect(),
+        ),
+        Architecture::JumpRelu => Activation::JumpRelu(tensors.take("threshold", &[atoms])?),
+    };
+    let mut encoder = Encoder {
+        atoms: transposed(&tensors.take("W_enc", &[width, atoms])?, atoms),
+        bias: tensors.take("b_enc", &[atoms])?,
+        activation,
+        subtracts_offset: settings.optional("apply_b_dec_to_input")?.unwrap_or(true),
+        normalisation,
+    };
+    let (mut decoder, offset) = (tensors.take("W_dec", &[atoms, width])?, tensors.take("b_dec", &[width])?);
+    for name in ["scaling_factor", "finetuning_scaling_factor"] {
+        if tensors.has(name) && tensors.take(name, &[atoms])?.iter().any(|&factor| factor != 1.0) {
+            return Err(crate::Error::in_file(
+                &folder.join(WEIGHTS),
+                format!("a `{name}` other than all ones is not supported"),
+            ));
+        }
+    }
+    tensors.finish()?;
+    if matches!(architecture, Architecture::TopK(_)) && settings.optional("rescale_acts_by_decoder_norm")? == Some(true)
+    {
+        move_lengths_to_encoder(&mut encoder, &mut decoder, width);
+    }
+    Model::autoencoder(width, encoder, decoder, offset)
+}
+
+/// Multiplies each code by the length of its decoder atom, and divides the atom by that.
+fn move_lengths_to_encoder(encoder: &mut Encoder, decoder: &mut [f32], width: usize) {
+    let encoders = encoder.atoms.chunks_exact_mut(width).zip(&mut encoder.bias);
+    for ((atom, bias), direction) in encoders.zip(decoder.chunks_exact_mut(width)) {
+        let length = direction.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt() as f32;
+        atom.iter_mut().chain([bias]).for_each(|value| *value *= length);
+        direction.iter_mut().filter(|_| length > 0.0).for_each(|value| *value /= length);
+    }
+}
+
+pub(super) fn write(folder: &Path, model: &Model, encoder: &Encoder) -> Result<()> {
+    let (atoms, width) = (model.shape.atoms(), model.shape.width);
+    let columns = transposed(&encoder.atoms, width);
+    let mut tensors = vec![
+        Tensor::new("W_enc", &[width, atoms], &columns),
+        Tensor::new("b_enc", &[atoms], &encoder.bias),
+        Tensor::new("W_dec", &[atoms, width], &model.decoder),
+        Tensor::new("b_dec", &[width], &model.offset),
+    ];
+    let mut config = json!({
+        "architecture": "standard", "d_in": width, "d_sae": atoms, "dtype": "float32", "device": "cpu",
+        "apply_b_dec_to_input": encoder.subtracts_offset, "normalize_activations": encoder.normalisation,
+        "reshape_activations": "none", "metadata": {"sae_lens_version": "6.0.0"},
+    });
+    match &encoder.activation {
+        Activation::Relu => {}
+        &Activation::TopK(k) => {
+            (config["architecture"], config["k"]) = (json!("topk"), json!(k));
+            config["rescale_acts_by_decoder_norm"] = json!(false);
+        }
+        Activation::JumpRelu(thresholds) => {
+            config["architecture"] = json!("jumprelu");
+            tensors.push(Tensor::new("threshold", &[atoms], thresholds));
+        }
+    }
+    write_peer(folder, WEIGHTS, &tensors, &config)
+}

@@ -1,0 +1,71 @@
+//! Curved atoms: frames whose codes lie on a closed curve, so that one angle says it all.
+
+mod backfit;
+mod fitting;
+mod geometry;
+mod promote;
+
+pub(crate) use backfit::fit;
+pub(crate) use geometry::Locator;
+
+use crate::frames::HostCodes;
+
+pub(crate) const MAX_HARMONICS: usize = 3;
+/// A constant, then the cosine and the sine of each harmonic.
+pub(crate) const FEATURES: usize = 2 * MAX_HARMONICS + 1;
+
+/// A closed curve among the codes of one frame: a short Fourier series in an angle.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Curve {
+    harmonics: usize,
+    coefficients: Vec<f32>,
+}
+
+impl Curve {
+    /// `coefficients` has a code for each of the [`FEATURES`].
+    pub(crate) fn new(harmonics: usize, coefficients: Vec<f32>) -> Self {
+        Self { harmonics, coefficients }
+    }
+
+    /// The highest harmonic in use: 1 for an ellipse, and at most 3.
+    pub fn harmonics(&self) -> usize {
+        self.harmonics
+    }
+
+    /// The codes that multiply `1, cos t, sin t, cos 2t, sin 2t, cos 3t, sin 3t`, one after another.
+    pub fn coefficients(&self) -> &[f32] {
+        &self.coefficients
+    }
+
+    /// The frame's code at `angle`, in radians.
+    pub fn point(&self, angle: f32) -> Vec<f32> {
+        let series = geometry::Series::of(self);
+        series.at(angle.into()).point[..series.block].iter().map(|&value| value as f32).collect()
+    }
+}
+
+/// Moves each code of a curved frame onto its curve, or to zero if that is nearer.
+///
+/// Returns each entry's angle, NaN where there is none, or nothing if there are no curves.
+pub(crate) fn place(curves: &[Option<Locator>], coded: &mut HostCodes) -> Vec<f32> {
+    if curves.is_empty() {
+        return Vec::new();
+    }
+    let place = |(&frame, code): (&u32, &mut [f32])| {
+        let curve = curves
+            .get(frame as usize)
+            .and_then(Option::as_ref)
+            .filter(|_| code.iter().all(|value| value.is_finite()))?;
+        let nearest = curve.nearer_than_zero(&geometry::widened(code));
+        let point = nearest.map_or(geometry::ORIGIN, |nearest| nearest.1);
+        code.iter_mut().zip(point).for_each(|(code, value)| *code = value as f32);
+        nearest.map(|nearest| nearest.0 as f32)
+    };
+    coded
+        .indices
+        .iter()
+        .zip(coded.codes.chunks_exact_mut(coded.block))
+        .map(place)
+        .map(|angle| angle.unwrap_or(f32::NAN))
+        .collect()
+}

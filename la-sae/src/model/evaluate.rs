@@ -1,0 +1,75 @@
+//! How well a model explains some rows.
+
+use std::ops::ControlFlow;
+
+use la_core::{Context, Progress, Status};
+
+use super::ResidentModel;
+use crate::dictionary::chunk_rows;
+use crate::source::{self, RowSource, Spread};
+use crate::{Error, Result};
+
+/// A model's figures on some rows. Rows that failed count in none of them.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Evaluation {
+    /// The squared error over the squared deviation from the column means.
+    pub fvu: f64,
+    /// The fraction of blocks that no row gave a code other than zero.
+    pub dead_fraction: f64,
+    /// The mean number of blocks with a code other than zero in a row.
+    pub mean_active: f64,
+    /// For each block, the rows that gave it a code other than zero.
+    pub uses: Vec<u64>,
+    /// The rows that were encoded.
+    pub rows: usize,
+    /// The rows that were not finite.
+    pub failed_rows: usize,
+}
+
+impl<C: Context> ResidentModel<C> {
+    /// Encodes and decodes every row of `source`, in bounded memory.
+    pub fn evaluate(&self, source: &dyn RowSource) -> Result<Evaluation> {
+        self.evaluate_with_progress(source, |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`evaluate`](Self::evaluate), reporting the rows done. `progress` can cancel.
+    pub fn evaluate_with_progress(
+        &self,
+        source: &dyn RowSource,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Evaluation> {
+        let shape = self.shape();
+        if source.width() != shape.width {
+            return Err(Error::input(
+                source.name(),
+                format!("its rows have {} columns, but the model's have {}", source.width(), shape.width),
+            ));
+        }
+        let (mut spread, mut uses, mut error, mut done) = (Spread::new(shape.width), vec![0; shape.blocks], 0.0, 0);
+        for rows in source::chunks(source, chunk_rows(shape), |source, first, out| source.read(first, out)) {
+            let rows = rows?;
+            let encoding = self.encode(&rows)?;
+            let decoded = self.decode(&encoding)?;
+            let pairs = rows.chunks_exact(shape.width).zip(decoded.chunks_exact(shape.width));
+            for (encoded, (row, decoded)) in encoding.rows().zip(pairs).filter(|(row, _)| row.status == Status::Success)
+            {
+                spread.add(row);
+                error += row.iter().zip(decoded).map(|(&x, &y)| (f64::from(x) - f64::from(y)).powi(2)).sum::<f64>();
+                for (&block, codes) in encoded.indices.iter().zip(encoded.codes.chunks_exact(shape.block)) {
+                    uses[block as usize] += u64::from(codes.iter().any(|&code| code != 0.0));
+                }
+            }
+            done += encoding.status.len();
+            Progress::report(&mut progress, done as u64, source.count() as u64)?;
+        }
+        Ok(Evaluation {
+            fvu: error / (spread.variance() * spread.count as f64),
+            dead_fraction: uses.iter().filter(|&&count| count == 0).count() as f64 / shape.blocks as f64,
+            mean_active: uses.iter().sum::<u64>() as f64 / spread.count as f64,
+            uses,
+            rows: spread.count,
+            failed_rows: done - spread.count,
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! A trained model on the host, and its use on a backend.
+
+mod encoding;
+mod evaluate;
+mod normalisation;
+mod resident;
+mod threshold;
+
+pub use encoding::{EncodedRow, Encoding};
+pub use evaluate::Evaluation;
+use la_core::dictionary::{DictionaryShape, Gate};
+pub(crate) use normalisation::Normalisation;
+pub use resident::ResidentModel;
+
+use crate::curves::Curve;
+use crate::frames::Coder;
+
+/// A sparse dictionary with all that is needed to encode rows and decode them again.
+///
+/// It comes from [`Model::load`] or from [`Training`](crate::Training), belongs to no backend, and is
+/// put to work by [`on`](Self::on).
+///
+/// ```no_run
+/// let model = la_sae::Model::load("checkpoints/layers.10")?;
+/// let resident = model.on(&la_cpu::Cpu::new()?)?;
+/// let encoding = resident.encode(&vec![0.5; model.shape().width])?;
+/// for row in encoding.rows() {
+///     println!("features {:?} fire at {:?}", row.indices, row.codes);
+/// }
+/// # Ok::<(), la_sae::Error>(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Model {
+    pub(crate) shape: DictionaryShape,
+    pub(crate) decoder: Vec<f32>,
+    pub(crate) offset: Vec<f32>,
+    pub(crate) kind: Kind,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Kind {
+    Autoencoder(Encoder),
+    /// The decoder's blocks are orthonormal, and encode too.
+    Frames {
+        k: usize,
+        coder: Coder,
+        curves: Vec<Option<Curve>>,
+    },
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Encoder {
+    pub(crate) atoms: Vec<f32>,
+    pub(crate) bias: Vec<f32>,
+    pub(crate) activation: Activation,
+    pub(crate) subtracts_offset: bool,
+    pub(crate) normalisation: Normalisation,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Activation {
+    /// The `k` largest codes, of which negative ones become zero.
+    TopK(usize),
+    /// Every positive code.
+    Relu,
+    /// Every positive code that exceeds its atom's threshold.
+    JumpRelu(Vec<f32>),
+}
+
+impl Model {
+    /// The width, the number of blocks and their size.
+    pub fn shape(&self) -> DictionaryShape {
+        self.shape
+    }
+
+    /// The blocks that each row keeps, or `None` for a threshold model, whose rows differ.
+    pub fn k(&self) -> Option<usize> {
+        match self.kind {
+            Kind::Autoencoder(Encoder { activation: Activation::TopK(k), .. }) | Kind::Frames { k, .. } => Some(k),
+            Kind::Autoencoder(_) => None,
+        }
+    }
+
+    /// The gate by which blocks are ranked.
+    pub fn gate(&self) -> Gate {
+        match self.kind {
+            Kind::Autoencoder(_) => Gate::Signed,
+            Kind::Frames { .. } => Gate::Norm,
+        }
+    }
+
+    /// The decoder's atoms, one after another.
+    pub fn decoder(&self) -> &[f32] {
+        &self.decoder
+    }
+
+    /// The row that decoding adds last.
+    pub fn offset(&self) -> &[f32] {
+        &self.offset
+    }
+
+    /// The blocks that were promoted to curves, with their numbers.
+    pub fn curves(&self) -> impl Iterator<Item = (usize, &Curve)> {
+        let curves = if let Kind::Frames { curves, .. } = &self.kind { &curves[..] } else { &[] };
+        curves.iter().enumerate().filter_map(|(block, curve)| Some((block, curve.as_ref()?)))
+    }
+}
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Model").field("shape", &self.shape).field("k", &self.k()).finish_non_exhaustive()
+    }
+}
