@@ -54,3 +54,70 @@ fn route_refuses_bad_input_and_writes_nothing() {
         assert!(sandbox.listing("o").is_empty());
     }
 }
+
+/// 600 rows, each on the unit circle of one of two planes.
+fn write_circles(sandbox: &Sandbox, name: &str) -> Vec<f64> {
+    let point = |row: usize| {
+        let (sine, cosine) = (2.399_963 * (row / 2) as f64).sin_cos();
+        if row.is_multiple_of(2) { [cosine, sine, 0.0, 0.0] } else { [0.0, 0.0, cosine, sine] }
+    };
+    let rows: Vec<f64> = (0..600).flat_map(point).collect();
+    sandbox.write_npy(name, &[600, 4], &rows);
+    rows
+}
+
+#[test]
+fn a_trained_autoencoder_routes_evaluates_and_exports() {
+    let sandbox = Sandbox::new();
+    let rows = write_circles(&sandbox, "<b>.npy");
+    sandbox.run("train --rows <b>.npy --atoms 12 --k 3 --epochs 20 --out m").exits(0);
+    let page = sandbox.text("m/report.html");
+    assert!(page.matches("<svg").count() == 2 && page.contains("&lt;b&gt;.npy"));
+
+    sandbox.run("route --rows <b>.npy --dictionary m --reconstruct --out o").exits(0);
+    let error: f64 = rows.iter().zip(sandbox.array("o/reconstruction.npy").1).map(|(x, y)| (x - y).powi(2)).sum();
+    let active = sandbox.array("o/codes.npy").1.iter().filter(|&&code| code > 0.0).count();
+    let figures = sandbox.run("eval --rows <b>.npy --dictionary m --json").exits(0).json();
+    assert!(error < 60.0 && (figures["fvu"].as_f64().unwrap() * 600.0 / error - 1.0).abs() < 1e-3, "{figures}");
+    assert_eq!((&figures["mean_active"], &figures["curved_atoms"]), (&(active as f64 / 600.0).into(), &0.into()));
+
+    for format in ["sparsify", "saelens"] {
+        sandbox.run(&format!("export --dictionary m --format {format} --out {format}")).exits(0);
+        sandbox.run(&format!("route --rows <b>.npy --dictionary {format} --k 3 --out again")).exits(0);
+        assert_eq!(sandbox.array("again/codes.npy"), sandbox.array("o/codes.npy"));
+    }
+    sandbox.run("export --dictionary m --format npy --out o").exits(0);
+    assert_eq!(sandbox.array("o/decoder.npy").0, [12, 4]);
+    sandbox.run("route --rows <b>.npy --dictionary m --k 2 --out o").refused("--k differs from the checkpoint's");
+    sandbox.write_npy("narrow.npy", &[1, 3], &[0.0_f32; 3]);
+    sandbox.run("eval --rows narrow.npy --dictionary m").refused("narrow.npy: its rows have 3 columns");
+}
+
+#[test]
+fn curved_atoms_give_angles_and_cannot_be_exported_to_peers() {
+    let sandbox = Sandbox::new();
+    write_circles(&sandbox, "x.npy");
+    sandbox.run("train --rows x.npy --atoms 4 --block 2 --k 1 --curved --out m").exits(0);
+    let figures = sandbox.run("eval --rows x.npy --dictionary m --json").exits(0).json();
+    assert!(figures["curved_atoms"] == 2 && figures["fvu"].as_f64().unwrap() < 1e-4, "{figures}");
+    sandbox.run("route --rows x.npy --dictionary m --out o").exits(0);
+    let (shape, angles) = sandbox.array("o/angles.npy");
+    assert!(shape == [600, 1] && ((angles[2] - angles[0]).cos() - 2.399_963_f64.cos()).abs() < 0.02);
+    sandbox.run("export --dictionary m --format saelens --out e").refused("cannot express frames");
+    sandbox.run("train --rows x.npy --atoms 4 --k 1 --curved --out m").refused("curved atoms need blocks");
+}
+
+#[test]
+fn a_threshold_model_writes_flat_arrays_with_offsets() {
+    let sandbox = small_inputs();
+    sandbox.write_npy("W_enc.npy", &[2, 2], &[1.0_f32, 0.0, 0.0, -1.0]);
+    sandbox.write_npy("W_dec.npy", &[2, 2], &[1.0_f32, 0.0, 0.0, 1.0]);
+    ["b_enc.npy", "b_dec.npy", "threshold.npy"]
+        .into_iter()
+        .for_each(|name| sandbox.write_npy(name, &[2], &[0.5_f32; 2]));
+    sandbox.write_npz("params.npz", &["W_enc.npy", "W_dec.npy", "b_enc.npy", "b_dec.npy", "threshold.npy"]);
+    sandbox.run("route --rows x.npy --dictionary params.npz --reconstruct --out o").exits(0);
+    assert_eq!((sandbox.integers("o/offsets.npy"), sandbox.integers("o/indices.npy")), (vec![0, 2, 2], vec![1, 0]));
+    assert_eq!(sandbox.array("o/codes.npy"), (vec![2, 1], vec![4.5, 3.5]));
+    assert_eq!(sandbox.array("o/reconstruction.npy").1, [4.0, 5.0, 0.5, 0.5]);
+}

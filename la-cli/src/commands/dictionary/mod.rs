@@ -1,8 +1,20 @@
 //! `route`, `train`, `eval` and `export`.
 
+mod eval;
+mod export;
+mod page;
 mod route;
+mod route_files;
+mod train;
 
-use crate::failure::Result;
+use std::ops::ControlFlow;
+
+use indicatif::ProgressBar;
+use la_io::Rows;
+use manylane::sae::{self, Model};
+use manylane::{Progress, Work};
+
+use crate::failure::{Failure, Result};
 use crate::report::Report;
 use crate::session::Session;
 
@@ -10,12 +22,58 @@ use crate::session::Session;
 pub enum Command {
     /// Select each row's best atoms of a dictionary, with the same bits on every backend
     Route(route::Arguments),
+    /// Train a TopK autoencoder, orthonormal frames or curved atoms on rows
+    Train(train::Arguments),
+    /// Measure how well a checkpoint explains rows
+    Eval(eval::Arguments),
+    /// Write a checkpoint in another program's format
+    Export(export::Arguments),
 }
 
 impl Command {
     pub fn run(self, session: &Session) -> Result<Report> {
         match self {
             Self::Route(arguments) => route::run(arguments, session),
+            Self::Train(arguments) => train::run(arguments, session),
+            Self::Eval(arguments) => eval::run(arguments, session),
+            Self::Export(arguments) => export::run(&arguments),
         }
+    }
+}
+
+impl From<sae::Error> for Failure {
+    fn from(error: sae::Error) -> Self {
+        match error {
+            sae::Error::Compute(error) => error.into(),
+            sae::Error::File(error) => error.into(),
+            other => Self::fault(other),
+        }
+    }
+}
+
+/// The size of `passes` routings of `rows` through `atoms` atoms.
+fn routing_work(rows: &Rows, atoms: usize, passes: usize) -> Work {
+    let (values, atoms) = (rows.array().len() as f64, atoms as f64);
+    Work::new(0.0, 4.0 * (values + atoms * rows.width() as f64)).with_products(2.0 * values * atoms * passes as f64)
+}
+
+/// The size of encoding `rows`. Frames route twice for each block that they keep.
+fn encoding_work(rows: &Rows, model: &Model) -> Work {
+    let passes = model.k().filter(|_| model.gate() == sae::Gate::Norm).map_or(1, |k| 2 * k);
+    routing_work(rows, model.shape().atoms(), passes)
+}
+
+fn check_width(rows: &Rows, width: usize) -> Result<()> {
+    if rows.width() == width {
+        return Ok(());
+    }
+    Err(rows.array().error(format!("its rows have {} columns, but the dictionary's have {width}", rows.width())).into())
+}
+
+fn shown_on(bar: &ProgressBar) -> impl FnMut(Progress) -> ControlFlow<()> {
+    |progress| {
+        bar.set_length(progress.total);
+        bar.set_position(progress.done);
+        ControlFlow::Continue(())
     }
 }

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use la_io::{Array, OutputDir, Rows};
-use manylane::sae::{DictionaryBuilder, DictionaryShape, Gate, NO_BLOCK};
+use la_io::{Array, Rows};
+use manylane::sae::{DictionaryBuilder, DictionaryShape, Gate, Model};
 use manylane::{Context, Job, Work};
 
+use super::route_files::{Chunk, Files, Layout};
+use super::{check_width, encoding_work, routing_work};
 use crate::failure::{Failure, Result};
-use crate::report::{Report, Tally};
+use crate::report::Report;
 use crate::session::Session;
 use crate::terminal::progress_bar;
 
@@ -19,18 +21,18 @@ pub struct Arguments {
     /// The rows: an array shaped (m, p) or (batch, sequence, p)
     #[arg(long, value_name = "X")]
     rows: PathBuf,
-    /// The atoms: an array shaped (blocks × B, p)
+    /// An array of atoms shaped (blocks × B, p), or a checkpoint, which then supplies K, B, the gate and biases
     #[arg(long, value_name = "D")]
     dictionary: PathBuf,
     /// The blocks to select for each row, up to 1024
     #[arg(long)]
-    k: usize,
-    /// The atoms in a block, up to 8
-    #[arg(long, value_name = "B", default_value_t = 1)]
-    block: usize,
-    /// Rank blocks by the norm of their codes, or single atoms by the code itself
-    #[arg(long, value_enum, default_value_t = GateName::Norm)]
-    gate: GateName,
+    k: Option<usize>,
+    /// The atoms in a block, up to 8 [default: 1]
+    #[arg(long, value_name = "B")]
+    block: Option<usize>,
+    /// Rank blocks by the norm of their codes, or single atoms by the code itself [default: norm]
+    #[arg(long, value_enum)]
+    gate: Option<GateName>,
     /// Also write reconstruction.npy
     #[arg(long)]
     reconstruct: bool,
@@ -45,66 +47,126 @@ enum GateName {
     Signed,
 }
 
-struct RouteJob {
-    arguments: Arguments,
-    rows: Rows,
-    atoms: Rows,
+impl Arguments {
+    fn gate(&self) -> Option<Gate> {
+        self.gate.map(|name| match name {
+            GateName::Norm => Gate::Norm,
+            GateName::Signed => Gate::Signed,
+        })
+    }
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
-    let (rows, atoms) = (Array::open(&arguments.rows)?.into_rows()?, Array::open(&arguments.dictionary)?.into_rows()?);
-    if rows.width() != atoms.width() {
-        let cause = format!("its rows have {} columns, but the dictionary's have {}", rows.width(), atoms.width());
-        return Err(rows.array().error(cause).into());
+    let rows = Array::open(&arguments.rows)?.into_rows()?;
+    if Model::is_checkpoint(&arguments.dictionary) {
+        let model = Model::load(&arguments.dictionary)?;
+        check_width(&rows, model.shape().width)?;
+        let disagreements = [
+            ("--k", arguments.k.is_some_and(|k| model.k() != Some(k))),
+            ("--block", arguments.block.is_some_and(|block| block != model.shape().block)),
+            ("--gate", arguments.gate().is_some_and(|gate| gate != model.gate())),
+        ];
+        if let Some((flag, _)) = disagreements.into_iter().find(|flag| flag.1) {
+            return Err(Failure::input(format!("{flag} differs from the checkpoint's: leave it out"))
+                .at(arguments.dictionary.display()));
+        }
+        return session.run(ThroughModel { arguments, rows, model });
     }
-    let shape = DictionaryShape::of(atoms.array().len(), atoms.width(), arguments.block);
-    shape.map_err(|error| Failure::from(error).at(atoms.array().place()))?.selected(arguments.k)?;
-    session.run(RouteJob { arguments, rows, atoms })
+    let atoms = Array::open(&arguments.dictionary)?.into_rows()?;
+    check_width(&rows, atoms.width())?;
+    let k = arguments.k.ok_or_else(|| Failure::input("--k is needed when the dictionary is an array"))?;
+    let shape = DictionaryShape::of(atoms.array().len(), atoms.width(), arguments.block.unwrap_or(1));
+    let shape = shape.map_err(|error| Failure::from(error).at(atoms.array().place()))?;
+    shape.selected(k)?;
+    session.run(ThroughAtoms { arguments, rows, atoms, shape, k })
 }
 
-impl Job for RouteJob {
+/// Lets `route` write the results of each chunk of rows.
+fn stream(
+    arguments: &Arguments,
+    rows: &Rows,
+    layout: Layout,
+    mut route: impl FnMut(&[f32], &mut Files) -> Result<()>,
+) -> Result<Report> {
+    let (k, shape, bar) = (layout.k, layout.shape, progress_bar(rows.count(), "rows"));
+    let mut files = Files::create(&arguments.out, layout)?;
+    for chunk in rows.chunks(CHUNK_VALUES / shape.width.max(k.unwrap_or(shape.blocks / 8) * shape.block)) {
+        let chunk = chunk?;
+        route(&chunk, &mut files)?;
+        bar.inc((chunk.len() / shape.width) as u64);
+    }
+    Ok(Report::new().lanes("rows", &files.commit()?).field("k", k).field("block", shape.block))
+}
+
+struct ThroughAtoms {
+    arguments: Arguments,
+    rows: Rows,
+    atoms: Rows,
+    shape: DictionaryShape,
+    k: usize,
+}
+
+impl Job for ThroughAtoms {
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        let (rows, atoms) = (self.rows.array().len() as f64, self.atoms.array().len() as f64);
-        Work::new(0.0, 4.0 * (rows + atoms)).with_products(2.0 * rows * self.atoms.count() as f64)
+        routing_work(&self.rows, self.shape.atoms(), 1)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {
-        let Self { arguments, rows, atoms } = self;
-        let (count, width, block) = (rows.count(), rows.width(), arguments.block);
-        let gate = match arguments.gate {
-            GateName::Norm => Gate::Norm,
-            GateName::Signed => Gate::Signed,
-        };
-        let dictionary =
-            DictionaryBuilder::new(width).block(block).gate(gate).build(context, atoms.array().read::<f32>()?);
+        let Self { arguments, rows, atoms, shape, k } = self;
+        let builder = DictionaryBuilder::new(shape.width).block(shape.block).gate(arguments.gate().unwrap_or_default());
+        let dictionary = builder.build(context, atoms.array().read::<f32>()?);
         let dictionary = dictionary.map_err(|error| Failure::from(error).at(atoms.array().place()))?;
-        let k = dictionary.shape().selected(arguments.k)?;
-
-        let mut out = OutputDir::create(&arguments.out)?;
-        let (mut indices, mut gates) = (out.npy("indices.npy", &[count, k])?, out.npy("gates.npy", &[count, k])?);
-        let (mut codes, mut status) = (out.npy("codes.npy", &[count, k, block])?, out.npy("status.npy", &[count])?);
-        let mut decoded = arguments.reconstruct.then(|| out.npy("reconstruction.npy", &[count, width])).transpose()?;
-        let (bar, mut tally, mut candidates, mut routed) = (progress_bar(count, "rows"), Tally::default(), 0.0, 0);
-        for chunk in rows.chunks(CHUNK_VALUES / width.max(k * block)) {
-            let routing = dictionary.route(&chunk?, arguments.k)?;
-            let widened = |&index: &u32| if index == NO_BLOCK { -1 } else { i64::from(index) };
-            indices.write(&routing.indices.iter().map(widened).collect::<Vec<_>>())?;
-            gates.write(&routing.gates)?;
-            codes.write(&routing.codes)?;
-            status.write(&tally.add(&routing.status))?;
-            if let Some(decoded) = &mut decoded {
-                decoded.write(&dictionary.decode(&routing)?)?;
-            }
+        let layout = Layout {
+            rows: rows.count(),
+            shape,
+            k: Some(shape.selected(k)?),
+            angles: false,
+            reconstruction: arguments.reconstruct,
+        };
+        let (mut candidates, mut routed) = (0.0, 0);
+        let report = stream(&arguments, &rows, layout, |rows, files| {
+            let routing = dictionary.route(rows, k)?;
             candidates += routing.candidates.iter().map(|&count| f64::from(count)).sum::<f64>();
             routed += routing.status.iter().filter(|status| status.is_success()).count();
-            bar.inc(routing.status.len() as u64);
-        }
-        [indices, status].into_iter().try_for_each(|writer| writer.finish())?;
-        [gates, codes].into_iter().chain(decoded).try_for_each(|writer| writer.finish())?;
-        out.commit()?;
-        let report = Report::new().lanes("rows", &tally).field("k", k).field("block", block);
+            let reconstruction = &if arguments.reconstruct { dictionary.decode(&routing)? } else { Vec::new() };
+            let manylane::sae::Routing { indices, gates, codes, status, .. } = &routing;
+            files.write(&Chunk { indices, gates, codes, status, ends: &[], angles: &[], reconstruction })
+        })?;
         Ok(report.field("candidates_per_row", candidates / routed as f64))
+    }
+}
+
+struct ThroughModel {
+    arguments: Arguments,
+    rows: Rows,
+    model: Model,
+}
+
+impl Job for ThroughModel {
+    type Output = Result<Report>;
+
+    fn work(&self) -> Work {
+        encoding_work(&self.rows, &self.model)
+    }
+
+    fn run<C: Context>(self, context: &C) -> Result<Report> {
+        let Self { arguments, rows, model } = self;
+        let (resident, angles) = (model.on(context)?, model.curves().next().is_some());
+        let layout = Layout {
+            rows: rows.count(),
+            shape: model.shape(),
+            k: model.k(),
+            angles,
+            reconstruction: arguments.reconstruct,
+        };
+        drop(model);
+        stream(&arguments, &rows, layout, |rows, files| {
+            let encoding = resident.encode(rows)?;
+            let reconstruction = &if arguments.reconstruct { resident.decode(&encoding)? } else { Vec::new() };
+            let manylane::sae::Encoding { offsets, indices, gates, codes, angles, status, .. } = &encoding;
+            files.write(&Chunk { indices, gates, codes, status, ends: &offsets[1..], angles, reconstruction })
+        })
     }
 }

@@ -1,0 +1,55 @@
+//! `eval`: a checkpoint's figures on some rows.
+
+use std::path::PathBuf;
+
+use la_io::{Array, Rows};
+use manylane::sae::Model;
+use manylane::{Context, Job, Work};
+
+use super::{check_width, encoding_work, shown_on};
+use crate::failure::Result;
+use crate::report::Report;
+use crate::session::Session;
+use crate::terminal::progress_bar;
+
+#[derive(clap::Args, Debug)]
+pub struct Arguments {
+    /// The rows: an array shaped (m, p) or (batch, sequence, p)
+    #[arg(long, value_name = "X")]
+    rows: PathBuf,
+    /// A checkpoint of manylane, sparsify, SAELens or Gemma Scope
+    #[arg(long, value_name = "DIR")]
+    dictionary: PathBuf,
+}
+
+struct Evaluate {
+    rows: Rows,
+    model: Model,
+}
+
+pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
+    let (rows, model) = (Array::open(&arguments.rows)?.into_rows()?, Model::load(&arguments.dictionary)?);
+    check_width(&rows, model.shape().width)?;
+    session.run(Evaluate { rows, model })
+}
+
+impl Job for Evaluate {
+    type Output = Result<Report>;
+
+    fn work(&self) -> Work {
+        encoding_work(&self.rows, &self.model)
+    }
+
+    fn run<C: Context>(self, context: &C) -> Result<Report> {
+        let bar = progress_bar(self.rows.count(), "rows");
+        let figures = self.model.on(context)?.evaluate_with_progress(&self.rows, shown_on(&bar))?;
+        Ok(Report::new()
+            .field("rows", self.rows.count())
+            .field("failed", figures.failed_rows)
+            .field("fvu", figures.fvu)
+            .field("dead_fraction", figures.dead_fraction)
+            .field("mean_active", figures.mean_active)
+            .field("curved_atoms", self.model.curves().count())
+            .fail_if(figures.failed_rows > 0))
+    }
+}

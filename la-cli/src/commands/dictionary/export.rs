@@ -1,0 +1,42 @@
+//! `export`: a checkpoint in another program's format.
+
+use std::path::PathBuf;
+
+use manylane::sae::{Format, Model};
+
+use crate::failure::Result;
+use crate::report::Report;
+
+#[derive(clap::Args, Debug)]
+pub struct Arguments {
+    /// A checkpoint of manylane, sparsify, SAELens or Gemma Scope
+    #[arg(long, value_name = "DIR")]
+    dictionary: PathBuf,
+    /// The format to write
+    #[arg(long, value_enum)]
+    format: FormatName,
+    /// The folder to write into
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum FormatName {
+    /// decoder.npy, with one atom to a row
+    Npy,
+    /// TopK autoencoders that do not normalise their rows
+    Sparsify,
+    /// Any autoencoder
+    Saelens,
+}
+
+pub fn run(arguments: &Arguments) -> Result<Report> {
+    let model = Model::load(&arguments.dictionary)?;
+    let format = match arguments.format {
+        FormatName::Npy => Format::Npy,
+        FormatName::Sparsify => Format::Sparsify,
+        FormatName::Saelens => Format::SaeLens,
+    };
+    model.export(format, &arguments.out)?;
+    Ok(Report::new().field("atoms", model.shape().atoms()).field("width", model.shape().width))
+}

@@ -1,0 +1,116 @@
+//! `train`: rows in, a checkpoint and its report out.
+
+use std::path::PathBuf;
+
+use la_io::{Array, Rows};
+use manylane::sae::{Coder, Trained, Training};
+use manylane::{Context, Job, Work};
+
+use super::{page, routing_work, shown_on};
+use crate::failure::Result;
+use crate::report::Report;
+use crate::session::Session;
+use crate::terminal::progress_bar;
+
+#[derive(clap::Args, Debug)]
+pub struct Arguments {
+    /// The rows: an array shaped (m, p) or (batch, sequence, p)
+    #[arg(long, value_name = "X")]
+    rows: PathBuf,
+    /// The atoms in all
+    #[arg(long, value_name = "N")]
+    atoms: usize,
+    /// The atoms or blocks that each row keeps
+    #[arg(long)]
+    k: usize,
+    /// Train orthonormal frames of 1 to 4 atoms instead of a TopK autoencoder
+    #[arg(long, value_name = "B")]
+    block: Option<usize>,
+    /// How frames choose their blocks [default: greedy]
+    #[arg(long, value_enum)]
+    coder: Option<CoderName>,
+    /// Promote frames whose codes lie on a closed curve
+    #[arg(long)]
+    curved: bool,
+    /// The passes over all rows; for frames, after their cold start
+    #[arg(long, value_name = "E", default_value_t = 4)]
+    epochs: usize,
+    /// The rows in a step [default: a 256th of them, from 64 to 8192]
+    #[arg(long, value_name = "N")]
+    batch: Option<usize>,
+    /// An autoencoder's peak learning rate [default: from the width and the number of steps]
+    #[arg(long, value_name = "R", alias = "lr")]
+    learning_rate: Option<f32>,
+    /// Leave an autoencoder's dead atoms dead
+    #[arg(long)]
+    no_revival: bool,
+    /// The seed of every random choice
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+    /// Go on from the checkpoint in DIR, if there is one
+    #[arg(long)]
+    resume: bool,
+    /// The folder for the checkpoint and report.html
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum CoderName {
+    /// Pick a block, refit the codes, repeat
+    Greedy,
+    /// Take the k largest gates at once, then refit
+    Topk,
+}
+
+struct Train<'a> {
+    arguments: &'a Arguments,
+    rows: &'a Rows,
+}
+
+pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
+    let rows = Array::open(&arguments.rows)?.into_rows()?;
+    let trained = session.run(Train { arguments: &arguments, rows: &rows })?;
+    la_io::write_file(arguments.out.join("report.html"), page::html(rows.array().place(), &trained))?;
+    let report = Report::new().field("rows", rows.count()).field("steps", trained.steps);
+    let report = report.field("training_fvu", trained.losses.last().map(|loss| loss.1));
+    Ok(match arguments.block {
+        None => report.field("revived", trained.revived),
+        Some(_) => report.field("curved_atoms", trained.model.curves().count()).field("sweeps", trained.sweeps),
+    })
+}
+
+impl Job for Train<'_> {
+    type Output = Result<Trained>;
+
+    fn work(&self) -> Work {
+        let Arguments { atoms, k, block, epochs, .. } = *self.arguments;
+        // A cold start takes some fifty passes, and each routes once for each block kept.
+        routing_work(
+            self.rows,
+            atoms,
+            if block.is_some() { epochs.saturating_add(50).saturating_mul(k) } else { epochs },
+        )
+    }
+
+    fn run<C: Context>(self, context: &C) -> Result<Trained> {
+        let Arguments {
+            atoms, k, block, coder, curved, epochs, batch, learning_rate, no_revival, seed, resume, ..
+        } = *self.arguments;
+        let training = Training::new(atoms, k).curved(curved).epochs(epochs).revive(!no_revival).seed(seed);
+        let training = block.into_iter().fold(training, Training::block);
+        let training = batch.into_iter().fold(training, Training::batch);
+        let training = learning_rate.into_iter().fold(training, Training::learning_rate);
+        let training = match coder {
+            Some(CoderName::Greedy) => training.coder(Coder::Greedy),
+            Some(CoderName::Topk) => training.coder(Coder::TopK),
+            None => training,
+        };
+        let bar = progress_bar(0, if block.is_some() { "passes" } else { "steps" });
+        Ok(training.checkpoint(&self.arguments.out).resume(resume).run_with_progress(
+            context,
+            self.rows,
+            shown_on(&bar),
+        )?)
+    }
+}
