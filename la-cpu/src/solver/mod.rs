@@ -1,8 +1,10 @@
 //! The solver kernels.
 
+mod ahead;
 mod arrow;
 mod dense;
 mod scratch;
+mod shuffle;
 mod single;
 
 use la_core::backend::{Checked, SolverKernels};

@@ -152,7 +152,7 @@ fn add_multiple<T: Real, S: Simd>(simd: S, y: &mut [T], amount: T, x: &[T]) {
 
 /// The sum of products of two slices of one length.
 #[inline(always)]
-pub(super) fn dot<T: Real, S: Simd>(simd: S, x: &[T], y: &[T]) -> T {
+fn dot<T: Real, S: Simd>(simd: S, x: &[T], y: &[T]) -> T {
     let (xs, ys) = (x.chunks_exact(Pack::<T, S>::WIDTH), y.chunks_exact(Pack::<T, S>::WIDTH));
     let mut sum = match xs.remainder() {
         [] => Pack::splat(simd, T::zero()),

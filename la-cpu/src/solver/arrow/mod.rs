@@ -5,6 +5,7 @@
 //! chunks are summed one by one and added in order, so the bits are the same.
 
 mod rows;
+mod tile;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

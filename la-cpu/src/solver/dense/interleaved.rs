@@ -5,10 +5,12 @@ use la_core::{Result, Status};
 use pulp::{Simd, WithSimd};
 
 use super::tile::Tile;
-use super::transpose::{MAX_WIDTH, Starts, gather, scatter};
+use super::transpose::{Starts, gather, scatter};
 use super::{Factors, Job, Run, Source};
 use crate::simd::{Pack, Real};
+use crate::solver::ahead::Ahead;
 use crate::solver::scratch::{Scratch, slots, slots_mut};
+use crate::solver::shuffle::MAX_WIDTH;
 
 pub(super) struct Task<'a, T> {
     pub(super) job: Job<'a, T>,
@@ -64,6 +66,10 @@ impl<T: Real, S: Simd> Worker<'_, T, S> {
     fn load(&mut self, matrices: Source<'_, T>, group: &Group) {
         let Tile { simd, shape: DenseShape { method, rows, columns, .. }, stride, .. } = self.tile;
         let starts = group.starts_in(&matrices);
+        // The next group most likely follows this one, unless flags have left gaps in it.
+        let span = &matrices.array[starts[0]..starts[group.width - 1] + rows * columns];
+        self.tile.ahead =
+            if span.len() == group.width * rows * columns { Ahead::after(span, columns) } else { Ahead::NONE };
         let (len, pieces) = if stride == rows { (rows * columns, 1) } else { (rows, columns) };
         for j in 0..pieces {
             // Cholesky skips most of what is above the diagonal.

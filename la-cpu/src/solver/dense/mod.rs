@@ -11,9 +11,9 @@ use std::ops::Range;
 use la_core::backend::{Layout, Operand, Target};
 use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes};
 use la_core::{Buffer, Result, Status};
-use transpose::MAX_WIDTH;
 
 use super::scratch::Scratch;
+use super::shuffle::MAX_WIDTH;
 use super::single::Failure;
 use super::take;
 use crate::Cpu;

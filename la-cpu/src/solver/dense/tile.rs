@@ -9,6 +9,7 @@ use la_core::solver::{DenseShape, Method};
 use pulp::{Simd, WithSimd};
 
 use crate::simd::{Pack, Real};
+use crate::solver::ahead::Ahead;
 use crate::solver::scratch::{Scratch, slots};
 use crate::solver::single::{Failure, first_failure};
 use crate::solver::{quotient, take};
@@ -26,6 +27,8 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
     pub(super) entries: &'a mut [Pack<T, S>],
     pub(super) reciprocals: &'a mut [Pack<T, S>],
     pub(super) reflector_scales: &'a mut [Pack<T, S>],
+    /// The next matrices, of which each column's work asks for a part.
+    pub(super) ahead: Ahead,
 }
 
 impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
@@ -36,7 +39,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         let stride = if rows > UNBLOCKED_LIMIT { rows | 1 } else { rows };
         let mut memory = scratch.packs(simd, stride * (columns + 1) + 2 * columns)?;
         let (entries, reciprocals) = (take(&mut memory, stride * (columns + 1)), take(&mut memory, columns));
-        Ok(Self { simd, shape, stride, entries, reciprocals, reflector_scales: memory })
+        Ok(Self { simd, shape, stride, entries, reciprocals, reflector_scales: memory, ahead: Ahead::NONE })
     }
 
     /// The column after the matrix.
@@ -66,6 +69,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     #[inline(always)]
     pub(super) fn invert_diagonal(&mut self) {
         for k in 0..self.shape.columns {
+            self.ahead.stride();
             self.reciprocals[k] = self.splat(1.0) / self.entries[k * self.stride + k];
         }
     }
@@ -85,6 +89,22 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     pub(super) fn failure(&self, slot: usize) -> Option<Failure> {
         let diagonal = slots(self.entries)[slot..].iter().step_by((self.stride + 1) * Pack::<T, S>::WIDTH);
         first_failure(self.shape.method, diagonal.take(self.shape.columns).copied())
+    }
+
+    /// The same square tile. Told a constant size, the compiler unrolls its loops and drops their
+    /// bounds checks.
+    #[inline(always)]
+    fn sized(&mut self, n: usize) -> Tile<'_, T, S> {
+        let mut shape = self.shape;
+        (shape.rows, shape.columns) = (n, n);
+        Tile {
+            shape,
+            stride: n,
+            entries: &mut self.entries[..n * (n + 1)],
+            reciprocals: &mut self.reciprocals[..n],
+            reflector_scales: self.reflector_scales,
+            ..*self
+        }
     }
 
     /// Moves each slot's largest candidate, or a NaN, into row `k`.
@@ -128,6 +148,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     #[inline(always)]
     fn eliminate(&mut self, panel: Range<usize>, n: usize, stride: usize, symmetric: bool) {
         for k in panel.clone() {
+            self.ahead.stride();
             if !symmetric {
                 self.pivot(k, n, stride);
             }
@@ -154,9 +175,11 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     #[inline(always)]
     fn factor_in_panels(&mut self, symmetric: bool) {
         let (n, stride) = (self.shape.columns, self.stride);
-        let width = if n <= UNBLOCKED_LIMIT { n } else { PANEL };
-        for start in (0..n).step_by(width) {
-            let end = n.min(start + width);
+        if n <= UNBLOCKED_LIMIT {
+            return self.eliminate(0..n, n, stride, symmetric);
+        }
+        for start in (0..n).step_by(PANEL) {
+            let end = n.min(start + PANEL);
             if start > 0 {
                 self.simd.vectorize(Update {
                     tile: self,
@@ -189,6 +212,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         let (zero, one, tiny) = (self.splat(0.0), self.splat(1.0), Pack::splat(self.simd, T::min_positive_value()));
         let tolerance = Pack::splat(self.simd, self.shape.rank_tolerance());
         for k in 0..columns {
+            self.ahead.stride();
             let (column, later) = self.entries[k * stride..columns * stride].split_at_mut(stride);
             let (above, below) = column[..rows].split_at_mut(k);
             // The column is summed in units of its largest entry, so that squares stay in range.
@@ -212,7 +236,8 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     }
 
     #[inline(always)]
-    fn solve_extra(&mut self, method: Method, rows: usize, n: usize, stride: usize) {
+    fn solve_extra(&mut self, method: Method) {
+        let (DenseShape { rows, columns: n, .. }, stride) = (self.shape, self.stride);
         let (a, x) = self.entries.split_at_mut(n * stride);
         let (x, reciprocals) = (&mut x[..rows], &self.reciprocals[..n]);
         for k in 0..n {
@@ -271,6 +296,22 @@ fn reflect<T: Real, S: Simd>(tail: &[Pack<T, S>], scale: Pack<T, S>, x: &mut [Pa
     subtract_multiple(&mut x[1..], scale * along, tail);
 }
 
+/// Runs `$work` on a square `$tile` whose size is a constant if it is small.
+macro_rules! with_constant_size {
+    ($tile:ident, $work:expr) => {
+        match if Pack::<T, S>::WIDTH > 1 { $tile.shape.columns } else { 0 } {
+            2 => with_constant_size!(2, $tile, $work),
+            3 => with_constant_size!(3, $tile, $work),
+            4 => with_constant_size!(4, $tile, $work),
+            _ => $work,
+        }
+    };
+    ($n:literal, $tile:ident, $work:expr) => {{
+        let $tile = &mut $tile.sized($n);
+        $work
+    }};
+}
+
 struct Factor<'t, 'a, T: Real, S: Simd>(&'t mut Tile<'a, T, S>);
 
 impl<T: Real, S: Simd> WithSimd for Factor<'_, '_, T, S> {
@@ -278,10 +319,11 @@ impl<T: Real, S: Simd> WithSimd for Factor<'_, '_, T, S> {
 
     #[inline(always)]
     fn with_simd<Same: Simd>(self, _: Same) {
-        match self.0.shape.method {
-            Method::Lu => self.0.factor_in_panels(false),
-            Method::Cholesky => self.0.factor_in_panels(true),
-            _ => self.0.factor_qr(),
+        let tile = self.0;
+        match tile.shape.method {
+            Method::Lu => with_constant_size!(tile, tile.factor_in_panels(false)),
+            Method::Cholesky => with_constant_size!(tile, tile.factor_in_panels(true)),
+            _ => tile.factor_qr(),
         }
     }
 }
@@ -293,8 +335,12 @@ impl<T: Real, S: Simd> WithSimd for Substitute<'_, '_, T, S> {
 
     #[inline(always)]
     fn with_simd<Same: Simd>(self, _: Same) {
-        let DenseShape { method, rows, columns, .. } = self.0.shape;
-        self.0.solve_extra(method, rows, columns, self.0.stride);
+        let tile = self.0;
+        match tile.shape.method {
+            Method::Lu => with_constant_size!(tile, tile.solve_extra(Method::Lu)),
+            Method::Cholesky => with_constant_size!(tile, tile.solve_extra(Method::Cholesky)),
+            _ => tile.solve_extra(Method::Qr),
+        }
     }
 }
 

@@ -3,50 +3,25 @@
 use pulp::Simd;
 
 use crate::simd::{Pack, Real};
-use crate::solver::scratch::{slots, slots_mut};
-
-/// The most slots that a register has.
-pub(super) const MAX_WIDTH: usize = 16;
+use crate::solver::scratch::slots;
+use crate::solver::shuffle::{MAX_WIDTH, transpose};
 
 /// Where each slot's lane starts in an array.
 pub(super) type Starts = [usize; MAX_WIDTH];
-
-/// Exchanges the off-diagonal blocks of `HALF × HALF` scalars. This compiles to shuffles.
-#[inline(always)]
-fn exchange<T: Real, S: Simd, const HALF: usize>(square: &mut [Pack<T, S>; MAX_WIDTH]) {
-    let width = Pack::<T, S>::WIDTH;
-    for top in 0..width {
-        if HALF < width && top & HALF == 0 {
-            let (a, b) = (square[top], square[top + HALF]);
-            let (mut upper, mut lower) = ([a], [b]);
-            for slot in 0..width {
-                if slot & HALF == 0 {
-                    slots_mut(&mut lower)[slot] = a.as_slice()[slot + HALF];
-                } else {
-                    slots_mut(&mut upper)[slot] = b.as_slice()[slot - HALF];
-                }
-            }
-            (square[top], square[top + HALF]) = (upper[0], lower[0]);
-        }
-    }
-}
-
-#[inline(always)]
-fn transpose<T: Real, S: Simd>(square: &mut [Pack<T, S>; MAX_WIDTH]) {
-    exchange::<T, S, 1>(square);
-    exchange::<T, S, 2>(square);
-    exchange::<T, S, 4>(square);
-    exchange::<T, S, 8>(square);
-}
 
 /// Fills `packs` with the elements of each slot's lane from `offset` on.
 #[inline(always)]
 pub(super) fn gather<T: Real, S: Simd>(simd: S, array: &[T], starts: &Starts, offset: usize, packs: &mut [Pack<T, S>]) {
     let (width, len) = (Pack::<T, S>::WIDTH, packs.len());
+    let mut square = [Pack::splat(simd, T::zero()); MAX_WIDTH];
     if len < width {
-        for (slot, start) in starts[..width].iter().enumerate() {
-            for (pack, &value) in slots_mut(packs).chunks_exact_mut(width).zip(&array[start + offset..][..len]) {
-                pack[slot] = value;
+        for slot in 0..width {
+            square[slot] = Pack::load_partial(simd, &array[starts[slot] + offset..][..len]);
+        }
+        transpose(&mut square);
+        for (index, &pack) in square[..width].iter().enumerate() {
+            if let Some(target) = packs.get_mut(index) {
+                *target = pack;
             }
         }
         return;
@@ -54,7 +29,6 @@ pub(super) fn gather<T: Real, S: Simd>(simd: S, array: &[T], starts: &Starts, of
     for first in (0..len).step_by(width) {
         // The last square overlaps the one before it.
         let first = first.min(len - width);
-        let mut square = [Pack::splat(simd, T::zero()); MAX_WIDTH];
         for slot in 0..width {
             square[slot] = Pack::load(simd, &array[starts[slot] + offset + first..]);
         }
