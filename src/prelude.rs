@@ -3,7 +3,7 @@
 #[cfg(feature = "cuda")]
 pub use crate::Cuda;
 #[cfg(feature = "sae")]
-pub use crate::sae::{Dictionary, DictionaryBuilder, Gate};
+pub use crate::sae::{Dictionary, DictionaryBuilder, Gate, Model, RowSource, Training};
 pub use crate::{Buffer, Context, FromLanes, Indices, Matrix, Scalar, Status, ToLanes, Vector};
 #[cfg(feature = "cpu")]
 pub use crate::{Cpu, Job, Policy, Runner, Work};
