@@ -2,6 +2,8 @@
 //!
 //! Values are small whole numbers, so every backend must agree exactly.
 
+use std::ops::{Add, Mul, Sub};
+
 use la_core::program::Expr;
 use la_core::program::build::{Array, Builder, Int, Launch, Program, Var};
 use la_core::{Context, Scalar, Vector};
@@ -49,6 +51,21 @@ fn pick<V: Copy>(stack: &[V], position: usize) -> V {
     stack[stack.len() - 1 - position % stack.len()]
 }
 
+/// Shapes that a backend may fuse into one instruction.
+fn arithmetic<V>(form: usize, [a, b, c]: [V; 3]) -> V
+where
+    V: Copy + From<f64> + Add<Output = V> + Sub<Output = V> + Mul<Output = V>,
+{
+    match form {
+        0 => a * b - c + 1.0.into(),
+        1 => (a - b) * (c + 3.0.into()),
+        2 => a * (b - c) - b,
+        3 => c - (a + b) * a,
+        4 => a * b - c * 3.0.into(),
+        _ => a * a + b * c + (a - c) * b,
+    }
+}
+
 struct Direct {
     variables: [f64; VARIABLES],
     arrays: [[f64; MODULUS as usize]; 2],
@@ -61,7 +78,7 @@ impl Direct {
             match *step {
                 Step::Get(variable) => stack.push(self.variables[variable]),
                 Step::Set(variable, a) => self.variables[variable] = at(a),
-                Step::Arithmetic([a, b, c, d]) => stack.push((at(a) * at(b) - at(c) + d as f64).rem_euclid(MODULUS)),
+                Step::Arithmetic([a, b, c, d]) => stack.push(arithmetic(d, [a, b, c].map(at)).rem_euclid(MODULUS)),
                 Step::Combination([a, b, c, d]) => {
                     stack.push((at(d) + at(a) * (3.0 * at(a) + 5.0 * at(b) + 7.0 * at(c))).rem_euclid(MODULUS));
                 }
@@ -94,7 +111,7 @@ impl Traced<'_> {
             match *step {
                 Step::Get(variable) => stack.push(self.variables[variable].get()),
                 Step::Set(variable, a) => self.variables[variable].set(at(a)),
-                Step::Arithmetic([a, b, c, d]) => stack.push(wrapped(at(a) * at(b) - at(c) + d as f64)),
+                Step::Arithmetic([a, b, c, d]) => stack.push(wrapped(arithmetic(d, [a, b, c].map(at)))),
                 Step::Combination([a, b, c, d]) => {
                     stack.push(wrapped(at(d) + at(a) * (3.0 * at(a) + 5.0 * at(b) + 7.0 * at(c))));
                 }

@@ -94,7 +94,7 @@ struct Worker<'a, T> {
 pub(super) fn run<T: Scalar, C: Context>(op: RunProgram<'_, T, C>) -> Result<()> {
     let code = op.program.code();
     let mut values = vec![Number::Bool(false); code.nodes.len()];
-    code.setup.iter().zip(op.setup_values()).for_each(|(&id, value)| values[id] = value);
+    code.setup.iter().zip(op.setup_values(&code.setup)).for_each(|(&id, value)| values[id] = value);
     let lengths: Vec<usize> = (0..code.arrays.len()).map(|array| op.slice_len(array)).collect();
     let RunProgram { workers, items, arrays, mut progress, .. } = op;
     let arrays = arrays.into_iter().zip(lengths).map(|(binding, len)| {

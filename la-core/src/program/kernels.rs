@@ -3,7 +3,7 @@
 use super::builder::Program;
 use super::function::constant_value;
 use super::interpret;
-use super::ir::{Node, Number, Storage};
+use super::ir::{Node, NodeId, Number, Storage};
 use crate::backend::Checked;
 use crate::{Buffer, Context, OnProgress, Result, Scalar};
 
@@ -112,12 +112,12 @@ impl<T: Scalar, C: Context> RunProgram<'_, T, C> {
         }
     }
 
-    /// The values of the program's setup nodes, in order.
-    pub fn setup_values(&self) -> Vec<Number<T>> {
+    /// The values of some setup nodes, which are in order and include their own operands.
+    pub fn setup_values(&self, nodes: &[NodeId]) -> Vec<Number<T>> {
         let code = self.program.code();
-        let mut values: Vec<Number<T>> = Vec::with_capacity(code.setup.len());
-        for &id in &code.setup {
-            let earlier = |operand| values[code.setup.partition_point(|&other| other < operand)];
+        let mut values: Vec<Number<T>> = Vec::with_capacity(nodes.len());
+        for &id in nodes {
+            let earlier = |operand| values[nodes.partition_point(|&other| other < operand)];
             values.push(match code.nodes[id] {
                 Node::Uniform(k) => self.uniforms[k],
                 Node::Length(array) => Number::Int(self.slice_len(array) as i64),

@@ -2,7 +2,7 @@
 
 use la_core::program::ir::{ArrayId, Cell};
 
-use super::bytecode::{CHUNK, Register};
+use super::bytecode::{Index, Register};
 use super::tile::{Real, Tile};
 
 /// What the evaluator knows of an array.
@@ -19,7 +19,7 @@ pub(super) struct Extent {
 pub(super) struct Access {
     pub array: ArrayId,
     pub value: Register,
-    pub index: Register,
+    pub index: Index,
     pub mask: Option<Register>,
 }
 
@@ -67,59 +67,57 @@ impl<T: Real> Tile<'_, T> {
     /// `access` comes from this tile's bytecode. For a bound array, each occupied slot holds the
     /// address of `extent.len` elements, which no other worker touches if any worker stores there.
     #[inline(always)]
-    pub unsafe fn transfer<const STORE: bool>(&mut self, access: Access, extent: Extent) {
+    pub unsafe fn transfer<const W: usize, const STORE: bool>(&mut self, access: Access, extent: Extent) {
         // SAFETY: the caller's promise, with the element type that the array was declared with.
         unsafe {
             match extent.cell {
-                Cell::Real => self.transfer_as::<T, T, STORE>(access, extent, T::nan()),
-                Cell::I32 => self.transfer_as::<i32, i64, STORE>(access, extent, 0),
-                Cell::U32 => self.transfer_as::<u32, i64, STORE>(access, extent, 0),
-                Cell::I64 => self.transfer_as::<i64, i64, STORE>(access, extent, 0),
+                Cell::Real => self.transfer_as::<T, T, W, STORE>(access, extent, T::nan()),
+                Cell::I32 => self.transfer_as::<i32, i64, W, STORE>(access, extent, 0),
+                Cell::U32 => self.transfer_as::<u32, i64, W, STORE>(access, extent, 0),
+                Cell::I64 => self.transfer_as::<i64, i64, W, STORE>(access, extent, 0),
             }
         }
     }
 
-    /// The index, if every active slot has the same one and it is in range.
+    /// The least and the largest index among the active slots.
     #[inline(always)]
-    fn common_index(&mut self, access: Access, extent: Extent) -> Option<usize> {
-        let mut index = self.row::<i64>(access.index)[0];
-        if access.index.step != 0 {
-            if !extent.is_scratch {
-                return None;
-            }
-            let mask = access.mask.unwrap_or(self.code.interface.occupied);
-            let first = self.row(mask).iter().position(|&mask| T::holds(mask))?;
-            index = self.row(access.index)[first];
-            let (registers, mut differing) = (self.registers(), [0; CHUNK]);
-            for chunk in 0..self.count().div_ceil(CHUNK) {
-                // SAFETY: the registers are this tile's, and the chunk is within its width.
-                let (indices, active) =
-                    unsafe { (registers.get::<i64>(access.index, chunk), registers.get(mask, chunk)) };
-                for k in 0..CHUNK {
-                    differing[k] |= if T::holds(active[k]) { indices[k] ^ index } else { 0 };
-                }
-            }
-            if differing.into_iter().fold(0, |all, bits| all | bits) != 0 {
-                return None;
+    fn index_range<const W: usize>(&mut self, index: Index, mask: Register) -> (u64, u64) {
+        let index = match index {
+            Index::Fixed(index) => return (index, index),
+            Index::In(register) => register,
+        };
+        let (registers, mut least, mut largest) = (self.registers::<W>(), [u64::MAX; W], [0; W]);
+        for chunk in 0..self.count().div_ceil(W) {
+            // SAFETY: the registers are this tile's, and the chunk is within its width.
+            let (indices, active) = unsafe { (registers.get::<u64>(index, chunk), registers.get(mask, chunk)) };
+            for k in 0..W {
+                least[k] = least[k].min(if T::holds(active[k]) { indices[k] } else { u64::MAX });
+                largest[k] = largest[k].max(if T::holds(active[k]) { indices[k] } else { 0 });
             }
         }
-        usize::try_from(index).ok().filter(|&index| index < extent.len)
+        let mut range = (u64::MAX, 0);
+        for k in 0..W {
+            range = (range.0.min(least[k]), range.1.max(largest[k]));
+        }
+        range
     }
 
     #[inline(always)]
-    unsafe fn transfer_as<E: Stored<V>, V: Copy, const STORE: bool>(
+    unsafe fn transfer_as<E: Stored<V>, V: Copy, const W: usize, const STORE: bool>(
         &mut self,
         access: Access,
         extent: Extent,
         mut spare: E,
     ) {
-        let common = self.common_index(access, extent);
-        let (registers, count) = (self.registers(), self.count());
+        let (registers, count) = (self.registers::<W>(), self.count());
         let interface = &self.code.interface;
         let (base, mask) = (interface.arrays[access.array], access.mask.unwrap_or(interface.occupied));
+        let (least, largest) = self.index_range::<W>(access.index, mask);
+        let all_inside = largest < extent.len as u64;
+        let common = (all_inside && least == largest).then_some(least as usize);
         let (value, step) = (registers.start::<V>(access.value), access.value.step as usize);
         // SAFETY: registers are this tile's and slots are below its count. An address is used only
-        // for an active slot whose index is in range; the other slots use `spare`.
+        // with an index in range, and stored to only for an active slot; the others use `spare`.
         unsafe {
             let transfer = |slot: usize, element: *mut E| {
                 if STORE {
@@ -128,55 +126,72 @@ impl<T: Real> Tile<'_, T> {
                     *value.add(slot) = (*element).load();
                 }
             };
-            match common {
-                Some(index) if extent.is_scratch => {
+            let slices = registers.start::<u64>(base);
+            let element =
+                |slot, index| std::ptr::with_exposed_provenance_mut::<E>(*slices.add(slot) as usize).add(index);
+            match (common, access.index) {
+                (Some(index), _) if extent.is_scratch => {
                     let row = Register { at: base.at + (index * self.code.stride) as u32, step: 1 };
-                    for chunk in 0..count.div_ceil(CHUNK) {
+                    for chunk in 0..count.div_ceil(W) {
                         let mut values = registers.get::<V>(row, chunk);
                         if STORE {
                             let (new, active) = (registers.get::<V>(access.value, chunk), registers.get(mask, chunk));
-                            for k in 0..CHUNK {
+                            for k in 0..W {
                                 values[k] = if T::holds(active[k]) { new[k] } else { values[k] };
                             }
                         }
                         registers.set(if STORE { row } else { access.value }, chunk, values);
                     }
                 }
-                Some(index) if access.mask.is_none() || !STORE => {
-                    let slices = registers.start::<u64>(base);
-                    let element =
-                        |slot| std::ptr::with_exposed_provenance_mut::<E>(*slices.add(slot) as usize).add(index);
-                    if self.consecutive[access.array] && step == 1 {
-                        let first = element(0);
-                        for slot in 0..count {
-                            if STORE {
-                                *first.add(slot) = E::store(*value.add(slot));
-                            } else {
-                                *value.add(slot) = (*first.add(slot)).load();
-                            }
+                (Some(index), _) if STORE && access.mask.is_some() => {
+                    let active = registers.start::<T::Mask>(mask);
+                    for slot in 0..count {
+                        let holds = T::holds(*active.add(slot));
+                        transfer(slot, std::hint::select_unpredictable(holds, element(slot, index), &raw mut spare));
+                    }
+                }
+                (Some(index), _) if self.consecutive[access.array] && step == 1 => {
+                    let first = element(0, index);
+                    for slot in 0..count {
+                        if STORE {
+                            *first.add(slot) = E::store(*value.add(slot));
+                        } else {
+                            *value.add(slot) = (*first.add(slot)).load();
                         }
-                    } else {
-                        for slot in 0..count {
-                            transfer(slot, element(slot));
-                        }
+                    }
+                }
+                (Some(index), _) => {
+                    for slot in 0..count {
+                        transfer(slot, element(slot, index));
+                    }
+                }
+                (None, Index::In(indices)) if all_inside && !STORE && !extent.is_scratch => {
+                    for slot in 0..count {
+                        // An idle slot may hold any index, and loads one that is in range instead.
+                        let index = *registers.start::<u64>(indices).add(slot * indices.step as usize);
+                        transfer(slot, element(slot, index.min(largest) as usize));
                     }
                 }
                 _ => {
                     let spare = (&raw mut spare).expose_provenance() as u64;
                     let pitch = if extent.is_scratch { self.code.stride } else { size_of::<E>() };
                     let first_row = registers.start::<E>(base).expose_provenance();
-                    for chunk in 0..count.div_ceil(CHUNK) {
-                        let (indices, active) = (registers.get::<u64>(access.index, chunk), registers.get(mask, chunk));
-                        let mut addresses = [0; CHUNK];
+                    for chunk in 0..count.div_ceil(W) {
+                        let active = registers.get(mask, chunk);
+                        let indices = match access.index {
+                            Index::Fixed(index) => [index; W],
+                            Index::In(indices) => registers.get(indices, chunk),
+                        };
+                        let mut addresses = [0; W];
                         if extent.is_scratch {
                             for (k, address) in addresses.iter_mut().enumerate() {
-                                *address = (first_row + (chunk * CHUNK + k) * size_of::<E>()) as u64;
+                                *address = (first_row + (chunk * W + k) * size_of::<E>()) as u64;
                             }
                         } else {
                             addresses = registers.get(base, chunk);
                         }
-                        let mut faulted: [T::Mask; CHUNK] = registers.get(interface.faulted, chunk);
-                        for k in 0..CHUNK {
+                        let mut faulted: [T::Mask; W] = registers.get(interface.faulted, chunk);
+                        for k in 0..W {
                             let inside = indices[k] < extent.len as u64;
                             faulted[k] = faulted[k] | (active[k] & T::mask(!inside));
                             let address = addresses[k].wrapping_add(indices[k].wrapping_mul(pitch as u64));
@@ -184,7 +199,7 @@ impl<T: Real> Tile<'_, T> {
                         }
                         registers.set(interface.faulted, chunk, faulted);
                         for (k, address) in addresses.into_iter().enumerate() {
-                            transfer(chunk * CHUNK + k, std::ptr::with_exposed_provenance_mut(address as usize));
+                            transfer(chunk * W + k, std::ptr::with_exposed_provenance_mut(address as usize));
                         }
                     }
                 }

@@ -9,7 +9,7 @@ use super::lower::{Lowered, lower};
 
 /// Tiles are as wide as keeps their registers in this much cache, within the bounds below.
 const CACHE_BYTES: usize = 28 << 10;
-const WIDTHS: Range<usize> = 64..256;
+const WIDTHS: Range<usize> = 96..256;
 /// With much scratch, tiles narrow until they fit in this.
 const TILE_BYTES: usize = 1 << 20;
 
@@ -165,14 +165,14 @@ fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut [Range<usize>; 3
 }
 
 pub(super) fn compile(code: &Code) -> Bytecode {
-    let Lowered { mut instructions, mut parts, mut interface, types } = lower(code);
+    let Lowered { mut instructions, mut parts, mut interface, types, setup } = lower(code);
     let mut pinned = vec![false; types.len()];
     pinned[code.nodes.len()..][..code.variables.len()].fill(true);
     let mut named: Vec<&mut Register> = [&mut interface.occupied, &mut interface.faulted]
         .into_iter()
         .chain([&mut interface.running, &mut interface.lane, &mut interface.item].into_iter().flatten())
         .chain(&mut interface.arrays)
-        .chain(interface.shared.iter_mut().map(|(_, register)| register))
+        .chain(&mut interface.shared)
         .chain(interface.carried.iter_mut().chain(&mut interface.kept).map(|(register, _)| register))
         .collect();
     named.iter().for_each(|register| pinned[register.at as usize] = true);
@@ -187,7 +187,7 @@ pub(super) fn compile(code: &Code) -> Bytecode {
         Storage::Scratch(len) => len,
         _ => 0,
     };
-    let varying = rows - code.setup.len();
+    let varying = rows - setup.len();
     let all = rows + code.arrays.iter().map(scratch).sum::<usize>();
     let width = (CACHE_BYTES / (8 * varying)).clamp(WIDTHS.start, WIDTHS.end);
     let width = (width.min(TILE_BYTES / (8 * all)) / CHUNK).max(1) * CHUNK;
@@ -207,5 +207,7 @@ pub(super) fn compile(code: &Code) -> Bytecode {
             rows += len;
         }
     }
-    Bytecode { instructions, parts, interface, width, stride, rows }
+    let has_loops =
+        code.iteration.is_some() || instructions.iter().any(|next| matches!(next, Instruction::Repeat { .. }));
+    Bytecode { instructions, parts, interface, setup, has_loops, width, stride, rows }
 }

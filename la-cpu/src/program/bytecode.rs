@@ -19,7 +19,7 @@ pub(super) struct Register {
     pub step: u32,
 }
 
-/// `Σ weight·value` with shared weights, as a chain of multiply-adds in order.
+/// `Σ weight·value`, as a chain of multiply-adds in order. Shared weights are the fast case.
 #[derive(Clone, Debug)]
 pub(super) struct Combination {
     /// What the chain starts from, if not its first product.
@@ -29,8 +29,43 @@ pub(super) struct Combination {
     pub finish: Option<[Register; 2]>,
 }
 
+/// Two operations in one, on operands `a` to `d` and with the signs `r`, `s` and `t`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Form {
+    /// `(a + r·b)·c`
+    ScaledSum,
+    /// `s·(a + r·b)·c + t·d`
+    ScaledSumPlus,
+    /// `s·a·b + t·(c·d)`
+    Products,
+    /// `abs(a) + abs(b)`
+    Sizes,
+}
+
+/// A position in an array. A negative one has wrapped round, and so is out of range.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Index {
+    Fixed(u64),
+    In(Register),
+}
+
+impl Index {
+    fn register(&mut self) -> Option<&mut Register> {
+        match self {
+            Self::Fixed(_) => None,
+            Self::In(register) => Some(register),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Instruction {
+    Pair {
+        form: Form,
+        to: Register,
+        from: [Register; 4],
+        signs: [f32; 3],
+    },
     Apply {
         op: Op,
         to: Register,
@@ -49,13 +84,13 @@ pub(super) enum Instruction {
     Load {
         array: ArrayId,
         to: Register,
-        index: Register,
+        index: Index,
         mask: Option<Register>,
     },
     Store {
         array: ArrayId,
         value: Register,
-        index: Register,
+        index: Index,
         mask: Option<Register>,
     },
     /// `to = mask & condition`, then jumps to `end` if that is false in every slot.
@@ -75,6 +110,7 @@ impl Instruction {
     pub fn target(&mut self) -> Option<&mut Register> {
         match self {
             Self::Apply { to, .. }
+            | Self::Pair { to, .. }
             | Self::Combine { to, .. }
             | Self::Copy { to, .. }
             | Self::Load { to, .. }
@@ -86,14 +122,15 @@ impl Instruction {
     pub fn for_each_source(&mut self, visit: impl FnMut(&mut Register)) {
         match self {
             Self::Apply { from, .. } => from.iter_mut().for_each(visit),
+            Self::Pair { from, .. } => from.iter_mut().for_each(visit),
             Self::Combine { sum, .. } => {
                 let Combination { start, terms, finish } = &mut **sum;
                 terms.iter_mut().chain(finish).flatten().chain(start).for_each(visit);
             }
             Self::Copy { from, .. } => [from].into_iter().for_each(visit),
-            Self::Load { index, mask, .. } => mask.iter_mut().chain([index]).for_each(visit),
+            Self::Load { index, mask, .. } => mask.iter_mut().chain(index.register()).for_each(visit),
             Self::Store { value, index, mask, .. } => {
-                mask.iter_mut().chain([value, index]).for_each(visit);
+                mask.iter_mut().chain([value]).chain(index.register()).for_each(visit);
             }
             Self::Enter { mask, condition, .. } => [mask, condition].into_iter().for_each(visit),
             Self::Repeat { .. } => {}
@@ -113,8 +150,8 @@ pub(super) struct Interface {
     pub item: Option<Register>,
     /// For a bound array, the address of each slot's slice. For scratch, its first row.
     pub arrays: Vec<Register>,
-    /// The nodes that are the same in every slot.
-    pub shared: Vec<(NodeId, Register)>,
+    /// For each of [`Bytecode::setup`], its register.
+    pub shared: Vec<Register>,
     /// What moves with a worker into the main loop.
     pub carried: Vec<(Register, Type)>,
     /// What moves with it to the epilogue.
@@ -128,6 +165,9 @@ pub(super) struct Bytecode {
     /// The prologue, one round of the main loop, and the epilogue.
     pub parts: [std::ops::Range<usize>; 3],
     pub interface: Interface,
+    /// The setup nodes that the instructions need.
+    pub setup: Vec<NodeId>,
+    pub has_loops: bool,
     /// The most slots in a tile.
     pub width: usize,
     /// Bytes from one register, or row of scratch, to the next.

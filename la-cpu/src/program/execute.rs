@@ -4,55 +4,63 @@
 use std::ops::Range;
 
 use la_core::program::ir::{Op, Type};
-use pulp::{Simd, WithSimd};
+use pulp::{Arch, Simd, WithSimd};
 
 use super::access::{Access, Extent};
-use super::bytecode::{CHUNK, Combination, Instruction, Register};
+use super::bytecode::{CHUNK, Combination, Form, Instruction, Register};
 use super::math;
 use super::tile::{Real, Registers, Tile};
 
-/// Runs some instructions on a tile.
-pub(super) struct Execute<'a, 'b, T> {
+/// Up to this many workers run one at a time, which is quicker than a mostly empty chunk.
+const FEW_WORKERS: usize = 2;
+
+/// Runs one part (0 to 2) of a tile's bytecode.
+///
+/// # Safety
+/// The tile's occupied slots meet the contract of [`Tile::transfer`] for each array that the part uses.
+pub(super) unsafe fn execute<T: Real>(arch: Arch, tile: &mut Tile<'_, T>, part: usize, extents: &[Extent]) {
+    let part = tile.code.parts[part].clone();
+    if tile.count() <= FEW_WORKERS {
+        arch.dispatch(Execute::<T, 1> { tile, part, extents });
+    } else {
+        arch.dispatch(Execute::<T, CHUNK> { tile, part, extents });
+    }
+}
+
+struct Execute<'a, 'b, T, const W: usize> {
     tile: &'a mut Tile<'b, T>,
     part: Range<usize>,
     extents: &'a [Extent],
 }
 
-impl<'a, 'b, T> Execute<'a, 'b, T> {
-    /// # Safety
-    /// The tile's occupied slots meet the contract of [`Tile::transfer`] for each array that this
-    /// part (0 to 2) of its bytecode uses.
-    pub unsafe fn new(tile: &'a mut Tile<'b, T>, part: usize, extents: &'a [Extent]) -> Self {
-        let part = tile.code.parts[part].clone();
-        Self { tile, part, extents }
-    }
-}
-
-impl<T: Real> WithSimd for Execute<'_, '_, T> {
+impl<T: Real, const W: usize> WithSimd for Execute<'_, '_, T, W> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         let Self { tile, part, extents } = self;
-        let (registers, chunks) = (tile.registers(), tile.count().div_ceil(CHUNK));
+        let (registers, chunks) = (tile.registers::<W>(), tile.count().div_ceil(W));
         let instructions = &tile.code.instructions[..part.end];
         let mut next = part.start;
         while let Some(instruction) = instructions.get(next) {
             next += 1;
             // SAFETY: the instructions are the tile's own, its count is within its width, and
-            // `new` vouches for the arrays.
+            // `execute`'s caller vouches for the arrays.
             unsafe {
                 match *instruction {
-                    Instruction::Apply { op, to, from } => apply::<T, S>(registers, chunks, op, to, from),
+                    Instruction::Apply { op, to, from } => apply::<T, S, W>(registers, chunks, op, to, from),
+                    Instruction::Pair { form, to, from, signs } => {
+                        pair::<T, S, W>(registers, chunks, form, to, from, signs)
+                    }
                     Instruction::Combine { to, ref sum } => match sum.terms.len() {
-                        1 => combine::<T, S, 1>(registers, chunks, to, sum),
-                        2 => combine::<T, S, 2>(registers, chunks, to, sum),
-                        3 => combine::<T, S, 3>(registers, chunks, to, sum),
-                        4 => combine::<T, S, 4>(registers, chunks, to, sum),
-                        5 => combine::<T, S, 5>(registers, chunks, to, sum),
-                        6 => combine::<T, S, 6>(registers, chunks, to, sum),
-                        7 => combine::<T, S, 7>(registers, chunks, to, sum),
-                        _ => combine::<T, S, 8>(registers, chunks, to, sum),
+                        1 => combine::<T, S, W, 1>(registers, chunks, to, sum),
+                        2 => combine::<T, S, W, 2>(registers, chunks, to, sum),
+                        3 => combine::<T, S, W, 3>(registers, chunks, to, sum),
+                        4 => combine::<T, S, W, 4>(registers, chunks, to, sum),
+                        5 => combine::<T, S, W, 5>(registers, chunks, to, sum),
+                        6 => combine::<T, S, W, 6>(registers, chunks, to, sum),
+                        7 => combine::<T, S, W, 7>(registers, chunks, to, sum),
+                        _ => combine::<T, S, W, 8>(registers, chunks, to, sum),
                     },
                     Instruction::Copy { kind: Type::Int, to, from } => {
                         (0..chunks).for_each(|c| registers.set::<i64>(to, c, registers.get(from, c)));
@@ -62,13 +70,13 @@ impl<T: Real> WithSimd for Execute<'_, '_, T> {
                     }
                     Instruction::Load { array, to, index, mask } => {
                         let access = Access { array, value: to, index, mask };
-                        tile.transfer::<false>(access, extents[array]);
+                        tile.transfer::<W, false>(access, extents[array]);
                     }
                     Instruction::Store { array, value, index, mask } => {
-                        tile.transfer::<true>(Access { array, value, index, mask }, extents[array]);
+                        tile.transfer::<W, true>(Access { array, value, index, mask }, extents[array]);
                     }
                     Instruction::Enter { to, mask, condition, end } => {
-                        if !narrow_mask::<T>(registers, chunks, to, mask, condition) {
+                        if !narrow_mask::<T, W>(registers, chunks, to, mask, condition) {
                             next = end;
                         }
                     }
@@ -90,20 +98,20 @@ fn multiply_add<T: Real, S: Simd>(a: T, b: T, c: T) -> T {
 /// # Safety
 /// Here and below, as for [`Registers::get`] with every register and chunk given.
 #[inline(always)]
-unsafe fn narrow_mask<T: Real>(
-    registers: Registers,
+unsafe fn narrow_mask<T: Real, const W: usize>(
+    registers: Registers<W>,
     chunks: usize,
     to: Register,
     mask: Register,
     condition: Register,
 ) -> bool {
-    let mut seen = [T::mask(false); CHUNK];
+    let mut seen = [T::mask(false); W];
     for chunk in 0..chunks {
         // SAFETY: the caller's promise.
         unsafe {
-            let mut active: [T::Mask; CHUNK] = registers.get(mask, chunk);
-            let holds: [T::Mask; CHUNK] = registers.get(condition, chunk);
-            for k in 0..CHUNK {
+            let mut active: [T::Mask; W] = registers.get(mask, chunk);
+            let holds: [T::Mask; W] = registers.get(condition, chunk);
+            for k in 0..W {
                 active[k] = active[k] & holds[k];
                 seen[k] = seen[k] | active[k];
             }
@@ -118,57 +126,104 @@ unsafe fn narrow_mask<T: Real>(
 }
 
 #[inline(always)]
-unsafe fn combine<T: Real, S: Simd, const N: usize>(
-    registers: Registers,
+unsafe fn combine<T: Real, S: Simd, const W: usize, const N: usize>(
+    registers: Registers<W>,
     chunks: usize,
     to: Register,
     sum: &Combination,
 ) {
     let (terms, start, finish) = (&sum.terms[..N], sum.start, sum.finish);
-    // SAFETY: the caller's promise. A term's value varies by slot, or it would be in the setup.
+    // SAFETY: the caller's promise.
     unsafe {
-        let (mut weights, mut values) = ([T::zero(); N], [to; N]);
-        for term in 0..N {
-            (weights[term], values[term]) = (*registers.start(terms[term][0]), terms[term][1]);
+        let (mut weights, mut values, mut steps) = ([T::zero(); N], [std::ptr::null_mut::<[T; W]>(); N], 0);
+        for (term, &[weight, value]) in terms.iter().enumerate() {
+            (weights[term], values[term]) = (*registers.start(weight), registers.start(value));
+            steps |= weight.step | (value.step ^ 1);
         }
-        for chunk in 0..chunks {
-            // Adding −0 changes no product.
-            let mut total = [T::neg_zero(); CHUNK];
-            if let Some(start) = start {
-                total = registers.get(start, chunk);
-            }
-            for term in 0..N {
-                let value: [T; CHUNK] = registers.get(values[term], chunk);
-                for k in 0..CHUNK {
-                    total[k] = multiply_add::<T, S>(weights[term], value[k], total[k]);
+        macro_rules! chain {
+            (|$chunk:ident, $term:ident| $weight:expr, $value:expr) => {
+                for $chunk in 0..chunks {
+                    // Adding −0 changes no product.
+                    let mut total = [T::neg_zero(); W];
+                    if let Some(start) = start {
+                        total = registers.get(start, $chunk);
+                    }
+                    for $term in 0..N {
+                        let (weight, value): ([T; W], [T; W]) = ($weight, $value);
+                        for k in 0..W {
+                            total[k] = multiply_add::<T, S>(weight[k], value[k], total[k]);
+                        }
+                    }
+                    if let Some([scale, base]) = finish {
+                        let (scale, base) = (registers.get(scale, $chunk), registers.get(base, $chunk));
+                        for k in 0..W {
+                            total[k] = multiply_add::<T, S>(scale[k], total[k], base[k]);
+                        }
+                    }
+                    registers.set(to, $chunk, total);
                 }
-            }
-            if let Some([scale, base]) = finish {
-                let (scale, base) = (registers.get(scale, chunk), registers.get(base, chunk));
-                for k in 0..CHUNK {
-                    total[k] = multiply_add::<T, S>(scale[k], total[k], base[k]);
-                }
-            }
-            registers.set(to, chunk, total);
+            };
+        }
+        if steps == 0 && W > 1 {
+            chain!(|chunk, term| [weights[term]; W], *values[term].add(chunk));
+        } else {
+            chain!(|chunk, term| registers.get(terms[term][0], chunk), registers.get(terms[term][1], chunk));
         }
     }
 }
 
-#[inline(always)]
-unsafe fn apply<T: Real, S: Simd>(registers: Registers, chunks: usize, op: Op, to: Register, [a, b, c]: [Register; 3]) {
-    macro_rules! slots {
-        (|$($x:ident: $kind:ty = $from:ident),*| $value:expr) => {
-            for chunk in 0..chunks {
-                // SAFETY: the caller's promise.
-                let ($($x,)*) = unsafe { ($(registers.get::<$kind>($from, chunk),)*) };
-                let mut results = [Default::default(); CHUNK];
-                for (k, result) in results.iter_mut().enumerate() {
-                    let ($($x,)*) = ($($x[k],)*);
-                    *result = $value;
-                }
-                // SAFETY: the caller's promise.
-                unsafe { registers.set(to, chunk, results) };
+/// Sets each slot of `to` from the same slot of some registers.
+macro_rules! each_slot {
+    ($registers:ident, $chunks:ident, $to:ident, |$($x:ident: $kind:ty = $from:ident),*| $value:expr) => {
+        for chunk in 0..$chunks {
+            // SAFETY: the caller's promise.
+            let ($($x,)*) = unsafe { ($($registers.get::<$kind>($from, chunk),)*) };
+            let mut results = [Default::default(); W];
+            for (k, result) in results.iter_mut().enumerate() {
+                let ($($x,)*) = ($($x[k],)*);
+                *result = $value;
             }
+            // SAFETY: the caller's promise.
+            unsafe { $registers.set($to, chunk, results) };
+        }
+    };
+}
+
+#[inline(always)]
+unsafe fn pair<T: Real, S: Simd, const W: usize>(
+    registers: Registers<W>,
+    chunks: usize,
+    form: Form,
+    to: Register,
+    [a, b, c, d]: [Register; 4],
+    [r, s, t]: [f32; 3],
+) {
+    let (r, s, t) = (T::of(r.into()), T::of(s.into()), T::of(t.into()));
+    match form {
+        Form::ScaledSum => {
+            each_slot!(registers, chunks, to, |a: T = a, b: T = b, c: T = c| multiply_add::<T, S>(r, b, a) * c)
+        }
+        Form::ScaledSumPlus => each_slot!(registers, chunks, to, |a: T = a, b: T = b, c: T = c, d: T = d| {
+            multiply_add::<T, S>(multiply_add::<T, S>(r, b, a), s * c, t * d)
+        }),
+        Form::Products => each_slot!(registers, chunks, to, |a: T = a, b: T = b, c: T = c, d: T = d| {
+            multiply_add::<T, S>(s * a, b, t * (c * d))
+        }),
+        Form::Sizes => each_slot!(registers, chunks, to, |a: T = a, b: T = b| a.abs() + b.abs()),
+    }
+}
+
+#[inline(always)]
+unsafe fn apply<T: Real, S: Simd, const W: usize>(
+    registers: Registers<W>,
+    chunks: usize,
+    op: Op,
+    to: Register,
+    [a, b, c]: [Register; 3],
+) {
+    macro_rules! slots {
+        ($($closure:tt)*) => {
+            each_slot!(registers, chunks, to, $($closure)*)
         };
     }
     /// Uses a function from `math` in the slots that it covers, and `standard` in the others.
@@ -177,12 +232,12 @@ unsafe fn apply<T: Real, S: Simd>(registers: Registers, chunks: usize, op: Op, t
             for chunk in 0..chunks {
                 // SAFETY: the caller's promise.
                 let ($($x,)*) = unsafe { ($(registers.get::<T>($from, chunk),)*) };
-                let (mut results, mut all_covered) = ([T::zero(); CHUNK], !S::IS_SCALAR);
-                for k in 0..if S::IS_SCALAR { 0 } else { CHUNK } {
+                let (mut results, mut all_covered) = ([T::zero(); W], !S::IS_SCALAR);
+                for k in 0..if S::IS_SCALAR { 0 } else { W } {
                     results[k] = T::of(math::$ours($($x[k].widen()),*));
                     all_covered &= math::$covers($($x[k].widen()),*);
                 }
-                for k in 0..if all_covered { 0 } else { CHUNK } {
+                for k in 0..if all_covered { 0 } else { W } {
                     if S::IS_SCALAR || !math::$covers($($x[k].widen()),*) {
                         results[k] = T::$standard($($x[k]),*);
                     }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use la_core::program::ir::{self, ArrayId, Code, Live, Node, NodeId, Op, Statement, Storage, Type};
 
-use super::bytecode::{Combination, Instruction, Interface, MAX_TERMS, Register};
+use super::bytecode::{Index, Instruction, Interface, Register};
+use super::fuse::Fusions;
 
 /// Instructions whose registers are numbered: nodes first, then variables, then the rest.
 pub(super) struct Lowered {
@@ -12,20 +13,22 @@ pub(super) struct Lowered {
     pub parts: [Range<usize>; 3],
     pub interface: Interface,
     pub types: Vec<Type>,
+    pub setup: Vec<NodeId>,
 }
 
 struct Lowering<'a> {
     code: &'a Code,
     out: Lowered,
-    shared: Vec<bool>,
-    /// The sums that end at each node, and the nodes that they take in.
-    sums: Vec<Option<Combination>>,
-    absorbed: Vec<bool>,
+    registers: &'a [Register],
+    fusions: Fusions<'a>,
     /// The mask of the block that declares each variable. Assignments there need no blend.
     homes: Vec<Option<Option<Register>>>,
 }
 
 pub(super) fn lower(code: &Code) -> Lowered {
+    let mut registers: Vec<_> = (0..code.nodes.len()).map(|id| Register { at: id as u32, step: 1 }).collect();
+    code.setup.iter().for_each(|&id| registers[id].step = 0);
+    let uses = code.use_counts();
     let mut this = Lowering {
         code,
         out: Lowered {
@@ -33,24 +36,20 @@ pub(super) fn lower(code: &Code) -> Lowered {
             parts: Default::default(),
             interface: Interface::default(),
             types: [code.types.as_slice(), &code.variables].concat(),
+            setup: Vec::new(),
         },
-        shared: vec![false; code.nodes.len()],
-        sums: vec![None; code.nodes.len()],
-        absorbed: vec![false; code.nodes.len()],
+        registers: &registers,
+        fusions: Fusions::find(code, &uses, &registers),
         homes: vec![None; code.variables.len()],
     };
-    code.setup.iter().for_each(|&id| this.shared[id] = true);
     this.out.interface = Interface {
         occupied: this.fresh(Type::Bool),
         faulted: this.fresh(Type::Bool),
         running: code.iteration.as_ref().map(|main| this.variable(main.flag)),
         arrays: code.arrays.iter().map(|_| this.fresh(Type::Int)).collect(),
-        shared: code.setup.iter().map(|&id| (id, this.node(id))).collect(),
         ..Interface::default()
     };
-    let uses = code.use_counts();
     for (part, block) in [&code.prologue, code.body(), &code.epilogue].into_iter().enumerate() {
-        this.find_sums(block, &uses);
         let start = this.out.instructions.len();
         this.block(block, None);
         this.out.parts[part] = start..this.out.instructions.len();
@@ -59,12 +58,20 @@ pub(super) fn lower(code: &Code) -> Lowered {
         this.out.interface.carried = this.columns(&code.carried, &[&main.body, &code.epilogue]);
         this.out.interface.kept = this.columns(&code.kept, &[&code.epilogue]);
     }
+    // Fixed indices are in the instructions, and most constants are nothing else.
+    let mut needed = vec![false; this.out.types.len()];
+    code.setup.iter().flat_map(|&id| code.nodes[id].operands()).for_each(|&id| needed[id] = true);
+    for instruction in &mut this.out.instructions {
+        instruction.for_each_source(|register| needed[register.at as usize] = true);
+    }
+    this.out.setup = code.setup.iter().copied().filter(|&id| needed[id]).collect();
+    this.out.interface.shared = this.out.setup.iter().map(|&id| registers[id]).collect();
     this.out
 }
 
 impl Lowering<'_> {
     fn node(&self, id: NodeId) -> Register {
-        Register { at: id as u32, step: u32::from(!self.shared[id]) }
+        self.registers[id]
     }
 
     fn variable(&self, variable: usize) -> Register {
@@ -102,59 +109,21 @@ impl Lowering<'_> {
             .collect()
     }
 
-    /// Gathers each chain of multiply-adds within one block into a single instruction.
-    fn find_sums(&mut self, block: &[Statement], uses: &[usize]) {
-        let mut here = std::collections::HashSet::new();
-        for statement in block {
-            match statement {
-                Statement::Define(id) => {
-                    self.sums[*id] = self.sum_ending_at(*id, |id| uses[id] == 1 && here.contains(&id));
-                    here.insert(*id);
-                }
-                Statement::If(_, body) | Statement::While(ir::Loop { body, .. }) => {
-                    self.find_sums(body, uses);
-                }
-                _ => {}
-            }
+    fn index(&self, id: NodeId) -> Index {
+        match self.code.nodes[id] {
+            Node::Int(index) => Index::Fixed(index as u64),
+            _ => Index::In(self.node(id)),
         }
-    }
-
-    fn sum_ending_at(&mut self, id: NodeId, private: impl Fn(NodeId) -> bool) -> Option<Combination> {
-        let Node::Apply(op @ (Op::Mul | Op::MulAdd), [x, y, z]) = self.code.nodes[id] else {
-            return None;
-        };
-        let term = [[x, y], [y, x]].into_iter().find(|&[weight, _]| self.shared[weight]);
-        let term = term.map(|term| term.map(|id| self.node(id)));
-        if op == Op::Mul {
-            return Some(Combination { start: None, terms: vec![term?], finish: None });
-        }
-        let absorb = |this: &mut Self, id: NodeId, room: usize| {
-            let open =
-                |sum: &mut Combination| private(id) && sum.finish.is_none() && sum.terms.len() + room <= MAX_TERMS;
-            this.sums[id].take_if(open).inspect(|_| this.absorbed[id] = true)
-        };
-        if let Some(term) = term
-            && let Some(mut sum) = absorb(self, z, 1)
-        {
-            sum.terms.push(term);
-            return Some(sum);
-        }
-        for [scale, inner] in [[x, y], [y, x]] {
-            if let Some(sum) = absorb(self, inner, 0) {
-                return Some(Combination { finish: Some([self.node(scale), self.node(z)]), ..sum });
-            }
-        }
-        Some(Combination { start: Some(self.node(z)), terms: vec![term?], finish: None })
     }
 
     fn block(&mut self, block: &[Statement], mask: Option<Register>) {
         for statement in block {
             match *statement {
-                Statement::Define(id) if self.absorbed[id] => {}
+                Statement::Define(id) if self.fusions.absorbed[id] => {}
                 Statement::Define(id) => self.define(id, mask),
                 Statement::Assign(variable, id) => self.assign(variable, id, mask),
                 Statement::Store { array, index, value } => {
-                    let (index, value) = (self.node(index), self.node(value));
+                    let (index, value) = (self.index(index), self.node(value));
                     self.out.instructions.push(Instruction::Store { array, value, index, mask });
                 }
                 Statement::If(id, ref body) => self.guarded(self.node(id), body, mask, false),
@@ -167,12 +136,10 @@ impl Lowering<'_> {
 
     fn define(&mut self, id: NodeId, mask: Option<Register>) {
         let (to, kind) = (self.node(id), self.code.types[id]);
-        let instruction = match (self.code.nodes[id], self.sums[id].take()) {
-            (_, Some(sum)) if sum.terms.len() > 1 || sum.finish.is_some() => {
-                Instruction::Combine { to, sum: Box::new(sum) }
-            }
+        let instruction = match (self.code.nodes[id], self.fusions.instructions[id].take()) {
+            (_, Some(fused)) => fused,
             (Node::Apply(op, ids), _) => Instruction::Apply { op, to, from: ids.map(|id| self.node(id)) },
-            (Node::Load(array, index), _) => Instruction::Load { array, to, index: self.node(index), mask },
+            (Node::Load(array, index), _) => Instruction::Load { array, to, index: self.index(index), mask },
             (Node::Read(variable), _) => Instruction::Copy { kind, to, from: self.variable(variable) },
             (Node::Faulted, _) => {
                 // Loads and stores write this register unseen, so the copy must not be elided.

@@ -7,6 +7,7 @@ mod access;
 mod allocate;
 mod bytecode;
 mod execute;
+mod fuse;
 mod lower;
 mod math;
 mod schedule;
@@ -22,7 +23,7 @@ use la_core::program::ir::ArrayInfo;
 use la_core::{Error, OnProgress, Progress, Result, Scalar};
 
 use self::access::Extent;
-use self::bytecode::{CHUNK, Instruction};
+use self::bytecode::CHUNK;
 use self::schedule::Job;
 use self::tile::Real;
 use crate::Cpu;
@@ -61,14 +62,13 @@ fn run<T: Real>(cpu: &Cpu, op: Checked<RunProgram<'_, T, Cpu>>) -> Result<()> {
         len: op.slice_len(k),
         is_scratch: op.arrays[k].is_none(),
     };
-    let loops =
-        code.interface.running.is_some() || code.instructions.iter().any(|i| matches!(i, Instruction::Repeat { .. }));
+    let loops = code.has_loops;
     let work = workers.saturating_mul(code.instructions.len() * if loops { TYPICAL_ROUNDS } else { 1 });
     let largest_share = code.width * if loops { 1 } else { TILES_PER_SHARE };
     let job = Job {
         arch: cpu.arch(),
         code: &code,
-        shared: op.setup_values(),
+        shared: op.setup_values(&code.setup),
         extents: op.program.code().arrays.iter().enumerate().map(extent).collect(),
         bound: op.arrays.iter_mut().map(|array| array.as_mut().map(|bound| (address(bound), bound.slices()))).collect(),
         workers,

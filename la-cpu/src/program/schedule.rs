@@ -13,7 +13,7 @@ use pulp::Arch;
 
 use super::access::Extent;
 use super::bytecode::{Bytecode, Register};
-use super::execute::Execute;
+use super::execute::execute;
 use super::tile::{Real, Tile};
 
 /// Rounds of the main loop between two looks at progress and cancellation.
@@ -45,7 +45,7 @@ impl<T: Real> Job<'_, T> {
         let mut fresh = Tile::new(self.code, &self.shared);
         let mut claimed = 0..0;
         // SAFETY: `admit` gives each worker the addresses of its own slices, and they move with it.
-        let run = |tile: &mut Tile<'_, T>, part| self.arch.dispatch(unsafe { Execute::new(tile, part, &self.extents) });
+        let run = |tile: &mut Tile<'_, T>, part| unsafe { execute(self.arch, tile, part, &self.extents) };
         let Some(flag) = self.code.interface.running else {
             while self.admit(&mut fresh, &mut claimed, shares) {
                 run(&mut fresh, 0);

@@ -62,11 +62,11 @@ thread_local! {
 }
 const LARGEST_SPARE_BYTES: usize = 2 << 20;
 
-/// The address of a tile's memory.
+/// The address of a tile's memory, to be used in chunks of `W` slots: [`CHUNK`] or 1.
 #[derive(Clone, Copy)]
-pub(super) struct Registers(*mut u8);
+pub(super) struct Registers<const W: usize = CHUNK>(*mut u8);
 
-impl Registers {
+impl<const W: usize> Registers<W> {
     /// The register's first slot.
     #[inline(always)]
     pub fn start<E>(self, register: Register) -> *mut E {
@@ -77,17 +77,17 @@ impl Registers {
     /// The register belongs to this tile's bytecode, `E` is plain data of at most 8 bytes, and the
     /// chunk is within the tile's width.
     #[inline(always)]
-    pub unsafe fn get<E: Copy>(self, register: Register, chunk: usize) -> [E; CHUNK] {
+    pub unsafe fn get<E: Copy>(self, register: Register, chunk: usize) -> [E; W] {
         // SAFETY: every row is initialised, aligned, and has 8 bytes for each slot.
-        unsafe { *self.start::<[E; CHUNK]>(register).add(chunk * register.step as usize) }
+        unsafe { *self.start::<[E; W]>(register).add(chunk * register.step as usize) }
     }
 
     /// # Safety
     /// As for [`get`](Self::get).
     #[inline(always)]
-    pub unsafe fn set<E: Copy>(self, register: Register, chunk: usize, values: [E; CHUNK]) {
+    pub unsafe fn set<E: Copy>(self, register: Register, chunk: usize, values: [E; W]) {
         // SAFETY: as in `get`.
-        unsafe { *self.start::<[E; CHUNK]>(register).add(chunk) = values }
+        unsafe { *self.start::<[E; W]>(register).add(chunk) = values }
     }
 }
 
@@ -109,7 +109,7 @@ impl<'a, T: Real> Tile<'a, T> {
         let consecutive = vec![false; code.interface.arrays.len()];
         let mut tile = Self { code, memory, count: 0, consecutive, scalar: PhantomData };
         tile.row(code.interface.occupied).fill(T::mask(false));
-        for (&(_, register), value) in code.interface.shared.iter().zip(shared) {
+        for (&register, value) in code.interface.shared.iter().zip(shared) {
             match *value {
                 Number::Real(value) => tile.row(register)[..CHUNK].fill(value),
                 Number::Int(value) => tile.row(register)[..CHUNK].fill(value),
@@ -120,7 +120,7 @@ impl<'a, T: Real> Tile<'a, T> {
     }
 
     #[inline(always)]
-    pub fn registers(&mut self) -> Registers {
+    pub fn registers<const W: usize>(&mut self) -> Registers<W> {
         Registers(self.memory.as_mut_ptr().cast())
     }
 
@@ -129,7 +129,7 @@ impl<'a, T: Real> Tile<'a, T> {
     pub fn row<E: Copy>(&mut self, register: Register) -> &mut [E] {
         assert!(size_of::<E>() <= 8 && register.at as usize + self.code.stride <= 64 * self.memory.len());
         // SAFETY: the row is in bounds as just checked, and any bits are a valid number.
-        unsafe { std::slice::from_raw_parts_mut(self.registers().start(register), self.code.width) }
+        unsafe { std::slice::from_raw_parts_mut(self.registers::<1>().start(register), self.code.width) }
     }
 
     #[inline(always)]
