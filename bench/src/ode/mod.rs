@@ -24,7 +24,7 @@ pub(crate) const GROUPS: &[Group] = &[Group { name: "ode", run }];
 fn run(bench: &Bench) -> Outcome {
     match &bench.backend {
         Backend::Cpu(cpu) => {
-            for (sweep, lanes) in [(LORENZ, 20_000), (ROBERTSON, 2_000), (BRUSSELATOR, 64)] {
+            for (sweep, lanes) in [(LORENZ, 20_000), (ROBERTSON, 2_000), (BRUSSELATOR, 64), (BRUSSELATOR, 8)] {
                 compare(bench, cpu, sweep, lanes * cpu.threads())?;
             }
             compare(bench, cpu, BRUSSELATOR, 1)?;

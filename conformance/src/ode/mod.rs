@@ -69,10 +69,10 @@ macro_rules! ode_cases {
             once: [
                 one_step_methods_and_their_interpolants_have_their_orders, bdf_and_its_interpolant_reach_order_five,
                 stiff_problems_take_few_steps, each_state_has_its_own_tolerance, a_trial_step_may_leave_the_domain,
-                position_in_the_batch_changes_no_bit, bad_times_and_options_are_refused,
+                bad_lanes_end_alone, position_in_the_batch_changes_no_bit, bad_times_and_options_are_refused,
                 progress_counts_lanes_and_can_cancel, events_stop_each_lane_at_its_own_time,
                 balls_bounce_at_the_analytic_times, an_event_on_its_surface_does_not_fire_on_the_spot,
-                the_earliest_event_wins_and_resets_read_the_old_state,
+                chatter_ends_with_a_status, the_earliest_event_wins_and_resets_read_the_old_state,
                 doses_are_added_at_their_times, mass_matrices_and_constraints, sensitivities_match_closed_forms,
                 sensitivities_pass_through_a_reset, many_states_follow_the_heat_equation,
             ],

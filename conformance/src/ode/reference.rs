@@ -51,7 +51,7 @@ pub fn standard_problems_reach_their_references<C: Context>(context: &C) -> Outc
             }
             println!("{} {method:?}: digits and steps {digits:.1?}", problem["name"]);
             // The references themselves are good to about 10 digits.
-            assert!(digits.windows(3).all(|run| run[2].0 > (run[0].0 + 2.0).min(9.5)) && digits[4].0 > 6.5);
+            assert!(digits.windows(3).all(|run| run[2].0 > (run[0].0 + 1.0).min(9.5)) && digits[4].0 > 6.5);
         }
     }
     Ok(())

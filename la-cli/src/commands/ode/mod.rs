@@ -1,14 +1,93 @@
-//! `ode`.
+//! `ode`: integrates a model file for every point of a sweep.
 
+mod chart;
+mod lanes;
+mod model;
+mod run;
+mod schema;
+
+use std::path::PathBuf;
+
+use manylane::ode::OdeMethod;
+
+use self::lanes::{Lanes, Sweep};
+use self::model::Model;
+use self::run::Integration;
 use crate::failure::Result;
 use crate::report::Report;
-use crate::session::Session;
+use crate::session::{Dtype, Session};
+use crate::sheet::SheetFlags;
 
 #[derive(clap::Subcommand, Debug)]
-pub enum Command {}
+pub enum Command {
+    /// Integrate a system of differential equations for many sets of parameters
+    Ode(Arguments),
+}
+
+#[derive(clap::Args, Debug)]
+pub struct Arguments {
+    /// The model: its times, parameters, states, events and doses
+    #[arg(long, value_name = "M.toml")]
+    model: PathBuf,
+    /// Evenly spaced values of a parameter, or of a state's start; several sweeps make a grid
+    #[arg(long, value_name = "NAME=FROM:TO:COUNT")]
+    sweep: Vec<Sweep>,
+    /// A table with one lane in each row, whose columns are parameters or states' starts
+    #[arg(long, value_name = "P.csv")]
+    parameters: Option<PathBuf>,
+    #[command(flatten)]
+    sheet: SheetFlags,
+    /// `tsit5` if the problem is not stiff; else `rosenbrock` for a few states and `bdf` for many
+    #[arg(long, value_enum, default_value_t = Method::Tsit5)]
+    method: Method,
+    /// The relative tolerance [default: 1e-6, or 1e-4 in f32]
+    #[arg(long, value_name = "R", allow_negative_numbers = true)]
+    rtol: Option<f64>,
+    /// The absolute tolerance of states that have none of their own [default: 1e-9, or 1e-7 in f32]
+    #[arg(long, value_name = "A", allow_hyphen_values = true)]
+    atol: Option<f64>,
+    /// The most steps that a lane may try
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    max_steps: usize,
+    /// The longest step
+    #[arg(long, value_name = "H")]
+    max_step: Option<f64>,
+    /// The precision to compute in
+    #[arg(long, value_enum, default_value_t)]
+    dtype: Dtype,
+    /// The folder for t.npy, y.npy, status.npy, steps.npy, event_t.npy and end_t.npy
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Draw the states of a few lanes against the time
+    #[arg(long, value_name = "F.svg")]
+    plot: Option<PathBuf>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug)]
+enum Method {
+    Tsit5,
+    Rosenbrock,
+    Bdf,
+}
+
+impl From<Method> for OdeMethod {
+    fn from(method: Method) -> Self {
+        match method {
+            Method::Tsit5 => Self::Tsit5,
+            Method::Rosenbrock => Self::Rosenbrock,
+            Method::Bdf => Self::Bdf,
+        }
+    }
+}
 
 impl Command {
-    pub fn run(self, _session: &Session) -> Result<Report> {
-        match self {}
+    pub fn run(self, session: &Session) -> Result<Report> {
+        let Self::Ode(arguments) = self;
+        let model = Model::read(&arguments.model)?;
+        let lanes = Lanes::new(&model, &arguments)?;
+        match arguments.dtype {
+            Dtype::F32 => session.run(Integration::<f32>::new(&arguments, &model, &lanes)),
+            Dtype::F64 => session.run(Integration::<f64>::new(&arguments, &model, &lanes)),
+        }
     }
 }

@@ -1,0 +1,186 @@
+//! What differs from lane to lane: sweeps, and the rows of a table.
+
+use std::ops::Range;
+use std::path::Path;
+use std::str::FromStr;
+
+use manylane::{Context, Matrix, Scalar, Vector};
+
+use super::Arguments;
+use super::model::Model;
+use crate::failure::{Failure, Result};
+use crate::sheet::{Sheet, SheetFlags};
+
+const MAX_LANES: u64 = 1 << 36;
+
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    name: String,
+    from: f64,
+    to: f64,
+    count: usize,
+}
+
+impl FromStr for Sweep {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, range) = text.split_once('=').unwrap_or_default();
+        let [from, to, count] = range.split(':').map(str::trim).collect::<Vec<_>>()[..] else {
+            return Err("write it as NAME=FROM:TO:COUNT, such as rho=0:21:1000".into());
+        };
+        let number = |text: &str| {
+            text.parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite())
+                .ok_or_else(|| format!("`{text}` is not a finite number"))
+        };
+        let whole = number(count)?;
+        if whole < 1.0 || whole.fract() != 0.0 {
+            return Err(format!("the count must be a whole number from 1, not {count}"));
+        }
+        Ok(Self { name: name.trim().into(), from: number(from)?, to: number(to)?, count: whole as usize })
+    }
+}
+
+enum Values {
+    Swept(Sweep),
+    Listed(Vec<f64>),
+}
+
+/// One parameter or start that is not the model's own.
+struct Varied {
+    /// A position among the parameters and then the states.
+    place: usize,
+    values: Values,
+    /// Consecutive lanes that share a value.
+    repeat: usize,
+}
+
+impl Varied {
+    fn value(&self, lane: usize) -> f64 {
+        match &self.values {
+            Values::Listed(values) => values[lane / self.repeat],
+            Values::Swept(Sweep { from, to, count, .. }) => match lane / self.repeat % count {
+                0 => *from,
+                k if k + 1 == *count => *to,
+                k => from + k as f64 * ((to - from) / (count - 1) as f64),
+            },
+        }
+    }
+}
+
+/// Every row of the table with every point of the sweeps. The last sweep varies fastest.
+pub struct Lanes {
+    pub count: usize,
+    varied: Vec<Varied>,
+}
+
+/// The inputs of some lanes.
+pub struct Inputs<T: Scalar, C: Context> {
+    pub start: Vector<T, C>,
+    pub parameters: Vector<T, C>,
+    pub doses: Option<Matrix<T, C>>,
+}
+
+fn unknown(name: &str, names: &[&str]) -> String {
+    format!(
+        "`{name}` is not a parameter or a state of the model, which has {}",
+        names[..names.len().min(20)].join(", ")
+    )
+}
+
+/// Each column's place among `names`, and its values.
+fn columns(path: &Path, names: &[&str], flags: SheetFlags) -> Result<Vec<(usize, Vec<f64>)>> {
+    let sheet = Sheet::open(path, names, flags)?;
+    if sheet.row_count() == 0 {
+        return Err(sheet.error("there are no rows below the header"));
+    }
+    let mut columns = Vec::new();
+    for (column, header) in sheet.names().iter().enumerate().filter(|(_, header)| !header.trim().is_empty()) {
+        // A model may have both `k` and `K`, so another case counts only where one name fits.
+        let alike: Vec<_> = (0..names.len()).filter(|&k| names[k].eq_ignore_ascii_case(header.trim())).collect();
+        let place = names.iter().position(|&name| name == header.trim()).or((alike.len() == 1).then(|| alike[0]));
+        let place = place.ok_or_else(|| sheet.error(format!("the column {}", unknown(header, names))))?;
+        if let Some(row) = (0..sheet.row_count()).find(|&row| sheet.text(row, column).trim().is_empty()) {
+            return Err(sheet.error(format!("line {}: there is no value for `{header}`", sheet.line(row))));
+        }
+        columns.push((place, sheet.numbers(column)?));
+    }
+    Ok(columns)
+}
+
+impl Lanes {
+    pub fn new(model: &Model, arguments: &Arguments) -> Result<Self> {
+        let names: Vec<_> =
+            model.parameters.iter().map(|(name, _)| name).chain(&model.states).map(String::as_str).collect();
+        let (mut count, mut varied) = (1_usize, Vec::new());
+        for sweep in arguments.sweep.iter().rev() {
+            let place = names.iter().position(|&name| name == sweep.name);
+            let place = place.ok_or_else(|| Failure::input(unknown(&sweep.name, &names)).at("--sweep"))?;
+            varied.push(Varied { place, values: Values::Swept(sweep.clone()), repeat: count });
+            count = count.saturating_mul(sweep.count);
+        }
+        if let Some(path) = &arguments.parameters {
+            let columns = columns(path, &names, arguments.sheet)?;
+            let rows = columns.first().map_or(1, |(_, values)| values.len());
+            varied.extend(columns.into_iter().map(|(place, values)| Varied {
+                place,
+                values: Values::Listed(values),
+                repeat: count,
+            }));
+            count = count.saturating_mul(rows);
+        }
+        varied.sort_by_key(|varied| varied.place);
+        if let Some(pair) = varied.windows(2).find(|pair| pair[0].place == pair[1].place) {
+            return Err(Failure::input(format!(
+                "`{}` is given twice by --sweep and --parameters",
+                names[pair[0].place]
+            )));
+        }
+        if count as u64 > MAX_LANES {
+            return Err(Failure::input(format!("there may be at most {MAX_LANES} lanes")).at("--sweep"));
+        }
+        Ok(Self { count, varied })
+    }
+
+    pub fn inputs<T: Scalar, C: Context>(
+        &self,
+        model: &Model,
+        lanes: Range<usize>,
+        context: &C,
+    ) -> Result<Inputs<T, C>> {
+        let (n, count) = (model.states.len(), model.parameters.len());
+        let (of_parameters, of_states) =
+            self.varied.split_at(self.varied.partition_point(|varied| varied.place < count));
+        let varies =
+            |function: &manylane::program::Function| of_parameters.iter().any(|varied| function.uses(varied.place));
+        let (start_varies, doses_vary) = (varies(&model.start), varies(&model.doses));
+        let backwards = model.times.last() < model.times.first();
+        let mut own: Vec<f64> = model.parameters.iter().map(|&(_, value)| value).collect();
+        let (mut state, mut start, mut parameters, mut doses) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for lane in lanes.clone() {
+            of_parameters.iter().for_each(|varied| own[varied.place] = varied.value(lane));
+            parameters.extend(own.iter().copied().map(T::of));
+            if start_varies || lane == lanes.start {
+                state = model.start.evaluate(&own)?;
+            }
+            of_states.iter().for_each(|varied| state[varied.place - count] = varied.value(lane));
+            start.extend(state.iter().copied().map(T::of));
+            if doses_vary || lane == lanes.start {
+                let values = model.doses.evaluate(&own)?;
+                let mut columns: Vec<_> = values.chunks(1 + n).collect();
+                columns.sort_by(|a, b| if backwards { b[0].total_cmp(&a[0]) } else { a[0].total_cmp(&b[0]) });
+                doses.extend(columns.concat().into_iter().map(T::of));
+            }
+        }
+        let (dose_count, dose_lanes) = (model.doses.outputs() / (1 + n), if doses_vary { lanes.len() } else { lanes.len().min(1) });
+        Ok(Inputs {
+            start: Vector::from_vec(context, n, lanes.len(), start)?,
+            parameters: Vector::from_vec(context, count, lanes.len(), parameters)?,
+            doses: (dose_count > 0)
+                .then(|| Matrix::from_vec(context, 1 + n, dose_count, dose_lanes, doses))
+                .transpose()?,
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! Reading a model file.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::Read;
+use std::path::Path;
+
+use manylane::Error;
+use manylane::ode::{Crossing, Ode};
+use manylane::program::{Expr, Formula, Function};
+use toml::{Spanned, Value};
+
+use super::schema::{self, Table, Text, in_order};
+use crate::failure::{Failure, Result};
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub struct Model {
+    pub ode: Ode,
+    pub times: Vec<f64>,
+    pub states: Vec<String>,
+    /// Each state's own absolute tolerance.
+    pub atol: Vec<Option<f64>>,
+    /// Each parameter's name and value.
+    pub parameters: Vec<(String, f64)>,
+    /// From the parameters to the starting state.
+    pub start: Function,
+    /// From the parameters to each dose's time and amounts.
+    pub doses: Function,
+    /// The operations in one evaluation of the rates, roughly.
+    pub cost: usize,
+}
+
+/// A formula, and which of the time, the parameters and the states its names are.
+struct Bound(Function, Vec<usize>);
+
+impl Bound {
+    fn call(&self, values: &[Expr]) -> Expr {
+        self.0.call(&self.1.iter().map(|&k| values[k]).collect::<Vec<_>>())[0]
+    }
+}
+
+fn values(t: Expr, y: &[Expr], p: &[Expr]) -> Vec<Expr> {
+    [p, y, &[t]].concat()
+}
+
+struct Reader<'a> {
+    path: &'a Path,
+    text: &'a str,
+    /// The parameters, the states, then `t`.
+    names: Vec<&'a str>,
+    places: HashMap<&'a str, usize>,
+    parameters: usize,
+}
+
+fn error_at(path: &Path, before: &[u8], cause: impl Display) -> Failure {
+    let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+    Failure::input(format!("{}, line {line}: {cause}", path.display()))
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| Failure::input(cause).at(path.display()))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(Failure::input("a model file may have at most 64 MiB").at(path.display()));
+    }
+    // This drops a byte-order mark, and reads UTF-16 if the mark says so.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+impl<'a> Reader<'a> {
+    fn error<V>(&self, at: &Spanned<V>, cause: impl Display) -> Failure {
+        error_at(self.path, &self.text.as_bytes()[..at.span().start], cause)
+    }
+
+    fn declare(&mut self, name: &'a Spanned<String>) -> Result<()> {
+        let text = name.get_ref().as_str();
+        let cause = match text {
+            "t" => "is the time",
+            "pi" => "is a constant",
+            _ if !Formula::parse(text).is_ok_and(|formula| formula.names().eq([text])) => {
+                "cannot be a name: use letters, digits and `_`, and do not start with a digit"
+            }
+            _ if self.places.insert(text, self.names.len()).is_some() => "is both a parameter and a state",
+            _ => {
+                self.names.push(text);
+                return Ok(());
+            }
+        };
+        Err(self.error(name, format!("`{text}` {cause}")))
+    }
+
+    /// Parses a formula in the first `visible` names.
+    fn formula(&self, text: &Text, what: impl Display, visible: usize) -> Result<Bound> {
+        let parsed = match text.get_ref() {
+            Value::String(source) => Formula::parse(source),
+            Value::Integer(whole) => return constant(*whole as f64),
+            Value::Float(number) => return constant(*number),
+            other => {
+                return Err(self.error(
+                    text,
+                    format!("{what} must be a number or a formula in quotes, not a {}", other.type_str()),
+                ));
+            }
+        };
+        let bound = parsed.and_then(|formula| {
+            let place = |name| self.places.get(name).copied().filter(|&place| place < visible);
+            let places =
+                formula.names().map(place).collect::<Option<Vec<_>>>().unwrap_or_else(|| (0..visible).collect());
+            Ok(Bound(formula.function(&places.iter().map(|&k| self.names[k]).collect::<Vec<_>>())?, places))
+        });
+        bound.map_err(|error| match error {
+            Error::Formula { column, message } => self.error(text, format!("{what}, column {column}: {message}")),
+            other => self.error(text, format!("{what}: {other}")),
+        })
+    }
+
+    /// A formula for each state that the table names.
+    fn by_state(&self, table: &Table<Text>, what: &str, visible: usize) -> Result<Vec<Option<Bound>>> {
+        let states = self.parameters..self.names.len() - 1;
+        let mut formulas: Vec<_> = states.clone().map(|_| None).collect();
+        for (name, text) in table {
+            let place = self.places.get(name.get_ref().as_str()).filter(|place| states.contains(place));
+            let place = place.ok_or_else(|| self.error(name, format!("`{name}` is not a state")))?;
+            formulas[place - states.start] = Some(self.formula(text, format!("{what} `{name}`"), visible)?);
+        }
+        Ok(formulas)
+    }
+
+    fn number(&self, value: &Spanned<f64>, rule: &str, holds: impl Fn(f64) -> bool) -> Result<f64> {
+        let number = *value.get_ref();
+        if holds(number) { Ok(number) } else { Err(self.error(value, format!("{rule}, not {number}"))) }
+    }
+
+    fn times(&self, list: &Spanned<Vec<Spanned<f64>>>) -> Result<Vec<f64>> {
+        let times = list.get_ref().iter().map(|time| self.number(time, "a time must be finite", f64::is_finite));
+        let times = times.collect::<Result<Vec<_>>>()?;
+        let first = *times.first().ok_or_else(|| self.error(list, "`times` is empty, but its first is the start"))?;
+        let falling = times.iter().find(|&&time| time != first).is_some_and(|&time| time < first);
+        match times.windows(2).position(|pair| pair[0] != pair[1] && (pair[1] < pair[0]) != falling) {
+            Some(k) => Err(self.error(
+                &list.get_ref()[k + 1],
+                format!("`times` must be sorted, but {} comes after {}", times[k + 1], times[k]),
+            )),
+            None => Ok(times),
+        }
+    }
+
+    fn with_event(&self, ode: Ode, event: &schema::Event) -> Result<Ode> {
+        let root = self.formula(&event.when, "`when`", self.names.len())?;
+        let root = |t, y: &[Expr], p: &[Expr]| root.call(&values(t, y, p));
+        let crossing = match &event.direction {
+            None => Crossing::Any,
+            Some(way) if self.number(way, "`direction` must be 1 or -1", |way| way.abs() == 1.0)? > 0.0 => {
+                Crossing::Rising
+            }
+            Some(_) => Crossing::Falling,
+        };
+        let Some(set) = &event.set else { return Ok(ode.stop_at(crossing, root)?) };
+        let set = self.by_state(set, "the new value of", self.names.len())?;
+        Ok(ode.reset_at(crossing, root, |t, y, p| {
+            let values = values(t, y, p);
+            set.iter().zip(y).map(|(new, &old)| new.as_ref().map_or(old, |new| new.call(&values))).collect::<Vec<_>>()
+        })?)
+    }
+
+    /// One function of the parameters from several formulas. A missing one is zero.
+    fn joined(&self, formulas: &[Option<Bound>]) -> Result<Function> {
+        let call = |p: &[Expr]| -> Vec<Expr> {
+            formulas.iter().map(|formula| formula.as_ref().map_or(0.0.into(), |formula| formula.call(p))).collect()
+        };
+        Ok(Function::trace(self.parameters, call)?)
+    }
+}
+
+fn constant(value: f64) -> Result<Bound> {
+    Ok(Bound(Function::trace(0, |_| [value.into()])?, Vec::new()))
+}
+
+impl Model {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        let file: schema::File = toml::from_str(&text).map_err(|error| {
+            let before = text.as_bytes().get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            error_at(path, before, error.message().trim())
+        })?;
+        let (parameters, states) = (in_order(file.parameters), in_order(file.states));
+        let (count, n) = (parameters.len(), states.len());
+        let mut reader = Reader { path, text: &text, names: Vec::new(), places: HashMap::new(), parameters: count };
+        parameters
+            .iter()
+            .map(|(name, _)| name)
+            .chain(states.iter().map(|(name, _)| name))
+            .try_for_each(|name| reader.declare(name))?;
+        reader.places.insert("t", count + n);
+        reader.names.push("t");
+
+        let times = reader.times(&file.times)?;
+        let (mut rates, mut starts, mut atol, mut masses) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (name, state) in &states {
+            rates.push(reader.formula(&state.rate, format!("the rate of `{name}`"), count + n + 1)?);
+            starts.push(Some(reader.formula(&state.start, format!("the start of `{name}`"), count)?));
+            let tolerance =
+                |value| reader.number(value, "`atol` must be finite and not negative", |x| x >= 0.0 && x.is_finite());
+            atol.push(state.atol.as_ref().map(tolerance).transpose()?);
+            masses.push(
+                state
+                    .mass
+                    .as_ref()
+                    .map_or(Ok(1.0), |mass| reader.number(mass, "`mass` must be finite", f64::is_finite))?,
+            );
+        }
+        let rate = |t, y: &[Expr], p: &[Expr]| {
+            let values = values(t, y, p);
+            rates.iter().map(|rate| rate.call(&values)).collect::<Vec<_>>()
+        };
+        let mut ode = Ode::new(n, count, rate).map_err(|error| Failure::from(error).at(path.display()))?;
+        if masses.iter().any(|&mass| mass != 1.0) {
+            ode = ode
+                .with_mass(&(0..n * n).map(|k| if k % n == k / n { masses[k % n] } else { 0.0 }).collect::<Vec<_>>())?;
+        }
+        let mut doses = Vec::new();
+        for dose in &file.doses {
+            doses.push(Some(reader.formula(&dose.time, "the time of a dose", count)?));
+            doses.extend(reader.by_state(&dose.add, "the dose of", count)?);
+        }
+        Ok(Self {
+            ode: file.events.iter().try_fold(ode, |ode, event| reader.with_event(ode, event))?,
+            times,
+            atol,
+            start: reader.joined(&starts)?,
+            doses: reader.joined(&doses)?,
+            cost: rates.iter().map(|rate| 1 + rate.0.operations()).sum(),
+            states: states.iter().map(|(name, _)| name.to_string()).collect(),
+            parameters: parameters.iter().map(|(name, value)| (name.to_string(), *value)).collect(),
+        })
+    }
+}
