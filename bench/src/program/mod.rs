@@ -96,7 +96,10 @@ fn adaptive_steps(bench: &Bench, cpu: &manylane::Cpu) -> Outcome {
         .median_ms(15, || Launch::new(&program, &cpu, LANES).input("rho", &input).output("sum", &mut output).run())?;
     let (mut sums, mut best) = (vec![0.0; LANES], f64::INFINITY);
     for variant in compiled::VARIANTS {
-        best = best.min(bench.median_ms(15, || Outcome::Ok(variant(&rho, &mut sums)))?);
+        best = best.min(bench.median_ms(15, || {
+            variant(&rho, &mut sums);
+            Outcome::Ok(())
+        })?);
     }
     let difference = sums.iter().zip(output.to_vec()?).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
     bench.report(&case, "compiled-simd", best, json!({"threads": 1}));

@@ -169,6 +169,7 @@ pub(super) fn log_1p(x: f64) -> f64 {
 
 /// Whether [`pow`] covers these arguments.
 #[inline(always)]
+#[expect(clippy::manual_range_contains, reason = "`&` has no branch")]
 pub(super) fn pow_covers(x: f64, y: f64) -> bool {
     (x >= f64::MIN_POSITIVE) & (x < f64::INFINITY) & (y.abs() < 1e9)
 }

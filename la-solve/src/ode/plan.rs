@@ -34,7 +34,7 @@ pub(super) struct Model<'a> {
 
 #[derive(Debug)]
 pub(super) enum Plan {
-    Fused(Program),
+    Fused(Box<Program>),
     Bdf(Box<bdf::Programs>),
 }
 
@@ -68,8 +68,8 @@ impl Plan {
         let rate = if blocks > 1 { with_sensitivities(ode)? } else { ode.rate.clone() };
         let model = Model { ode, variant, blocks, rate };
         Ok(match variant.method {
-            OdeMethod::Tsit5 => Self::Fused(fused::program(&model, tsit5::attempt)?),
-            OdeMethod::Rosenbrock => Self::Fused(fused::program(&model, rosenbrock::attempt)?),
+            OdeMethod::Tsit5 => Self::Fused(fused::program(&model, tsit5::attempt)?.into()),
+            OdeMethod::Rosenbrock => Self::Fused(fused::program(&model, rosenbrock::attempt)?.into()),
             OdeMethod::Bdf => Self::Bdf(Box::new(bdf::Programs::new(&model)?)),
         })
     }

@@ -174,7 +174,8 @@ impl Lanes {
                 doses.extend(columns.concat().into_iter().map(T::of));
             }
         }
-        let (dose_count, dose_lanes) = (model.doses.outputs() / (1 + n), if doses_vary { lanes.len() } else { lanes.len().min(1) });
+        let (dose_count, dose_lanes) =
+            (model.doses.outputs() / (1 + n), if doses_vary { lanes.len() } else { lanes.len().min(1) });
         Ok(Inputs {
             start: Vector::from_vec(context, n, lanes.len(), start)?,
             parameters: Vector::from_vec(context, count, lanes.len(), parameters)?,
