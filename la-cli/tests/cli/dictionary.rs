@@ -105,6 +105,7 @@ fn curved_atoms_give_angles_and_cannot_be_exported_to_peers() {
     assert!(shape == [600, 1] && ((angles[2] - angles[0]).cos() - 2.399_963_f64.cos()).abs() < 0.02);
     sandbox.run("export --dictionary m --format saelens --out e").refused("cannot express frames");
     sandbox.run("train --rows x.npy --atoms 4 --k 1 --curved --out m").refused("curved atoms need blocks");
+    sandbox.run("train --rows x.npy --atoms 2000000000 --block 1 --k 1 --out m").refused("the limit of 131072");
 }
 
 #[test]

@@ -20,6 +20,8 @@ use crate::{Error, Model, Result, RowSource};
 
 /// The most atoms in a trained frame.
 const MAX_FRAME: usize = 4;
+/// The most frames. Past this, the cold start's sample has too few rows for each.
+const MAX_FRAMES: usize = 1 << 17;
 
 /// The options of a training run. The same options, rows and backend give the same bits.
 ///
@@ -189,6 +191,9 @@ impl Training {
             return Err(Error::invalid("train", reason));
         }
         check::limit("train", "k", if frames { MAX_CODES / block } else { MAX_K }, self.k)?;
+        if frames {
+            check::limit("train", "the number of frames", MAX_FRAMES, shape.blocks)?;
+        }
         if rows.count() == 0 {
             return Err(Error::input(rows.name(), "there are no rows to train on"));
         }
