@@ -4,6 +4,7 @@
 //! outweighs a thread's share of the batch is spread over all threads instead. Either way its
 //! chunks are summed one by one and added in order, so the bits are the same.
 
+mod products;
 mod rows;
 mod tile;
 
@@ -218,12 +219,12 @@ impl<'a, T: Real> System<'a, T> {
         let k = self.rows.k;
         let mut scratch = Scratch::new();
         let (schur, work) = scratch.scalars(k * k + single::work_len::<T>(k))?.split_at_mut(k * k);
-        for j in 0..k {
+        for (j, x) in step.iter_mut().enumerate() {
             let lower = j * k + j..(j + 1) * k;
             schur[lower.clone()].copy_from_slice(&self.border[lower.clone()]);
             schur[lower.start] += self.border_ridge;
             schur[lower.clone()].iter_mut().zip(&factor[lower]).for_each(|(entry, &sum)| *entry -= sum);
-            step[j] -= self.border_gradient[j];
+            *x -= self.border_gradient[j];
         }
         if single::cholesky(schur, k, work).is_some() {
             return Ok(None);

@@ -8,14 +8,12 @@ use std::ops::Range;
 use la_core::Result;
 use pulp::{Simd, WithSimd};
 
+use super::products::{Products, WIDEST_SWEEP, sweeps};
 use super::tile::Tile;
 use crate::simd::{Pack, Real};
 use crate::solver::ahead::Ahead;
 use crate::solver::scratch::{Scratch, slots};
 use crate::solver::single::all_finite;
-
-/// The columns of `[Y u]` that one sweep of a tile accumulates in registers.
-const SWEEP: usize = 9;
 
 /// Some consecutive rows of one system.
 #[derive(Clone, Copy)]
@@ -76,47 +74,6 @@ impl LogProduct {
     }
 }
 
-/// How many times [`add_products`] sweeps the rows.
-#[inline(always)]
-fn sweeps(k: usize, width: usize) -> usize {
-    (0..k).step_by(width).map(|first| (k + 1 - first).div_ceil(SWEEP)).sum()
-}
-
-/// Adds the upper triangle of `[Y u]ᵀ[Y u]`, from `count` rows of `solved`, to the column-major
-/// `gram`. A sweep may run past column `k`; what it adds there is never read.
-#[inline(always)]
-fn add_products<T: Real, S: Simd>(
-    solved: &[Pack<T, S>],
-    count: usize,
-    k: usize,
-    gram: &mut [Pack<T, S>],
-    ahead: &mut Ahead,
-) {
-    let (simd, width) = (solved[0].simd, Pack::<T, S>::WIDTH);
-    let stride = (k + 1).div_ceil(width);
-    assert!(count * stride + SWEEP <= solved.len());
-    for (pack, first) in (0..k).step_by(width).enumerate() {
-        for column in (first..k + 1).step_by(SWEEP) {
-            let mut sums = [Pack::splat(simd, T::zero()); SWEEP];
-            for row in 0..count {
-                ahead.nudge();
-                let start = row * stride * width + column;
-                // SAFETY: `solved` has `count` rows and room for a sweep beyond them, as asserted.
-                let (down, across) = unsafe {
-                    (*solved.get_unchecked(row * stride + pack), slots(solved).get_unchecked(start..start + SWEEP))
-                };
-                for j in 0..SWEEP {
-                    sums[j] = down.mul_add(Pack::splat(simd, across[j]), sums[j]);
-                }
-            }
-            for j in 0..SWEEP {
-                let total = &mut gram[(column + j) * stride + pack];
-                *total = *total + sums[j];
-            }
-        }
-    }
-}
-
 /// Runs `$pass.run` with `d` as a constant where it is small.
 macro_rules! with_constant_d {
     ($pass:ident, $simd:ident) => {
@@ -150,12 +107,12 @@ impl<T: Real> Reduce<'_, T> {
         let (rows, width) = (Rows { d, ..self.rows }, Pack::<T, S>::WIDTH);
         let (k, tile_rows) = (rows.k, rows.tile_rows::<S>());
         let stride = (k + 1).div_ceil(width);
-        let (gram_len, solved_len) = ((k + SWEEP) * stride, tile_rows * d * stride + SWEEP);
+        let (gram_len, solved_len) = ((k + WIDEST_SWEEP) * stride, tile_rows * d * stride + WIDEST_SWEEP);
         let mut memory = self.scratch.packs(simd, Tile::<T, S>::len(&rows) + gram_len + solved_len)?;
         let mut tile = Tile::new(simd, &rows, &mut memory);
         let (gram, solved) = memory.split_at_mut(gram_len);
         gram.fill(Pack::splat(simd, T::zero()));
-        let nudges_per_row = k.div_ceil(width) + d * sweeps(k, width);
+        let nudges_per_row = k.div_ceil(width) + d * sweeps(k, width).count();
         let mut roots = LogProduct { mantissas: [1.0; 8], exponents: [0; 8] };
 
         for first in (0..rows.count).step_by(tile_rows) {
@@ -170,7 +127,7 @@ impl<T: Real> Reduce<'_, T> {
             if k > 0 {
                 let mut ahead = Ahead::after(part.couplings, part.count * nudges_per_row);
                 tile.solve_couplings(&part, stride, solved, &mut ahead);
-                add_products(solved, part.count * d, k, gram, &mut ahead);
+                simd.vectorize(Products { solved, count: part.count * d, k, gram, ahead });
             }
         }
         for (j, column) in slots(gram).chunks_exact(stride * width).take(k + 1).enumerate() {

@@ -3,6 +3,7 @@
 //! Every slot does the same arithmetic, so a lane's bits do not depend on its neighbours.
 
 use std::ops::Range;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use la_core::Result;
 use la_core::solver::{DenseShape, Method};
@@ -136,8 +137,11 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             if i == k {
                 continue;
             }
-            for column in self.entries[..(n + 1) * stride].chunks_exact_mut(stride) {
+            for j in 0..n + 1 {
+                let column = &mut self.entries[j * stride..][..n];
                 let (top, other) = (column[k], column[i]);
+                // This keeps the selections from becoming masked stores, which stall the next load.
+                compiler_fence(Ordering::SeqCst);
                 column[k] = Pack::select(exchanged, other, top);
                 column[i] = Pack::select(exchanged, top, other);
             }
