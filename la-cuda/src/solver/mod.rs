@@ -39,6 +39,8 @@ fn source<T: Scalar>(name: &'static str, text: &'static str) -> Source {
     Source::new(name, text)
         .header("pivot.cuh", include_str!("pivot.cuh"))
         .header("team.cuh", include_str!("team.cuh"))
+        // Only the products that are written as `fma` are fused, so that all kernels round alike.
+        .option("--fmad=false")
         .scalar::<T>()
 }
 

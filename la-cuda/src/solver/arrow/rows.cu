@@ -8,9 +8,7 @@
 #include "arrow_ptx.cuh"
 
 // How many groups of four rows are loaded before the first is used.
-#ifndef AHEAD
 #define AHEAD (D * TILES <= 2 ? 8 : D * TILES <= 4 ? 4 : D * TILES <= 8 ? 2 : 1)
-#endif
 
 // A row's Cholesky factor, with the reciprocals of its diagonal.
 struct Factor {

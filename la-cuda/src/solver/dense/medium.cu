@@ -9,9 +9,7 @@
 #include "dense.cuh"
 
 #define ROWS ((N + GROUP - 1) / GROUP)
-#ifndef STAGE
 #define STAGE (N <= 32 ? 4 : 8)
-#endif
 // Substitution runs inside one warp.
 #define SOLVERS (GROUP > 32 ? 32 : GROUP)
 #define SOLVER_ROWS ((N + SOLVERS - 1) / SOLVERS)
