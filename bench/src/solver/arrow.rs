@@ -1,8 +1,9 @@
-//! Arrow systems, beside a nalgebra loop over systems with fixed-size blocks.
+//! Arrow systems, beside two nalgebra loops over systems: one that takes `d` and `k` at run time, as
+//! manylane does, and one compiled for the case's own.
 
 use manylane::arrow::{ArrowBatch, ArrowPlace, ArrowShape};
 use manylane::{Buffer, Context, Cpu};
-use nalgebra::{SMatrix, SVector};
+use nalgebra::{DMatrix, DMatrixView, DVector, SMatrix, SVector};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -64,21 +65,58 @@ fn time_nalgebra<const D: usize, const K: usize>(
 ) -> Outcome {
     let ours = batch.outputs().row_steps.storage();
     let mut steps: Vec<Vec<f64>> = batch.places().iter().map(|place| vec![0.0; place.row_vectors.len()]).collect();
-    let ms = time_peer(bench, cpu.threads(), || {
-        steps.par_iter_mut().zip(batch.places()).for_each_init(Vec::new, |kept, (steps, place)| {
-            std::hint::black_box(nalgebra_step::<D, K>(batch, place, kept, steps));
-        });
-    })?;
-    check_agreement(case, ours, &steps.concat())?;
-    bench.report(case, "nalgebra", ms, json!({}));
+    for peer in ["nalgebra", "nalgebra-fixed-size"] {
+        steps.iter_mut().for_each(|steps| steps.fill(0.0));
+        let ms = time_peer(bench, cpu.threads(), || {
+            steps.par_iter_mut().zip(batch.places()).for_each_init(Vec::new, |kept, (steps, place)| {
+                if peer == "nalgebra" {
+                    std::hint::black_box(dynamic_step(batch, place, steps));
+                } else {
+                    std::hint::black_box(fixed_size_step::<D, K>(batch, place, kept, steps));
+                }
+            });
+        })?;
+        check_agreement(case, ours, &steps.concat())?;
+        bench.report(case, peer, ms, json!({}));
+    }
     Ok(())
+}
+
+/// One system's step and log-determinant. It allocates nothing for a row, and forms `[Y u]ᵀ[Y u]`
+/// in one matrix product.
+fn dynamic_step(batch: &ArrowBatch<f64, Cpu>, place: &ArrowPlace, steps: &mut [f64]) -> Option<(DVector<f64>, f64)> {
+    let (inputs, ArrowShape { rows, d, k }) = (batch.inputs(), place.shape);
+    let view = |values, rows, cols| DMatrixView::from_slice(values, rows, cols);
+    let mut factors = view(&inputs.blocks.storage()[place.blocks.clone()], d, rows * d).into_owned();
+    let mut solved = DMatrix::zeros(rows * d, k + 1);
+    view(&inputs.couplings.storage()[place.couplings.clone()], k, rows * d).transpose_to(&mut solved.columns_mut(0, k));
+    solved.column_mut(k).copy_from_slice(&inputs.row_gradients.storage()[place.row_vectors.clone()]);
+    let (mut lower, mut log_det) = (DMatrix::zeros(d, d), 0.0);
+    for first in (0..rows * d).step_by(d) {
+        lower.copy_from(&factors.columns(first, d));
+        lower = lower.cholesky()?.unpack_dirty();
+        lower.solve_lower_triangular_unchecked_mut(&mut solved.rows_mut(first, d));
+        log_det += 2.0 * (0..d).map(|a| lower[(a, a)]).product::<f64>().ln();
+        factors.columns_mut(first, d).copy_from(&lower);
+    }
+    let products = solved.transpose() * &solved;
+    let factor =
+        (view(&inputs.borders.storage()[place.border.clone()], k, k) - products.view((0, 0), (k, k))).cholesky()?;
+    let border_gradient = DVector::from_column_slice(&inputs.border_gradients.storage()[place.border_vector.clone()]);
+    let border_step = factor.solve(&(products.column(k).rows(0, k) - border_gradient));
+    let mut x = -(solved.columns(0, k) * &border_step + solved.column(k));
+    for first in (0..rows * d).step_by(d) {
+        factors.columns(first, d).tr_solve_lower_triangular_unchecked_mut(&mut x.rows_mut(first, d));
+    }
+    steps.copy_from_slice(x.as_slice());
+    Some((border_step, log_det + factor.ln_determinant()))
 }
 
 /// A row's `L`, `Y` and `u`.
 type Eliminated<const D: usize, const K: usize> = (SMatrix<f64, D, D>, SMatrix<f64, D, K>, SVector<f64, D>);
 
-/// One system's step and log-determinant, by the same formulas.
-fn nalgebra_step<const D: usize, const K: usize>(
+/// The same, a row at a time.
+fn fixed_size_step<const D: usize, const K: usize>(
     batch: &ArrowBatch<f64, Cpu>,
     place: &ArrowPlace,
     kept: &mut Vec<Eliminated<D, K>>,

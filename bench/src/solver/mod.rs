@@ -13,7 +13,10 @@ const REPEATS: usize = 7;
 /// Times a peer that works on the host, with as many threads as manylane has.
 fn time_peer(bench: &Bench, threads: usize, mut run: impl FnMut() + Send) -> Outcome<f64> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-    bench.median_ms(3, || Outcome::Ok(pool.install(&mut run)))
+    bench.median_ms(3, || {
+        pool.install(&mut run);
+        Outcome::Ok(())
+    })
 }
 
 /// `len` values that repeat a block of normal draws, since drawing them all would outlast the case.
