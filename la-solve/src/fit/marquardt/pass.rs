@@ -1,7 +1,7 @@
 //! One pass over observations: the cost and the triangular factor at a point.
 
-use la_core::program::build::{Array, Int, Var};
-use la_core::program::{Expr, Function};
+use la_core::program::build::{Array, Builder, Int, Var};
+use la_core::program::{Condition, Expr, Function};
 
 use crate::fit::Loss;
 use crate::fit::cells::{Cells, Space};
@@ -24,9 +24,9 @@ pub(super) struct Pass<'b> {
     space: Space<'b>,
     pub triangle: Triangle<'b>,
     pub cost: Var,
-    /// The sum of the squares of the weighted observations.
+    /// Roughly the sum of the squares of the weighted observations.
     pub data_squares: Var,
-    /// How many observations have a sigma or a count that makes no sense.
+    /// Positive if some observation has a sigma or a count that makes no sense.
     pub invalid: Var,
 }
 
@@ -65,6 +65,15 @@ impl<'b> Pass<'b> {
     }
 }
 
+/// One weighted observation.
+struct Row {
+    /// The derivatives, then the residual.
+    entries: Vec<Expr>,
+    observed: Expr,
+    cost: Expr,
+    invalid: Condition,
+}
+
 /// A lane's observations and the model for them.
 pub(super) struct Observations<'a> {
     model: &'a Model,
@@ -95,21 +104,30 @@ impl<'a> Observations<'a> {
         first: Int,
         count: Int,
     ) -> Pass<'b> {
-        let pass = Pass::empty(space, criteria);
+        let (b, pass) = (space.b, Pass::empty(space, criteria));
         let parameters = parameters.values();
         let absorb = |first: Int, rows: usize| {
             let block = Block::new(space, rows);
+            // Consecutive loads share cache lines, if nothing comes between them.
+            let observed = space.cells(rows);
+            space.fill(&observed, |i| self.y.get(first + i));
+            let (cost, invalid) = (b.var(pass.cost.get()), b.var_bool(false));
             space.each(0, rows, |i| {
-                for (column, entry) in self.row(&pass, criteria, &parameters, first + i).into_iter().enumerate() {
-                    block.set(i, column, entry);
-                }
+                let row = self.row(b, criteria, &parameters, first + i, observed.get(i));
+                row.entries.iter().enumerate().for_each(|(column, entry)| block.set(i, column, entry));
+                cost.set(cost.get() + row.cost);
+                invalid.set(invalid.get() | row.invalid);
+                // Only the order of magnitude matters, so one row stands for its block.
+                b.when(i.eq(0), || pass.data_squares.set(pass.data_squares.get() + row.observed.powi(2) * rows as f64));
             });
+            pass.cost.set(cost.get());
+            pass.invalid.set(invalid.get().select(1.0, pass.invalid.get()));
             pass.triangle.absorb(&block);
         };
         let rows = self.block_rows(space);
         let blocks = count / rows;
-        space.b.for_range(0, blocks, |block| absorb(first + block * rows, rows));
-        space.b.for_range(blocks * rows, count, |row| absorb(first + row, 1));
+        b.for_range(0, blocks, |block| absorb(first + block * rows, rows));
+        b.for_range(blocks * rows, count, |row| absorb(first + row, 1));
         pass
     }
 
@@ -124,24 +142,19 @@ impl<'a> Observations<'a> {
         }
     }
 
-    /// Adds one observation to the sums, and returns its weighted derivatives and residual.
-    fn row(&self, pass: &Pass<'_>, criteria: &Criteria, parameters: &[Expr], row: Int) -> Vec<Expr> {
-        let y = self.y.get(row);
+    fn row(&self, b: &Builder, criteria: &Criteria, parameters: &[Expr], row: Int, y: Expr) -> Row {
         let (value, mut entries) = self.evaluate(parameters, row);
         let sigma = self.sigma.map(|sigma| sigma.get(row));
         let per_sigma = sigma.map_or(1.0.into(), Expr::recip);
         let (weighed, invalid) = match self.loss {
-            Loss::Poisson => (weigh_count(y, value, criteria.floor), Some(y.lt(0.0))),
-            loss => (loss.weigh(pass.space.b, (y - value) * per_sigma), sigma.map(|sigma| sigma.le(0.0))),
+            Loss::Poisson => (weigh_count(y, value, criteria.floor), y.lt(0.0)),
+            loss => (loss.weigh(b, (y - value) * per_sigma), sigma.map_or(false.into(), |sigma| sigma.le(0.0))),
         };
         let weight = weighed.weight * per_sigma;
-        pass.cost.set(pass.cost.get() + weighed.cost);
-        pass.data_squares.set(pass.data_squares.get() + (y * weight).powi(2));
-        if let Some(invalid) = invalid {
-            pass.invalid.set(invalid.select(1.0, pass.invalid.get()));
-        }
+
         entries.push(y - value);
-        entries.into_iter().map(|entry| entry * weight).collect()
+        let entries = entries.into_iter().map(|entry| entry * weight).collect();
+        Row { entries, observed: y * weight, cost: weighed.cost, invalid }
     }
 
     fn evaluate(&self, parameters: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
