@@ -17,9 +17,9 @@ from typing import Any
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
-import scipy  # type: ignore[import-untyped]
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import curve_fit, newton  # type: ignore[import-untyped]
+from scipy.optimize import curve_fit, newton
 
 Floats = NDArray[np.float64]
 START = [10.0, 32.0, 5.0, 2.0]

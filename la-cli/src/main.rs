@@ -1,8 +1,5 @@
 //! The `manylane` command: files in, a call into the library, files out.
 
-// Until every command group is in place, some shared helpers have no caller.
-#![allow(dead_code, unused_imports)]
-
 mod commands;
 mod failure;
 mod interruption;

@@ -1,7 +1,7 @@
 //! Fits with latent values.
 
 use la_core::{Context, Scalar, Status};
-use la_solve::fit::{FitData, FitOptions, LatentFit};
+use la_solve::fit::{CurveFit, FitData, FitOptions, LatentFit};
 
 use super::support::*;
 use crate::harness::Outcome;
@@ -74,6 +74,31 @@ pub fn circles_fit_with_latent_angles<T: Scalar, C: Context>(context: &C) -> Out
     assert_near(&[fit.rss, fit.errors[2]], &[0.75, (0.75f64 / 9.0 / 12.0).sqrt()], close);
     let found = widened(fits.latents().ok_or("no latent values")?)?;
     assert!(found.iter().zip(&angles).all(|(found, angle)| (found - angle).cos() > 1.0 - close), "{found:?}");
+    Ok(())
+}
+
+/// Errors in `x` that are large beside the bends of the curve, where plain Gauss-Newton oscillates.
+pub fn points_outside_sharp_bends_settle<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let (count, points) = (8, 40);
+    let (shifts, misses) = (noise(6, count * points), noise(7, count * points));
+    let value = |at: usize| 5.0 * (0.3 * ((at % points) as f64 + 1.5 * shifts[at])).sin() + 0.4 * misses[at];
+    let y: Vec<f64> = (0..count * points).map(value).collect();
+    let x: Vec<f64> = (0..points).map(|at| at as f64).collect();
+    let (y_column, x_column) = (vector::<T, C>(context, count, &y)?, vector(context, 1, &x)?);
+    let (sigma_y, sigma_x) = (vector(context, 1, &[0.2; 40])?, vector(context, 1, &[1.0; 40])?);
+    let data = FitData::new(&y_column).sigma(&sigma_y).predictor_with_sigma(&x_column, &sigma_x);
+    let fits =
+        CurveFit::new(1, 2, |x, b| b[0] * (b[1] * x[0]).sin())?.fit(&data, &vector(context, 1, &[4.0, 0.29])?)?;
+    let latents = widened(fits.latents().ok_or("no latent values")?)?;
+    for ((fit, y), latents) in lanes(&fits)?.iter().zip(y.chunks(points)).zip(latents.chunks(points)) {
+        assert_near(&fit.parameters, &[5.0, 0.3], 0.06);
+        let b = &fit.parameters;
+        for ((x, y), t) in x.iter().zip(y).zip(latents) {
+            let (sin, cos) = (b[1] * (x + t)).sin_cos();
+            let gradient = (b[0] * sin - y) * b[0] * b[1] * cos / 0.04 + t;
+            assert!(gradient.abs() < tolerance::<T>(1e-5, 0.1), "{gradient} in {fit:?}");
+        }
+    }
     Ok(())
 }
 

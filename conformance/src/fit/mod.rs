@@ -37,7 +37,8 @@ macro_rules! fit_cases {
             once: [],
         );
         $crate::cases!($settings, fit_latent = $crate::fit::latent,
-            per_scalar: [orthogonal_lines_match_deming, circles_fit_with_latent_angles, failures_stay_in_their_lane],
+            per_scalar: [orthogonal_lines_match_deming, circles_fit_with_latent_angles,
+                points_outside_sharp_bends_settle, failures_stay_in_their_lane],
             once: [exact_predictors_give_the_ordinary_fit],
         );
         $crate::cases!($settings, newton = $crate::fit::newton,

@@ -39,7 +39,8 @@ pub fn robust_losses_solve_their_equations<T: Scalar, C: Context>(context: &C) -
     let (x_column, y_column) = (vector::<T, C>(context, 1, &x)?, vector(context, 1, &y)?);
     let (data, start) = (FitData::new(&y_column).predictor(&x_column), vector(context, 1, &[2.0, 1.0])?);
     const C: f64 = 0.05;
-    let losses: [(Loss, fn(f64) -> f64); 3] = [
+    type Rho = fn(f64) -> f64;
+    let losses: [(Loss, Rho); 3] = [
         (Loss::Huber(C), |r| if r.abs() < C { r * r } else { 2.0 * C * r.abs() - C * C }),
         (Loss::SoftL1(C), |r| 2.0 * C * C * ((1.0 + (r / C).powi(2)).sqrt() - 1.0)),
         (Loss::Cauchy(C), |r| C * C * (1.0 + (r / C).powi(2)).ln()),

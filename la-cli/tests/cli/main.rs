@@ -1,8 +1,5 @@
 //! The `manylane` binary, run as a user runs it.
 
-// Until every command group is in place, some helpers have no caller.
-#![allow(dead_code)]
-
 mod dictionary;
 mod everywhere;
 mod fit;

@@ -13,16 +13,22 @@ const LARGEST_UNROLLED: usize = 10;
 pub(super) struct Space<'b> {
     pub b: &'b Builder,
     pub p: usize,
+    unrolled: bool,
 }
 
 impl<'b> Space<'b> {
     pub fn new(b: &'b Builder, p: usize) -> Self {
         b.fuse_multiply_add();
-        Self { b, p }
+        Self { b, p, unrolled: p <= LARGEST_UNROLLED }
     }
 
     pub fn is_unrolled(self) -> bool {
-        self.p <= LARGEST_UNROLLED
+        self.unrolled
+    }
+
+    /// For loops up to `end`: unrolled if that is a constant, however many parameters there are.
+    pub fn unrolling_to(self, end: Int) -> Self {
+        Self { unrolled: end.to_real().as_constant().is_some(), ..self }
     }
 
     /// Runs `body` from `start` up to `end`, which depend on nothing but the indices of such loops.

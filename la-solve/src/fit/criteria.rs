@@ -14,6 +14,8 @@ pub(super) const LEAST_GAIN: f64 = 1e-4;
 /// Remembering keeps a parameter from running off to where it has no effect. Forgetting lets it
 /// follow a valley along which its effect shrinks.
 pub(super) const SCALE_MEMORY: f64 = 0.7;
+/// Where no step helps, a point is stationary if it promises at most this many times the noise.
+pub(super) const STALLED_NOISE: f64 = 16.0;
 
 pub(super) fn code(status: Status) -> Expr {
     f64::from(status.code()).into()

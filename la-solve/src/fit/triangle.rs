@@ -115,9 +115,9 @@ impl<'b> Triangle<'b> {
 
     /// The Householder reflection that clears column `j` of the first `rows` rows of `block`.
     fn reflect(&self, block: &Block, j: Int, rows: Int) {
-        let space = self.space;
+        let (space, over_rows) = (self.space, self.space.unrolling_to(rows));
         let diagonal = self.get(j, j);
-        let product = |k: Int| space.add(diagonal * self.get(j, k), 0, rows, |i| block.get(i, j) * block.get(i, k));
+        let product = |k: Int| over_rows.add(diagonal * self.get(j, k), 0, rows, |i| block.get(i, j) * block.get(i, k));
         let length = product(j).sqrt();
         let head = diagonal + length;
         let both = (length * head).recip();
@@ -126,7 +126,7 @@ impl<'b> Triangle<'b> {
             let updated = product(k) * per_length;
             let share = (updated + self.get(j, k)) * per_head;
             self.set(j, k, updated);
-            space.each(0, rows, |i| block.set(i, k, block.get(i, k) - share * block.get(i, j)));
+            over_rows.each(0, rows, |i| block.set(i, k, block.get(i, k) - share * block.get(i, j)));
         });
         self.set(j, j, length);
     }

@@ -7,14 +7,12 @@ use la_core::{Result, Status};
 use super::rows::{linear_sums, stepped, trial_sums};
 use super::state::Layout;
 use crate::fit::cells::{Cells, Space};
-use crate::fit::criteria::{Bounds, Criteria, LEAST_GAIN, RUNNING, SCALE_MEMORY, code, held};
+use crate::fit::criteria::{Bounds, Criteria, LEAST_GAIN, RUNNING, SCALE_MEMORY, STALLED_NOISE, code, held};
 use crate::fit::summary::Summary;
 use crate::fit::tree::Span;
 use crate::fit::triangle::Triangle;
 
 const FIRST_DAMPING: f64 = 1e-3;
-/// Once a good step needs less damping than this, the next has none.
-const LEAST_DAMPING: f64 = 1e-9;
 const FIRST_GROWTH: f64 = 2.0;
 
 /// The residuals of a lane that its latent values do not use up.
@@ -149,43 +147,42 @@ impl Outcome {
     /// Updates the state but for the parameters, and returns whether the step is taken.
     ///
     /// Damping shortens any step, so only an undamped one can show that a point is stationary.
+    /// One is tried when damped steps have stopped helping.
     fn update(&self, state: Array, at: Layout, criteria: &Criteria, freedom: Expr) -> Condition {
-        let flag = |condition: Condition| condition.select(1.0, 0.0);
         let (cost, magnitude, damping) = (state.get(at.cost), state.get(at.magnitude), state.get(at.damping));
-        let (undamped, cornered) = (state.get(at.ridge).eq(0.0), state.get(at.cornered).ne(0.0));
+        let undamped = state.get(at.ridge).eq(0.0);
         let removed = self.sums.get(trial_sums::REMOVED_SQUARED);
-        let predicted = 2.0 * self.sums.get(trial_sums::REMOVED_TIMES_RESIDUAL) - removed;
+        let slope = self.sums.get(trial_sums::REMOVED_TIMES_RESIDUAL);
+        let predicted = 2.0 * slope - removed - self.sums.get(trial_sums::CURVATURE);
         let (remaining, fall) = (removed.sqrt(), cost - self.sums.get(trial_sums::COST));
         let noise = criteria.noise(cost, magnitude);
-        let unmeasurable = self.solved & removed.le(noise);
         let negligible = self.solved & criteria.is_stationary(remaining, cost, magnitude, freedom);
-        let closer = remaining.lt(state.get(at.last_remaining)) & fall.ge(-noise);
-        let stationary = undamped & !self.clipped & (negligible | (unmeasurable & !closer));
+        let unmeasurable = self.solved & predicted.abs().le(noise) & fall.ge(-noise);
+        let closer = unmeasurable & !negligible & !undamped & remaining.lt(state.get(at.last_remaining));
+        let gain = closer.select(1.0, fall / predicted);
+        let accepted = closer | (self.solved & !unmeasurable & predicted.gt(0.0) & gain.gt(LEAST_GAIN));
 
-        let gain = fall / predicted;
-        let improved = self.solved & !unmeasurable & predicted.gt(0.0) & gain.gt(LEAST_GAIN);
-        let accepted = improved | (undamped & unmeasurable & closer);
-        let stuck = undamped & cornered & !accepted;
+        let lost_in_noise = self.solved & !accepted & removed.le(STALLED_NOISE * noise);
+        let stationary = undamped & !self.clipped & (negligible | lost_in_noise);
         let iterations = state.get(at.iterations) + 1.0;
         let status = iterations.ge(criteria.max_iterations.to_real()).select(code(Status::IterationLimit), RUNNING);
-        let status = stuck.select(self.solved.select(code(Status::NoProgress), code(Status::Undetermined)), status);
-        let status = stationary.select(self.vanished.select(code(Status::Undetermined), code(Status::Success)), status);
+        let stuck = self.solved.select(code(Status::NoProgress), code(Status::Undetermined));
+        let at_rest = self.vanished.select(code(Status::Undetermined), code(Status::Success));
+        let status = stationary.select(at_rest, (undamped & !accepted).select(stuck, status));
 
         // Nielsen's rule, with a faster fall after a step that went as predicted.
         let growth = state.get(at.growth);
         let relief = (1.0 - (2.0 * gain - 1.0).powi(3)).max(0.1);
-        let damping = improved.select(damping * relief, undamped.select(damping, damping * growth)).max(LEAST_DAMPING);
-        let now_cornered = !undamped & (unmeasurable | negligible | damping.gt(criteria.epsilon.recip()));
-        let without_damping = now_cornered | (accepted & (undamped | damping.le(LEAST_DAMPING)));
+        let damping = (damping * accepted.select(relief, growth)).max(criteria.epsilon);
+        let exhausted = negligible | (unmeasurable & !closer) | damping.gt(criteria.epsilon.recip());
         let taken = accepted & status.eq(RUNNING);
         state.set(at.status, status);
         state.set(at.iterations, iterations);
         state.set(at.damping, damping);
         state.set(at.growth, accepted.select(FIRST_GROWTH, 2.0 * growth));
-        state.set(at.ridge, without_damping.select(0.0, damping));
-        state.set(at.cornered, flag(now_cornered));
-        state.set(at.last_remaining, (undamped & unmeasurable).select(remaining, f64::INFINITY));
-        state.set(at.accepted, flag(taken));
+        state.set(at.ridge, exhausted.select(0.0, damping));
+        state.set(at.last_remaining, closer.select(remaining, f64::INFINITY));
+        state.set(at.accepted, taken.select(1.0, 0.0));
         taken
     }
 }

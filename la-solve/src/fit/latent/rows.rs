@@ -15,6 +15,8 @@ pub(super) struct Residuals {
     pub function: Function,
     /// A function of the columns that is not zero where they make no sense.
     pub invalid: Function,
+    /// The second derivatives of `function` by the latent values.
+    pub second_derivatives: Function,
     pub latents: usize,
     pub parameters: usize,
 }
@@ -37,7 +39,9 @@ pub(super) mod trial_sums {
     /// Of what the step removes from the residuals, by the linear model.
     pub const REMOVED_SQUARED: usize = 1;
     pub const REMOVED_TIMES_RESIDUAL: usize = 2;
-    pub const LEN: usize = 3;
+    /// The rise in cost that the rows' own ridges stand for.
+    pub const CURVATURE: usize = 3;
+    pub const LEN: usize = 4;
 }
 
 /// One observation, and the state of its lane.
@@ -55,6 +59,8 @@ struct Linear {
     by_latents: Vec<Expr>,
     by_parameters: Vec<Expr>,
     magnitude_squared: Expr,
+    /// The residual times its second derivative by each latent value.
+    curvatures: Vec<Expr>,
 }
 
 impl Row {
@@ -81,7 +87,9 @@ impl Row {
 
     fn linearize(&self, b: &Builder, residuals: &Residuals, loss: Loss, latents: &[Expr]) -> Vec<Linear> {
         let arguments = [&self.values(), latents, &self.parameters(residuals.parameters)].concat();
-        let linear = |(value, derivatives): (Expr, Vec<Expr>)| {
+        let (second, m, d) =
+            (residuals.second_derivatives.call(&arguments), residuals.function.outputs(), latents.len());
+        let linear = |(at, (value, derivatives)): (usize, (Expr, Vec<Expr>))| {
             let weighed = loss.weigh(b, value);
             let weighted: Vec<Expr> = derivatives.iter().map(|derivative| derivative * weighed.weight).collect();
             // The residual is as uncertain as rounding each of its arguments makes it.
@@ -93,9 +101,19 @@ impl Row {
                 by_latents: by_latents.to_vec(),
                 by_parameters: by_parameters.to_vec(),
                 magnitude_squared: shifts.map(|shift| shift.is_finite().select(shift, 0.0)).sum(),
+                curvatures: (0..d).map(|a| value * weighed.weight.powi(2) * second[at + m * (a + d * a)]).collect(),
             }
         };
-        linearized(&residuals.function, &arguments, arguments.len()).into_iter().map(linear).collect()
+        linearized(&residuals.function, &arguments, arguments.len()).into_iter().enumerate().map(linear).collect()
+    }
+
+    /// What a damped step adds to the diagonal for latent value `a`.
+    ///
+    /// Gauss-Newton leaves out the curvature of the residuals. Where that is positive and large, as
+    /// for a point outside a sharp bend, its steps overshoot for ever.
+    fn own_ridge(&self, lines: &[Linear], a: usize) -> Expr {
+        let curvature: Expr = lines.iter().map(|line| line.curvatures[a]).sum();
+        (self.state(self.layout.ridge).gt(0.0) & curvature.is_finite()).select(curvature.max(0.0), 0.0)
     }
 }
 
@@ -119,7 +137,8 @@ pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
             for a in 0..d {
                 for c in 0..=a {
                     let entry = total(&|line| line.by_latents[a] * line.by_latents[c]);
-                    block.set(a + c * d, if a == c { entry * (1.0 + ridge) + floor * floor } else { entry });
+                    let damped = || entry * (1.0 + ridge) + row.own_ridge(&lines, a) + floor * floor;
+                    block.set(a + c * d, if a == c { damped() } else { entry });
                 }
                 (0..p).for_each(|j| coupling.set(a * p + j, total(&|line| line.by_latents[a] * line.by_parameters[j])));
                 gradient.set(a, total(&|line| line.by_latents[a] * line.residual));
@@ -167,6 +186,7 @@ pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
                 -derivatives.zip(&step).map(|(derivative, step)| derivative * step).sum::<Expr>()
             };
             sums.set(trial_sums::REMOVED_SQUARED, lines.iter().map(|line| removed(line).powi(2)).sum::<Expr>());
+            sums.set(trial_sums::CURVATURE, (0..d).map(|a| row.own_ridge(&lines, a) * step[a].powi(2)).sum::<Expr>());
             let slope = lines.iter().map(|line| removed(line) * line.residual);
             sums.set(trial_sums::REMOVED_TIMES_RESIDUAL, slope.sum::<Expr>());
         });

@@ -75,7 +75,9 @@ impl Latent {
             ));
         }
         let invalid = Function::trace(columns, |row| [invalid(row).select(1.0, 0.0)])?;
-        Ok(Self { residuals: Residuals { function, invalid, latents, parameters }, programs: Cache::default() })
+        let second_derivatives = function.jacobian(columns..columns + latents)?.jacobian(columns..columns + latents)?;
+        let residuals = Residuals { function, invalid, second_derivatives, latents, parameters };
+        Ok(Self { residuals, programs: Cache::default() })
     }
 
     pub fn fit<T: Scalar, C: Context>(&self, problem: &Problem<'_, T, C>) -> Result<Fits<T, C>> {

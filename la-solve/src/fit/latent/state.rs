@@ -17,9 +17,8 @@ pub(super) struct Layout {
     pub damping: usize,
     /// What the next failure multiplies `damping` by.
     pub growth: usize,
-    /// 1 if damped steps have become too short to matter.
-    pub cornered: usize,
-    /// What the last undamped step that could not be measured would have removed.
+
+    /// What the last step removed from the residuals, if its fall in cost could not be measured.
     pub last_remaining: usize,
     /// 1 if the rows are still to take the last step.
     pub accepted: usize,
@@ -44,7 +43,7 @@ impl Layout {
             ridge: take(1),
             damping: take(1),
             growth: take(1),
-            cornered: take(1),
+
             last_remaining: take(1),
             accepted: take(1),
             len: take(0),

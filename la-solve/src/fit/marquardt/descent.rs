@@ -7,7 +7,7 @@ use la_core::program::{Condition, Expr};
 use super::pass::Pass;
 use super::step::bounded_step;
 use crate::fit::cells::{Cells, Space};
-use crate::fit::criteria::{Bounds, Criteria, LEAST_GAIN, RUNNING, SCALE_MEMORY, code, held, length};
+use crate::fit::criteria::{Bounds, Criteria, LEAST_GAIN, RUNNING, SCALE_MEMORY, STALLED_NOISE, code, held, length};
 use crate::fit::summary::Summary;
 use crate::fit::triangle::Triangle;
 
@@ -236,7 +236,7 @@ impl<'b> Descent<'b> {
         let (remaining, magnitude) = (best.remaining.get(), best.magnitude.get());
         let stalled = !accepted & !self.radius.get().gt(criteria.epsilon * magnitude);
         let lost_in_noise = (!accepted & unmeasurable & remaining.powi(2).le(self.noise()))
-            | (stalled & remaining.powi(2).le(16.0 * self.noise()));
+            | (stalled & remaining.powi(2).le(STALLED_NOISE * self.noise()));
         let stationary = criteria.is_stationary(remaining, best.cost.get(), magnitude, self.freedom) | lost_in_noise;
         // Parameters that are redundant everywhere are the model's doing, and any minimum will do.
         // Those that became so on the way have run onto a plateau or towards infinity.
