@@ -30,5 +30,8 @@ mod manual {
         )*};
     }
 
-    pages!(architecture, arrow, dense, fitting, lanes, newton);
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+
+    pages!(architecture, arrow, dense, dictionaries, fitting, lanes, newton, routing);
 }
