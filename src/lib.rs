@@ -33,5 +33,5 @@ mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
 
-    pages!(architecture, arrow, dense, dictionaries, fitting, lanes, newton, routing);
+    pages!(architecture, arrow, dense, dictionaries, fitting, lanes, newton, ode, programs, routing);
 }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cuda")]
 pub use crate::Cuda;
+pub use crate::program::{Expr, Formula, Function};
 #[cfg(feature = "sae")]
 pub use crate::sae::{Dictionary, DictionaryBuilder, Gate, Model, RowSource, Training};
 pub use crate::{Buffer, Context, FromLanes, Indices, Matrix, Scalar, Status, ToLanes, Vector};

@@ -15,7 +15,7 @@ enum Fault {
     IgnoredStride,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Planted {
     fault: Option<Fault>,
     meter: Meter,

@@ -1,5 +1,7 @@
 //! The trait that a backend implements.
 
+use std::fmt::Debug;
+
 use crate::backend::{
     DictionaryKernels, MatrixKernels, Meter, ProgramKernels, SolverKernels, VectorKernels, host_zeros,
 };
@@ -15,7 +17,16 @@ use crate::{Element, Result};
 /// A backend supplies memory. Every kernel in the supertraits has a portable body, which a backend
 /// overrides where it can do better.
 pub trait Context:
-    VectorKernels + MatrixKernels + SolverKernels + ProgramKernels + DictionaryKernels + Clone + Send + Sync + 'static
+    VectorKernels
+    + MatrixKernels
+    + SolverKernels
+    + ProgramKernels
+    + DictionaryKernels
+    + Clone
+    + Debug
+    + Send
+    + Sync
+    + 'static
 {
     /// A flat array in this backend's memory.
     type Storage<E: Element>: Send + Sync;

@@ -337,10 +337,11 @@ fn scalar_sum<T: Real, const FOLD: u8>(x: &[T]) -> T {
     x[1..].iter().fold(term(x[0]), |sum, &x| if FOLD == NORM_MAX { sum.max_or_nan(term(x)) } else { sum + term(x) })
 }
 
-/// [`scalar_sum`] of each `len` consecutive values. Kept out of line, because with wide registers at
-/// hand the compiler chooses gathers, which are slower than these narrow loads.
-#[inline(never)]
+/// [`scalar_sum`] of each `len` consecutive values. With the length known, the compiler puts one lane
+/// in each SIMD slot.
+#[inline(always)]
 fn across<T: Real, const FOLD: u8>(len: usize, x: &[T], sums: &mut [T]) {
+    #[inline(always)]
     fn of<T: Real, const FOLD: u8, const LEN: usize>(x: &[T], sums: &mut [T]) {
         for (sum, x) in sums.iter_mut().zip(x.as_chunks::<LEN>().0) {
             *sum = scalar_sum::<T, FOLD>(x);
