@@ -79,7 +79,8 @@ impl<T: Scalar, C: Context> Checked<UpdateDifferences<'_, T, C>> {
             for (row, &d) in d.lane(lane).iter().enumerate() {
                 table[(order + 2) * rows + row] = d - table[(order + 1) * rows + row];
                 for col in (0..=order + 1).rev() {
-                    table[col * rows + row] = table[col * rows + row] + table[(col + 1) * rows + row];
+                    let above = table[(col + 1) * rows + row];
+                    table[col * rows + row] += above;
                 }
             }
         })

@@ -24,9 +24,11 @@ struct Inputs<'a, T> {
     beta: T,
 }
 
+type Kernel<T> = fn(&Cpu, Piece<'_, T>, Inputs<'_, T>);
+
 pub(super) fn run<T: Real>(cpu: &Cpu, call: Checked<Elementwise<'_, T, Cpu>>) -> Result<()> {
     let zero = T::zero();
-    let (kernel, alpha, beta): (fn(&Cpu, Piece<'_, T>, Inputs<'_, T>), _, _) = match call.formula {
+    let (kernel, alpha, beta): (Kernel<T>, _, _) = match call.formula {
         Formula::Fill(value) => (dispatch::<T, FILL>, value, zero),
         Formula::Scale(alpha) => (dispatch::<T, SCALE>, alpha, zero),
         Formula::DivideBy(divisor) => (dispatch::<T, DIVIDE_BY>, divisor, zero),

@@ -78,10 +78,13 @@ impl<E: Element> DeviceArray<E> {
 
 impl<E> Drop for DeviceArray<E> {
     fn drop(&mut self) {
-        // SAFETY: the array owns this allocation. A fault here is sticky, so the next call reports it.
-        if self.address != 0
-            && let Err(error) = unsafe { self.stream.free(self.address, self.len * size_of::<E>()) }
-        {
+        if self.address == 0 {
+            return;
+        }
+        // SAFETY: the array owns this allocation.
+        let freed = unsafe { self.stream.free(self.address, self.len * size_of::<E>()) };
+        // A fault here is sticky, so the next call reports it.
+        if let Err(error) = freed {
             log::debug!("{error}");
         }
     }
