@@ -2,6 +2,8 @@
 
 mod commands;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod interruption;
 mod plot;
 mod report;
@@ -30,7 +32,9 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     interruption::leave_cleanly();
     terminal::show_library_warnings();
-    let exit = run(arguments).unwrap_or_else(|failure| {
+    let outcome = run(arguments);
+    interruption::yield_to_leaving();
+    let exit = outcome.unwrap_or_else(|failure| {
         terminal::error(&failure);
         failure.exit()
     });

@@ -18,6 +18,8 @@ pub struct Report {
     /// The keys of `json` that people see too.
     shown: Vec<String>,
     tables: Vec<Vec<Vec<String>>>,
+    /// What people see in place of the values and the tables.
+    verbatim: Option<String>,
     failed: bool,
 }
 
@@ -44,6 +46,12 @@ impl Report {
         self
     }
 
+    /// Makes `text` all that is printed, or a value of the JSON object.
+    pub fn verbatim(mut self, key: &str, text: String) -> Self {
+        self.verbatim = Some(text.clone());
+        self.json(key, text)
+    }
+
     /// Adds the number of lanes under `key`, then `"failed"` and `"failures"` by status.
     /// A failed lane makes the exit status 1.
     pub fn lanes(self, key: &str, tally: &Tally) -> Self {
@@ -68,6 +76,9 @@ impl Report {
     }
 
     fn for_people(mut self) -> String {
+        if let Some(text) = self.verbatim {
+            return text;
+        }
         let line = |key: &String| vec![key.replace('_', " "), describe(&self.json[key])];
         self.tables.push(self.shown.iter().map(line).collect());
         self.tables.iter().map(|rows| aligned(rows)).collect::<Vec<_>>().join("\n")

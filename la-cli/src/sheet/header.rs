@@ -1,14 +1,15 @@
-//! Finding the separator and the header row, and matching column names.
+//! Finding the separator and the header row.
 
 use csv::StringRecord;
 
+use super::names::Names;
 use super::number;
 
 /// In order of preference. A space stands for any run of spaces.
 const SEPARATORS: [u8; 5] = *b";\t,| ";
 /// The header is looked for in this many lines that are not empty.
 const SEARCHED_LINES: usize = 200;
-/// A line is judged by this many bytes from its start.
+/// A line is judged together with this many bytes after it.
 const SEARCHED_BYTES: usize = 1 << 18;
 
 #[derive(Debug)]
@@ -29,15 +30,15 @@ struct Likeness {
 
 pub fn find(text: &str, expected: &[&str]) -> Option<Header> {
     let mut best: Option<(Likeness, Header)> = None;
-    let mut end = 0;
+    let (expected, mut end) = (Names::new(expected), 0);
     let lines = text.split_inclusive('\n').filter_map(|line| {
         end += line.len();
-        (!trim(line).is_empty()).then_some(end - line.len())
+        (!trim(line).is_empty()).then_some((end - line.len(), end))
     });
-    for offset in lines.take(SEARCHED_LINES) {
-        let window = &text[offset..text.floor_char_boundary(offset + SEARCHED_BYTES)];
+    for (offset, end) in lines.take(SEARCHED_LINES) {
+        let window = &text[offset..text.floor_char_boundary(end + SEARCHED_BYTES)];
         for separator in SEPARATORS {
-            let Some((likeness, names)) = judge(window, separator, expected) else { continue };
+            let Some((likeness, names)) = judge(window, separator, &expected) else { continue };
             let better = |(known, header): &(Likeness, Header)| likeness > *known && names != header.names;
             if best.as_ref().is_none_or(better) {
                 best = Some((likeness, Header { offset, separator, names }));
@@ -47,14 +48,14 @@ pub fn find(text: &str, expected: &[&str]) -> Option<Header> {
     best.map(|(_, header)| header)
 }
 
-fn judge(text: &str, separator: u8, expected: &[&str]) -> Option<(Likeness, Vec<String>)> {
+fn judge(text: &str, separator: u8, expected: &Names) -> Option<(Likeness, Vec<String>)> {
     let mut records = reader(text, separator).into_records().map_while(Result::ok);
     let names: Vec<String> = cells(&records.next()?, separator).into_iter().map(str::to_owned).collect();
     let next = records.take(SEARCHED_LINES).find(|record| !cells(record, separator).is_empty()).unwrap_or_default();
     let next = cells(&next, separator);
     let all_text = !names.iter().any(|name| number::looks_numeric(name));
     let likeness = Likeness {
-        expected_names: expected.iter().filter(|name| !matching(&names, name).is_empty()).count(),
+        expected_names: expected.count_in(&names),
         data_follows: all_text && next.len() <= names.len() && next.iter().any(|cell| number::looks_numeric(cell)),
         several_columns: names.len() > 1 && next.len() > 1,
     };
@@ -88,29 +89,4 @@ fn trim_cell(cell: &str) -> &str {
     let trimmed = trim(cell);
     let inner = trimmed.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     inner.filter(|_| cell.starts_with(' ')).map_or(trimmed, trim)
-}
-
-/// The columns that match `name` at the strictest level at which any does.
-pub fn matching(names: &[String], name: &str) -> Vec<usize> {
-    let wanted = folded(name);
-    let levels: [&dyn Fn(&str) -> bool; 3] =
-        [&|header| header == name, &|header| folded(header) == wanted, &|header| {
-            folded(without_unit(header)) == wanted
-        }];
-    let at_level = |matches: &&dyn Fn(&str) -> bool| (0..names.len()).filter(|&at| matches(&names[at])).collect();
-    levels.iter().map(at_level).find(|found: &Vec<usize>| !found.is_empty()).unwrap_or_default()
-}
-
-/// Lower case, without spacing and without the `#` that `numpy.savetxt` puts before a header.
-fn folded(name: &str) -> String {
-    let letters = name.trim_start_matches('#').chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-');
-    letters.flat_map(char::to_lowercase).collect()
-}
-
-/// `time` of `time (s)` or `time [s]`.
-fn without_unit(name: &str) -> &str {
-    match name.split_once(" (").or_else(|| name.split_once('[')) {
-        Some((bare, unit)) if unit.ends_with([')', ']']) => bare,
-        _ => name,
-    }
 }

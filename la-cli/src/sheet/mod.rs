@@ -5,14 +5,17 @@
 
 mod encoding;
 mod header;
+mod names;
 mod number;
 #[cfg(test)]
 mod tests;
 mod write;
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 use std::path::Path;
 
+pub use names::Names;
 pub use number::DecimalMark;
 pub use write::SheetWriter;
 
@@ -39,6 +42,8 @@ pub struct Sheet {
     /// Cell `i` is `text[cell_bounds[i]..cell_bounds[i + 1]]`.
     cell_bounds: Vec<usize>,
     rows: Vec<Row>,
+    /// The decimal mark of each column that proves one.
+    proofs: OnceCell<Vec<DecimalMark>>,
 }
 
 #[derive(Debug)]
@@ -57,7 +62,7 @@ impl Sheet {
     /// Reads a file. Its header is the row that holds the most of the `expected` column names.
     pub fn open(path: &Path, expected: &[&str], flags: SheetFlags) -> Result<Self> {
         let place = path.display().to_string();
-        let bytes = std::fs::read(path).map_err(|cause| Failure::input(format!("{place}: {cause}")))?;
+        let bytes = encoding::read(path).map_err(|cause| Failure::input(format!("{place}: {cause}")))?;
         Self::parse(place, &bytes, expected, flags)
     }
 
@@ -67,8 +72,17 @@ impl Sheet {
         let header = header::find(&text, expected).ok_or_else(|| fault("holds no rows"))?;
         text.push('\n');
         text.push_str(END_MARK);
-        let mut sheet = Self { place, header, flags, text: String::new(), cell_bounds: vec![0], rows: Vec::new() };
+        let mut sheet = Self {
+            place,
+            header,
+            flags,
+            text: String::new(),
+            cell_bounds: vec![0],
+            rows: Vec::new(),
+            proofs: OnceCell::new(),
+        };
         sheet.read_rows(&text)?;
+        sheet.drop_units();
         sheet.drop_summaries();
         Ok(sheet)
     }
@@ -114,6 +128,19 @@ impl Sheet {
         Ok(())
     }
 
+    /// Leaves out a first row of units, such as `[s]`, `(mg/L)` and `-`.
+    fn drop_units(&mut self) {
+        let Some(first) = self.rows.first() else { return };
+        let is_unit = |cell: &str| match cell.strip_prefix(['(', '[']).and_then(|rest| rest.strip_suffix([')', ']'])) {
+            Some(unit) => !number::looks_numeric(unit),
+            None => matches!(cell, "" | "-"),
+        };
+        if (0..first.cells.len()).all(|column| is_unit(self.text(0, column))) {
+            terminal::note(self.error(format!("line {} holds units, and is left out", first.line)));
+            self.rows.remove(0);
+        }
+    }
+
     /// Leaves out last rows that sum up the others. A label that other rows share is data.
     fn drop_summaries(&mut self) {
         for _ in SUMMARIES {
@@ -143,7 +170,7 @@ impl Sheet {
 
     /// The column of this name, if there is one. Case and spacing matter only to break a tie.
     pub fn find(&self, name: &str) -> Result<Option<usize>> {
-        match header::matching(&self.header.names, name)[..] {
+        match names::matching(&self.header.names, name)[..] {
             [] => Ok(None),
             [column] => Ok(Some(column)),
             [first, second, ..] => {

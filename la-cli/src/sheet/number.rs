@@ -94,6 +94,11 @@ impl Sheet {
         (0..self.row_count()).map(value).collect()
     }
 
+    /// Whether any cell of a column is a number.
+    pub fn has_numbers(&self, column: usize) -> bool {
+        (0..self.row_count()).any(|row| looks_numeric(self.text(row, column)))
+    }
+
     fn proof(&self, column: usize) -> Option<DecimalMark> {
         (0..self.row_count()).find_map(|row| Readings::of(self.text(row, column)).proof())
     }
@@ -108,7 +113,9 @@ impl Sheet {
         };
         let cell = self.text(row, column);
         let written = if cell.contains(',') { Comma } else { Point };
-        let mut proofs = (0..self.names().len()).filter_map(|other| self.proof(other));
+        let proofs =
+            self.proofs.get_or_init(|| (0..self.names().len()).filter_map(|other| self.proof(other)).collect());
+        let mut proofs = proofs.iter().copied();
         let semicolons = self.header.separator == b';' && self.names().len() > 1;
         let mark = match proofs.next() {
             Some(mark) => proofs.all(|other| other == mark).then_some(mark),

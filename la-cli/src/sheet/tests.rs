@@ -1,7 +1,7 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::fuzz;
 
 fn parse(bytes: &[u8]) -> Result<Sheet> {
     Sheet::parse("f.csv".to_owned(), bytes, &["x", "sigma_y"], SheetFlags::default())
@@ -25,6 +25,7 @@ fn every_way_of_saving_gives_the_same_numbers() {
         "# x (s),SIGMA-Y [m]\n1.5,-2\n# a remark\n# x (s),SIGMA-Y [m]\n1e3,0.25\n",
         "id,x,sigma_y\na,1.5,-2\nb,1000,0.25\nTotal:,1001.5,-1.75\nMEAN,500.75,-0.875\n",
         "id,x,sigma_y\nsum,1.5,-2\nsum,1\u{a0}000,0.25\n",
+        "x,sigma_y,id\n[s],(mg/L),-\n1.5,-2\n1000,0.25\n",
         "note|sigma_y|x\n\"a\nb\"|-2|1.5\n|0.25|1'000\n",
     ];
     let mut files: Vec<Vec<u8>> = texts.iter().map(|text| text.as_bytes().to_vec()).collect();
@@ -64,11 +65,13 @@ fn what_cannot_be_read_is_named_with_its_line() {
         ("x;y\n1.234;2\n", "--decimal"),
         ("x;y\n1,5;2\n\n2.5;3\n", "line 4, column `x`: `2.5` has a decimal point"),
         ("t\r\n\r\nx,y\r\n1,2\r\n5%,3\r\n", "line 5, column `x`: `5%` is not a number"),
+        ("x,y\n(1.5),(2)\n", "line 2, column `x`: `(1.5)` is not a number"),
         ("x,y\n1,5,2,5\n", "line 2: 4 cells under a header of 2"),
         ("x,y\n1,\"a\n2,b\n", "line 2: a quotation mark is never closed"),
         ("X,y,X\n1,2,3\n", "columns 1 and 3"),
         ("Title\nt,y\n1,2\n", "the header holds `t`, `y`"),
         ("PK\x03\x04", "workbook"),
+        ("x\n\0\0\0\0a\n", "not a text file"),
         (" \n", "holds no rows"),
     ] {
         let message = numbers(file.as_bytes(), "x").expect_err(file).to_string();
@@ -80,6 +83,17 @@ fn what_cannot_be_read_is_named_with_its_line() {
 fn missing_values_are_nan_and_an_exact_name_wins() {
     let values = numbers(b"X,x\n9,1\n9,\n9\n9,N/A\n9,2\n", "x").unwrap();
     assert_eq!(format!("{values:?}"), "[1.0, NaN, NaN, NaN, 2.0]");
+}
+
+#[test]
+fn a_header_of_any_width_is_found() {
+    let names: Vec<_> = (0..30_000).map(|column| format!("expression_{column}")).collect();
+    let row = vec!["1.234"; names.len()].join(",");
+    let file = format!("A title\n{}\n{row}\n{row}\n", names.join(","));
+    let expected: Vec<_> = names.iter().map(String::as_str).collect();
+    let sheet = Sheet::parse(String::new(), file.as_bytes(), &expected, SheetFlags::default()).unwrap();
+    assert_eq!(sheet.names(), names);
+    assert!((0..names.len()).all(|column| sheet.numbers(column).unwrap() == [1.234; 2]));
 }
 
 #[test]
@@ -95,7 +109,7 @@ fn written_text_never_becomes_a_formula() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(fuzz::seeded())]
 
     #[test]
     fn any_text_gives_a_full_column_or_an_error_that_names_the_file(
@@ -106,6 +120,38 @@ proptest! {
         match parse((start + &body).as_bytes()).and_then(column) {
             Ok((values, rows)) => prop_assert_eq!(values, rows),
             Err(failure) => prop_assert!(failure.to_string().starts_with("f.csv: ")),
+        }
+    }
+
+    #[test]
+    fn a_mutated_file_gives_full_columns_or_an_error_that_names_it(
+        text in fuzz::mutated(
+            &[
+                "Title\r\n# x (s);sigma_y;note\r\n1,5;1.000,5;\"a;\nb\"\r\n2;NA\r\nTota;3\r\n",
+                "x  sigma_y\n 1D3 -2\n .5 1'000\n",
+            ],
+            &[
+                "\"", ",", ";", "\t", " ", "|", "\n", "\r", "\0", "\u{1a}", "\u{feff}", "\u{a0}",
+                "−", "#", "x", "1,234", "e", "l",
+            ],
+        ),
+        encoding in 0..4,
+        stray in prop::option::of((any::<prop::sample::Index>(), any::<u8>())),
+    ) {
+        let mut bytes: Vec<u8> = match encoding {
+            0 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            1 => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            _ => text.into_bytes(),
+        };
+        if let Some((at, byte)) = stray {
+            bytes.insert(at.index(bytes.len() + 1), byte);
+        }
+        let columns = |sheet: Sheet| {
+            let lengths = (0..sheet.names().len()).map(|column| Ok(sheet.numbers(column)?.len() == sheet.row_count()));
+            lengths.collect()
+        };
+        for outcome in parse(&bytes).map_or_else::<Vec<Result<bool>>, _, _>(|failure| vec![Err(failure)], columns) {
+            prop_assert!(outcome.unwrap_or_else(|failure| failure.to_string().starts_with("f.csv: ")));
         }
     }
 

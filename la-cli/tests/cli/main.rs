@@ -1,9 +1,17 @@
 //! The `manylane` binary, run as a user runs it.
 
+#[cfg(target_os = "linux")]
+mod claims;
 mod dictionary;
 mod everywhere;
 mod fit;
+#[cfg(unix)]
+mod headers;
+#[cfg(unix)]
+mod manual;
 mod ode;
+#[cfg(unix)]
+mod outputs;
 mod sandbox;
 mod solver;
 mod system;

@@ -108,6 +108,42 @@ fn a_sweep_longer_than_a_chunk_keeps_its_order() {
 }
 
 #[test]
+fn columns_match_names_as_they_do_in_a_fit() {
+    let sandbox = with_model(
+        "times = [0]\n[states]\nk_a = { start = 0, rate = 0 }\nK_A = { start = 0, rate = 0 }\n\
+        v = { start = 0, rate = 0 }",
+    );
+    sandbox.write("p.csv", "# V (m/s),K_A,k_a\n1,2,3\n");
+    sandbox.run("ode --model m.toml --parameters p.csv --out o").exits(0);
+    assert_eq!(sandbox.array("o/y.npy").1, [3.0, 2.0, 1.0]);
+    for (file, cause) in [
+        ("Ka\n1\n", "p.csv: the column `Ka` could be `k_a` or `K_A`"),
+        ("v,V\n1,2\n", "p.csv: columns 1 and 2 are both `v`"),
+    ] {
+        sandbox.write("p.csv", file);
+        sandbox.run("ode --model m.toml --parameters p.csv --out o").refused(cause);
+    }
+}
+
+#[test]
+fn remarks_and_units_make_no_lanes() {
+    let sandbox = with_model(DECAY);
+    sandbox.write("p.csv", "Remarks,k\n-,[1/s]\nslow,1\n,NA\n");
+    let outcome = sandbox.run("ode --model m.toml --parameters p.csv --out o").exits(1);
+    outcome.says("line 2 holds units").says("`Remarks` holds no numbers").says("line 4, column `k`: `NA`");
+    assert_eq!(sandbox.integers("o/status.npy"), [0, 1]);
+    sandbox.write("p.csv", "Remarks\nslow\n");
+    sandbox.run("ode --model m.toml --parameters p.csv --out o").refused("no column is a parameter or a state");
+}
+
+#[test]
+fn a_sweep_may_span_every_float() {
+    let sandbox = with_model("times = [0]\n[states]\ny = { start = 0, rate = 0 }");
+    sandbox.run("ode --model m.toml --sweep y=-1e308:1e308:5 --out o").exits(0);
+    assert_eq!(sandbox.array("o/y.npy").1, [-1e308, -5e307, 0.0, 5e307, 1e308]);
+}
+
+#[test]
 fn bad_models_are_refused_with_the_line_and_the_cause() {
     for (model, from, to, cause) in [
         (DECAY, "-k*z", "-k*zz", "m.toml, line 8: the rate of `z`, column 4: unknown name `zz`"),
@@ -122,6 +158,8 @@ fn bad_models_are_refused_with_the_line_and_the_cause() {
         (DECAY, "level", "z", "line 8: `z` is both"),
         (DECAY, "level", "k", "line 5: duplicate key"),
         (DECAY, "start = 1", "start = true", "line 8: the start of `z` must be a number or a formula"),
+        (DECAY, "k = 1", "k = '1'", "line 4: invalid type: string \"1\", expected a number without quotes"),
+        (DECAY, "k = 1", "k =\u{a0}1", "the line holds the typeset character U+00A0"),
         (BALL, "= -1", "= 2", "line 7: `direction` must be 1 or -1"),
         (BALL, "direction = -1", "set = { w = 0 }", "line 7: `w` is not a state"),
     ] {

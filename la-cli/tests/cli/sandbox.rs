@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Output};
 
 use la_io::{Archive, Array, OutputDir, Storable};
 use serde_json::Value;
@@ -80,6 +80,23 @@ impl Sandbox {
     pub fn run(&self, arguments: &str) -> Outcome {
         Outcome::of(&mut self.command(arguments))
     }
+
+    /// Runs the binary on one thread under the shell's `ulimit`, with a flag such as `-v 1000` for each limit.
+    #[cfg(unix)]
+    pub fn run_limited(&self, limits: &[&str], arguments: &str) -> Outcome {
+        let limits: String = limits.iter().map(|limit| format!("ulimit {limit} && ")).collect();
+        let (mut shell, command) =
+            (Command::new("sh"), self.command(&format!("{arguments} --backend cpu --threads 1")));
+        shell.args(["-c", &format!("{limits} exec \"$0\" \"$@\"")]).arg(command.get_program()).args(command.get_args());
+        Outcome::of(shell.current_dir(self.0.path()))
+    }
+
+    /// Writes `start`, then `zeros` bytes that take no room on the disk.
+    #[cfg(unix)]
+    pub fn write_sparse(&self, name: &str, start: &[u8], zeros: u64) {
+        self.write(name, start);
+        fs::File::options().write(true).open(self.path(name)).unwrap().set_len(start.len() as u64 + zeros).unwrap();
+    }
 }
 
 #[derive(Debug)]
@@ -89,11 +106,16 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-impl Outcome {
-    pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { exit: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        command.output().unwrap().into()
     }
 
     #[track_caller]

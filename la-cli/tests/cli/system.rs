@@ -1,4 +1,4 @@
-//! `devices` and `demo`.
+//! `devices`, `demo` and `completions`.
 
 use crate::sandbox::{Outcome, Sandbox};
 
@@ -15,6 +15,26 @@ fn devices_says_why_cuda_cannot_run() {
     assert!(cuda["reason"].as_str().unwrap().contains("driver"), "{cuda}");
     without_a_gpu("devices").exits(0).prints("driver");
     without_a_gpu("devices --backend cuda").exits(3).says("driver");
+}
+
+#[test]
+fn completions_name_the_commands_and_their_flags_for_each_shell() {
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script =
+            without_a_gpu(&format!("completions {shell}")).exits(0).prints("route").prints("ridge-beta").stdout;
+        assert_eq!(without_a_gpu(&format!("completions {shell} --json")).exits(0).json()["script"], script);
+    }
+    without_a_gpu("completions csh").refused("bash");
+}
+
+#[cfg(unix)]
+#[test]
+fn bash_completes_the_value_of_a_flag() {
+    let script = without_a_gpu("completions bash").exits(0).stdout;
+    let press_tab =
+        "COMP_WORDS=(manylane ode --method r); COMP_CWORD=3; _manylane manylane r --method; echo ${COMPREPLY[@]}";
+    let outcome = Outcome::of(std::process::Command::new("bash").args(["-c", &format!("{script}\n{press_tab}")]));
+    assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), ("rosenbrock\n", ""));
 }
 
 #[test]

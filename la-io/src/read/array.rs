@@ -144,6 +144,8 @@ impl Array {
     }
 
     pub(super) fn allocate<T: Copy + Default>(&self, len: usize) -> Result<Vec<T>> {
+        // The size of a compressed array is only a claim until it is unpacked.
+        self.store()?;
         let mut values = Vec::new();
         values.try_reserve_exact(len).map_err(|_| self.error(format!("{len} values do not fit in memory")))?;
         values.resize(len, T::default());

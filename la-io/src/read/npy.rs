@@ -58,8 +58,18 @@ fn header_bytes(stream: &mut dyn Read) -> Result<Vec<u8>, String> {
         return Err(format!("the .npy header claims {text_len} bytes; the limit is {MAX_HEADER_BYTES}"));
     }
     read_up_to(&mut bytes, prefix + text_len)?;
+    blank_long_suffixes(&mut bytes[prefix..]);
     check_text(&String::from_utf8_lossy(&bytes[prefix..]))?;
     Ok(bytes)
+}
+
+/// Python 2 could write a length as `3L`.
+fn blank_long_suffixes(text: &mut [u8]) {
+    for at in 1..text.len() {
+        if text[at] == b'L' && text[at - 1].is_ascii_digit() {
+            text[at] = b' ';
+        }
+    }
 }
 
 fn check_text(text: &str) -> Result<(), String> {
@@ -68,7 +78,7 @@ fn check_text(text: &str) -> Result<(), String> {
     }
     // An array of numbers has one dictionary and one tuple.
     if text.matches(['{', '(', '[']).count() > 2 {
-        return Err("holds records, not plain numbers".to_owned());
+        return Err("holds records or dates, not plain numbers".to_owned());
     }
     let shape = text.split_once(['(', '[']).map_or("", |(_, rest)| rest);
     let shape = shape.split([')', ']']).next().unwrap_or_default();

@@ -51,6 +51,9 @@ impl<T: Storable> NpyWriter<T> {
         let mut header = header(T::CODE, shape).map_err(|cause| sink.fault(cause))?;
         let header_room = growing.then(|| header.len().next_multiple_of(ALIGNMENT) + ALIGNMENT);
         header.resize(header_room.unwrap_or(header.len()), b' ');
+        if !growing {
+            sink.check_room(unit as u128 * size_of::<T>() as u128)?;
+        }
         sink.write(&header)?;
         Ok(Self { sink, shape: shape.to_vec(), unit, header_room, written: 0, element: PhantomData })
     }

@@ -48,7 +48,7 @@ impl OutputDir {
         writer.finish()
     }
 
-    /// Starts a `.npy` file whose values come piece by piece.
+    /// Starts a `.npy` file whose values come piece by piece. One that the disk has no room for is refused now.
     pub fn npy<T: Storable>(&mut self, name: &str, shape: &[usize]) -> Result<NpyWriter<T>> {
         NpyWriter::new(self.stage(name)?, shape, false)
     }

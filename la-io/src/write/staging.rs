@@ -86,6 +86,18 @@ pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Some network file systems report no blocks at all, which says nothing.
+#[cfg(unix)]
+fn free_bytes(file: &File) -> Option<u128> {
+    let disk = rustix::fs::fstatvfs(file).ok().filter(|disk| disk.f_blocks > 0 && disk.f_frsize > 0)?;
+    Some(u128::from(disk.f_bfree) * u128::from(disk.f_frsize))
+}
+
+#[cfg(not(unix))]
+fn free_bytes(_: &File) -> Option<u128> {
+    None
+}
+
 impl Drop for Staged {
     fn drop(&mut self) {
         let mut unfinished = unfinished();
@@ -99,6 +111,13 @@ impl Drop for Staged {
 impl Sink {
     pub fn fault(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::write(&self.target, io::Error::new(io::ErrorKind::InvalidInput, cause))
+    }
+
+    /// Refuses at once a file that would fill the disk only after hours of work.
+    pub fn check_room(&self, bytes: u128) -> Result<()> {
+        let Some(free) = free_bytes(self.file.get_ref()).filter(|&free| free < bytes) else { return Ok(()) };
+        let cause = format!("it needs {bytes} bytes, but the disk has {free} free");
+        Err(Error::write(&self.target, io::Error::new(io::ErrorKind::StorageFull, cause)))
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {

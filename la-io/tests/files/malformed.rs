@@ -1,5 +1,3 @@
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use tempfile::tempdir;
 use zip::CompressionMethod::{Deflated, Stored};
 
@@ -12,6 +10,7 @@ fn bad_files_are_refused_on_opening_with_the_cause() {
     let tensor = r#"{"a":{"dtype":"F32","shape":[250000000000],"data_offsets":[0,1000000000000]}}"#;
     let nested = "(".repeat(4000);
     let cases = [
+        (npy("'<M8[ns]'", false, "(1,)", &[0; 8]), "dates"),
         (npz(&[("x.npy", &terabyte)], Deflated), "1000000000000 bytes, but 16"),
         (terabyte, "1000000000000 bytes, but 16"),
         (safetensors(tensor, &[0; 16]), "1000000000000 bytes, but 16"),
@@ -44,27 +43,4 @@ fn a_damaged_archive_member_fails_its_checksum() {
     file[at] ^= 1;
     let message = open(&folder, &file, "").and_then(|array| array.read::<f32>()).unwrap_err().to_string();
     assert!(message.contains("checksum"), "{message}");
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn a_mutated_file_reads_in_full_or_gives_an_error(
-        edits in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), 0x20..0x40u8]), 1..4),
-    ) {
-        let folder = tempdir().unwrap();
-        let data = f32_bytes(0..6);
-        let plain = npy("'<f4'", true, "(2, 3)", &data);
-        let tensor = safetensors(r#"{"a":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}}"#, &data);
-        for mut file in [npz(&[("x.npy", &plain)], Stored), npz(&[("x.npy", &plain)], Deflated), plain, tensor] {
-            for (at, byte) in &edits {
-                *at.get_mut(&mut file) = *byte;
-            }
-            if let Ok(array) = open(&folder, &file, "") && let Ok(values) = array.read::<f64>() {
-                prop_assert_eq!(values.len(), array.len());
-                prop_assert!(values.len() <= data.len());
-            }
-        }
-    }
 }

@@ -82,6 +82,13 @@ fn integers_are_exact_and_fractions_are_refused() {
 }
 
 #[test]
+fn lengths_written_by_python_2_read() {
+    let folder = tempdir().unwrap();
+    let array = open(&folder, &npy("'<f4'", false, "(1L, 2L)", &f32_bytes([3, 4])), "").unwrap();
+    assert_eq!((array.shape(), array.read::<f32>().unwrap()), (&[1, 2][..], vec![3.0, 4.0]));
+}
+
+#[test]
 fn scalars_and_empty_arrays_read() {
     let folder = tempdir().unwrap();
     let scalar = open(&folder, &npy("'<f4'", false, "()", &f32_bytes([3])), "").unwrap();

@@ -69,6 +69,17 @@ fn safetensors_output_is_read_by_the_reference_crate() {
 
 #[cfg(unix)]
 #[test]
+fn an_array_larger_than_the_disk_is_refused_before_its_first_value() {
+    let folder = tempdir().unwrap();
+    let mut out = OutputDir::create(folder.path()).unwrap();
+    let message = out.npy::<f64>("y.npy", &[1 << 31, 1 << 31]).unwrap_err().to_string();
+    assert!(message.contains("y.npy: it needs 36893488147419103232 bytes, but the disk has"), "{message}");
+    drop(out);
+    assert_eq!(listing(folder.path()), [""; 0]);
+}
+
+#[cfg(unix)]
+#[test]
 fn a_symbolic_link_is_followed() {
     let folder = tempdir().unwrap();
     let (real, link) = (folder.path().join("real"), folder.path().join("link"));

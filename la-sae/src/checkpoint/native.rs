@@ -137,12 +137,11 @@ pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Par
 
 /// Many programs call their config `config.json`, and theirs must not be replaced.
 pub(crate) fn refuse_foreign_config(folder: &Path) -> Result<()> {
-    match Settings::read(folder.join(CONFIG)) {
-        Ok(settings) if settings.value("format") != FORMAT => {
-            Err(settings.error("it belongs to another program: choose another folder"))
-        }
-        _ => Ok(()),
+    let path = folder.join(CONFIG);
+    if !path.exists() || Settings::read(path.clone()).is_ok_and(|settings| settings.value("format") == FORMAT) {
+        return Ok(());
     }
+    Err(Error::in_file(&path, "it belongs to another program, or is damaged: choose another folder"))
 }
 
 /// Removes the tensor files of earlier checkpoints.
@@ -174,8 +173,10 @@ pub(crate) fn read(folder: &Path) -> Result<(Model, Settings)> {
         return Err(settings.unsupported("version", "it was written by a newer manylane"));
     }
     let (width, blocks, block) = (settings.size("width")?, settings.size("blocks")?, settings.size("block")?);
-    let shape = DictionaryShape::of(blocks.saturating_mul(block).saturating_mul(width), width, block)
-        .map_err(|error| settings.error(error))?;
+    let values = blocks.checked_mul(block).and_then(|atoms| atoms.checked_mul(width));
+    let values = values.ok_or_else(|| settings.error("`blocks` × `block` × `width` is more than any file can hold"))?;
+    let shape = DictionaryShape::of(values, width, block).map_err(|error| settings.error(error))?;
+    check_progress(&settings)?;
     let model = read_parts(folder, &settings, "weights", |tensors| {
         let (decoder, offset) = (tensors.take("decoder", &[shape.atoms(), width])?, tensors.take("offset", &[width])?);
         let kind = match settings.required::<String>("kind")?.as_str() {
@@ -185,6 +186,21 @@ pub(crate) fn read(folder: &Path) -> Result<(Model, Settings)> {
         Ok(Model { shape, decoder, offset, kind })
     })?;
     Ok((model, settings))
+}
+
+/// No checksum covers the config, and a resumed run counts on from what it records.
+fn check_progress(settings: &Settings) -> Result<()> {
+    let record = settings.value("training");
+    let impossible = |(key, value): &(&String, &Value)| match key.as_str() {
+        // The squared length of a row is finite in `f32`, and a smaller variance is recorded as 1.
+        "variance" => value.as_f64().is_some_and(|variance| !(1e-30..1e40).contains(&variance)),
+        "epochs" => value.as_u64() > record["epochs"].as_u64(),
+        _ => value.as_u64() > Some(u64::MAX / 1024),
+    };
+    match record["state"].as_object().into_iter().flatten().find(impossible) {
+        Some((key, value)) => Err(settings.error(format!("`training.state.{key}` is {value}, which no run reaches"))),
+        None => Ok(()),
+    }
 }
 
 fn read_encoder(settings: &Settings, tensors: &mut Tensors, shape: DictionaryShape, kind: &str) -> Result<Kind> {

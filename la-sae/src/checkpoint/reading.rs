@@ -1,7 +1,6 @@
 //! Reading configs and tensors, with errors that name the file and the key.
 
 use std::fmt::Display;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use la_core::dictionary::MAX_K;
@@ -21,10 +20,17 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn read(path: PathBuf) -> Result<Self> {
-        let mut text = String::new();
-        let read = std::fs::File::open(&path).and_then(|file| file.take(MAX_CONFIG_BYTES).read_to_string(&mut text));
-        read.map_err(|cause| Error::in_file(&path, cause))?;
-        let values = serde_json::from_str(&text)
+        let fault = |cause: &dyn Display| Error::in_file(&path, cause);
+        let metadata = path.metadata().map_err(|cause| fault(&cause))?;
+        if !metadata.is_file() {
+            return Err(fault(&"it is not a regular file"));
+        }
+        if metadata.len() > MAX_CONFIG_BYTES {
+            return Err(fault(&format!("it has {} bytes, but a config may have {MAX_CONFIG_BYTES}", metadata.len())));
+        }
+        let text = std::fs::read_to_string(&path).map_err(|cause| fault(&cause))?;
+        // Editors on Windows may add a byte-order mark.
+        let values = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|cause| Error::in_file(&path, format!("it is not a whole JSON object: {cause}")))?;
         Ok(Self { path, values })
     }

@@ -5,6 +5,8 @@ mod job;
 mod model;
 mod observations;
 mod output;
+#[cfg(test)]
+mod tests;
 
 use la_io::OutputDir;
 

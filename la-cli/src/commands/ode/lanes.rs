@@ -1,5 +1,6 @@
 //! What differs from lane to lane: sweeps, and the rows of a table.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
@@ -9,7 +10,8 @@ use manylane::{Context, Matrix, Scalar, Vector};
 use super::Arguments;
 use super::model::Model;
 use crate::failure::{Failure, Result};
-use crate::sheet::{Sheet, SheetFlags};
+use crate::sheet::{Names, Sheet, SheetFlags};
+use crate::terminal;
 
 const MAX_LANES: u64 = 1 << 36;
 
@@ -64,7 +66,8 @@ impl Varied {
             Values::Swept(Sweep { from, to, count, .. }) => match lane / self.repeat % count {
                 0 => *from,
                 k if k + 1 == *count => *to,
-                k => from + k as f64 * ((to - from) / (count - 1) as f64),
+                k if (to - from).is_finite() => from + k as f64 * ((to - from) / (count - 1) as f64),
+                k => 2.0 * (from / 2.0 + k as f64 * ((to / 2.0 - from / 2.0) / (count - 1) as f64)),
             },
         }
     }
@@ -96,16 +99,35 @@ fn columns(path: &Path, names: &[&str], flags: SheetFlags) -> Result<Vec<(usize,
     if sheet.row_count() == 0 {
         return Err(sheet.error("there are no rows below the header"));
     }
-    let mut columns = Vec::new();
+    let (index, mut columns, mut taken) = (Names::new(names), Vec::new(), HashMap::new());
     for (column, header) in sheet.names().iter().enumerate().filter(|(_, header)| !header.trim().is_empty()) {
-        // A model may have both `k` and `K`, so another case counts only where one name fits.
-        let alike: Vec<_> = (0..names.len()).filter(|&k| names[k].eq_ignore_ascii_case(header.trim())).collect();
-        let place = names.iter().position(|&name| name == header.trim()).or((alike.len() == 1).then(|| alike[0]));
-        let place = place.ok_or_else(|| sheet.error(format!("the column {}", unknown(header, names))))?;
+        let place = match *index.meanings(header) {
+            [place] => place,
+            // A misspelt name has numbers below it, which remarks and labels have not.
+            [] if !sheet.has_numbers(column) => {
+                terminal::note(sheet.error(format!("the column `{header}` holds no numbers, and is left out")));
+                continue;
+            }
+            [] => return Err(sheet.error(format!("the column {}", unknown(header, names)))),
+            [first, second, ..] => {
+                let (first, second) = (names[first], names[second]);
+                return Err(sheet.error(format!("the column `{header}` could be `{first}` or `{second}`; rename it")));
+            }
+        };
+        if let Some(first) = taken.insert(place, column + 1) {
+            return Err(sheet.error(format!("columns {first} and {} are both `{}`", column + 1, names[place])));
+        }
         if let Some(row) = (0..sheet.row_count()).find(|&row| sheet.text(row, column).trim().is_empty()) {
             return Err(sheet.error(format!("line {}: there is no value for `{header}`", sheet.line(row))));
         }
-        columns.push((place, sheet.numbers(column)?));
+        let values = sheet.numbers(column)?;
+        if let Some(row) = values.iter().position(|value| !value.is_finite()) {
+            terminal::note(sheet.cell_error(row, column, "is not a finite number, so its lane may fail"));
+        }
+        columns.push((place, values));
+    }
+    if columns.is_empty() {
+        return Err(sheet.error(format!("no column is a parameter or a state; the header holds {}", sheet.listing())));
     }
     Ok(columns)
 }

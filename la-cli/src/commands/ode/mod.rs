@@ -5,6 +5,8 @@ mod lanes;
 mod model;
 mod run;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 

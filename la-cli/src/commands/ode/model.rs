@@ -14,6 +14,11 @@ use super::schema::{self, Table, Text, in_order};
 use crate::failure::{Failure, Result};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Every event is a function of every parameter, so the two multiply.
+const MAX_PARAMETERS: usize = 1 << 16;
+const MAX_EVENTS: usize = 1 << 10;
+/// A dose holds its time and an amount for every state, named or not.
+const MAX_DOSE_VALUES: usize = 1 << 21;
 
 pub struct Model {
     pub ode: Ode,
@@ -58,6 +63,18 @@ fn error_at(path: &Path, before: &[u8], cause: impl Display) -> Failure {
     Failure::input(format!("{}, line {line}: {cause}", path.display()))
 }
 
+fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Failure {
+    let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+    let line = text[text[..at].rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
+    // Text that was pasted from a page can look right and not be.
+    let hint = match line.chars().find(|&c| (c.is_whitespace() && !c.is_ascii()) || "‘’“”–−".contains(c)) {
+        Some(c) => format!("; the line holds the typeset character U+{:04X} (`{c}`): type a plain one", u32::from(c)),
+        None => String::new(),
+    };
+    let cause = error.message().trim().replace("expected f64", "expected a number without quotes");
+    error_at(path, &text.as_bytes()[..at], cause + &hint)
+}
+
 fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
@@ -73,6 +90,18 @@ fn read_text(path: &Path) -> Result<String> {
 impl<'a> Reader<'a> {
     fn error<V>(&self, at: &Spanned<V>, cause: impl Display) -> Failure {
         error_at(self.path, &self.text.as_bytes()[..at.span().start], cause)
+    }
+
+    /// Refuses the first of `items` that is past the limit.
+    fn at_most<'v, V: 'v>(
+        &self,
+        limit: usize,
+        what: &str,
+        mut items: impl Iterator<Item = &'v Spanned<V>>,
+    ) -> Result<()> {
+        items
+            .nth(limit)
+            .map_or(Ok(()), |item| Err(self.error(item, format!("a model may have at most {limit} {what}"))))
     }
 
     fn declare(&mut self, name: &'a Spanned<String>) -> Result<()> {
@@ -158,12 +187,14 @@ impl<'a> Reader<'a> {
             }
             Some(_) => Crossing::Falling,
         };
-        let Some(set) = &event.set else { return Ok(ode.stop_at(crossing, root)?) };
+        let here = |error: Error| self.error(&event.when, error);
+        let Some(set) = &event.set else { return ode.stop_at(crossing, root).map_err(here) };
         let set = self.by_state(set, "the new value of", self.names.len())?;
-        Ok(ode.reset_at(crossing, root, |t, y, p| {
+        ode.reset_at(crossing, root, |t, y, p| {
             let values = values(t, y, p);
             set.iter().zip(y).map(|(new, &old)| new.as_ref().map_or(old, |new| new.call(&values))).collect::<Vec<_>>()
-        })?)
+        })
+        .map_err(here)
     }
 
     /// One function of the parameters from several formulas. A missing one is zero.
@@ -171,7 +202,7 @@ impl<'a> Reader<'a> {
         let call = |p: &[Expr]| -> Vec<Expr> {
             formulas.iter().map(|formula| formula.as_ref().map_or(0.0.into(), |formula| formula.call(p))).collect()
         };
-        Ok(Function::trace(self.parameters, call)?)
+        Function::trace(self.parameters, call).map_err(|error| Failure::from(error).at(self.path.display()))
     }
 }
 
@@ -181,14 +212,21 @@ fn constant(value: f64) -> Result<Bound> {
 
 impl Model {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = read_text(path)?;
-        let file: schema::File = toml::from_str(&text).map_err(|error| {
-            let before = text.as_bytes().get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            error_at(path, before, error.message().trim())
-        })?;
+        Self::parse(path, &read_text(path)?)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let file: schema::File = toml::from_str(text).map_err(|error| syntax_error(path, text, &error))?;
         let (parameters, states) = (in_order(file.parameters), in_order(file.states));
         let (count, n) = (parameters.len(), states.len());
-        let mut reader = Reader { path, text: &text, names: Vec::new(), places: HashMap::new(), parameters: count };
+        let mut reader = Reader { path, text, names: Vec::new(), places: HashMap::new(), parameters: count };
+        reader.at_most(MAX_PARAMETERS, "parameters", parameters.iter().map(|(name, _)| name))?;
+        reader.at_most(MAX_EVENTS, "events", file.events.iter().map(|event| &event.when))?;
+        reader.at_most(
+            MAX_DOSE_VALUES / (1 + n),
+            "doses with this many states",
+            file.doses.iter().map(|dose| &dose.time),
+        )?;
         parameters
             .iter()
             .map(|(name, _)| name)

@@ -1,5 +1,6 @@
-//! `devices` and `demo`.
+//! `devices`, `demo` and `completions`.
 
+mod completions;
 mod demo;
 mod devices;
 mod showcase;
@@ -14,6 +15,11 @@ pub enum Command {
     Devices,
     /// Run each solver on built-in data, check the answers and print the times
     Demo,
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell that will read the script
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -21,6 +27,7 @@ impl Command {
         match self {
             Self::Devices => devices::run(session),
             Self::Demo => demo::run(session),
+            Self::Completions { shell } => Ok(completions::run(shell)),
         }
     }
 }

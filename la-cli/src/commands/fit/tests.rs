@@ -1,0 +1,43 @@
+use clap::Parser;
+use proptest::prelude::*;
+
+use super::{Arguments, Model};
+use crate::fuzz;
+
+const PIECES: [&str; 14] = ["=", ",", ":", "-", ".", "e", "a", "b", "y", "1e999", "inf", "nan", " ", "é"];
+
+#[derive(Parser)]
+struct Line {
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
+proptest! {
+    #![proptest_config(fuzz::seeded())]
+
+    #[test]
+    fn mutated_flags_give_a_model_with_a_finite_start_or_name_the_flag(
+        (flag, text) in prop_oneof![
+            (Just(0_usize), fuzz::mutated(&["log(y) = a*x^b"], &PIECES)),
+            (Just(1), fuzz::mutated(&["a=500,b=-1e-4"], &PIECES)),
+            (Just(2), fuzz::mutated(&["a=0:,b=-inf:1.5"], &PIECES)),
+        ],
+    ) {
+        let mut values = ["y = a*x^b", "a=1,b=2", "a=0:9"];
+        values[flag] = &text;
+        let flags = ["--model", "--start", "--bound"];
+        let given = flags.iter().zip(values).map(|(flag, value)| format!("{flag}={value}"));
+        let line = Line::try_parse_from(["fit", "--data=f"].map(String::from).into_iter().chain(given));
+        let model = line.map_err(|error| error.to_string()).and_then(|Line { arguments }| {
+            let model = Model::parse(&arguments.model, &arguments.start);
+            model.and_then(|model| arguments.options(&model).map(|_| model)).map_err(|failure| failure.to_string())
+        });
+        match model {
+            Ok(model) => {
+                prop_assert!(model.start.iter().all(|value| value.is_finite()));
+                prop_assert_eq!(model.right.inputs(), model.predictors.len() + model.start.len());
+            }
+            Err(message) => prop_assert!(flags.iter().any(|flag| message.contains(flag)), "{message}"),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Checkpoints: other programs' formats against their formulas, and ours against faults.
+
+mod fuzz;
+mod native;
+mod peers;
+mod support;
