@@ -8,36 +8,76 @@ Give it the files of one run on one machine. A ratio above 1 means that manylane
 import fileinput
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 OURS = "manylane"
 
-Times = dict[str, dict[str, float]]
+Record = dict[str, Any]
 
 
-def read(lines: Iterable[str]) -> Times:
-    """Each case's time in milliseconds, by implementation. Lines without a time name the hardware."""
-    times: Times = {}
-    for record in (json.loads(line) for line in lines if line.strip()):
-        if "ms" in record:
-            times.setdefault(record["case"], {})[record["impl"]] = record["ms"]
-    return times
+class Run:
+    """The records of one run, by case and then by implementation."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self.cases: dict[str, dict[str, Record]] = {}
+        self.setting: Record = {}
+        for record in (json.loads(line) for line in lines if line.strip()):
+            if "ms" in record:
+                self.cases.setdefault(record["case"], {})[record["impl"]] = record
+            else:
+                self.setting |= record
+
+    def ours(self, *prefixes: str) -> dict[str, Record]:
+        """Our record for each case whose name starts with one of the prefixes."""
+        return {case: by[OURS] for case, by in self.cases.items() if OURS in by and case.startswith(prefixes)}
+
+    def peers(self, case: str) -> list[Record]:
+        return [record for name, record in self.cases[case].items() if not name.startswith((OURS, "floor"))]
+
+    def rate(self, case: str, field: str) -> float:
+        return max((float(record[field]) for record in self.cases.get(case, {}).values()), default=0.0)
+
+    def floor_ms(self, record: Record) -> float:
+        """Bytes over the measured copy rate, or operations over the measured product rate; 0 if unknown."""
+        bounds = [
+            (record.get("bytes", 0), 1e6 * self.rate("limit/copy", "gb_per_s")),
+            (record.get("f16_operations", 0), 1e9 * self.rate("limit/gemm/float16", "tflops")),
+        ]
+        return max((float(amount / per_ms) for amount, per_ms in bounds if per_ms), default=0.0)
 
 
-def milliseconds(ms: float) -> str:
-    return f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}"
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def table(times: Times) -> str:
-    rows = ["| Case | manylane, ms | Peers: ms (their time over ours) |", "| --- | ---: | --- |"]
-    for case, by_name in times.items():
-        if ours := by_name.get(OURS):
-            peers = (f"{name} {milliseconds(ms)} ({ms / ours:.2f}×)" for name, ms in by_name.items() if name != OURS)
-            rows.append(f"| `{case}` | {milliseconds(ours)} | {', '.join(peers)} |")
-    return "\n".join(rows)
+def timing(record: Record) -> str:
+    error = f" [{record['error']:.0e}]" if "error" in record else ""
+    return number(record["ms"]) + error
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def table(run: Run, *prefixes: str) -> str:
+    """Ratios below 1 are bold. The floor's column is left out if no case has one."""
+
+    def beside(ours: Record, peer: Record) -> str:
+        ratio = peer["ms"] / ours["ms"]
+        mark = "**" if ratio < 1 else ""
+        return f"{peer['impl']} {timing(peer)} ({mark}{number(ratio)}×{mark})"
+
+    rows = [["Case", "manylane", "Floor", "Peers (their time over ours)"]]
+    for case, ours in run.ours(*prefixes).items():
+        floor, peers = run.floor_ms(ours), ", ".join(beside(ours, peer) for peer in run.peers(case))
+        rows.append([f"`{case}`", timing(ours), number(floor) if floor else "", peers])
+    if not any(row[2] for row in rows[1:]):
+        rows = [row[:2] + row[3:] for row in rows]
+    return markdown(rows[0], rows[1:])
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    print(table(read(fileinput.input(encoding="utf-8"))))
+    print(table(Run(fileinput.input(encoding="utf-8")), ""))

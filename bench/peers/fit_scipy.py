@@ -76,11 +76,11 @@ def peaks(lanes: int, points: int, fits: int) -> None:
         for u in draws(fits * (points + 4)).reshape(fits, -1)
     ]
     minima = [polish(x, y, b) for y, b in zip(ys, fit_all(x, ys), strict=True)]
-    for name, options in [("scipy curve_fit", {}), ("scipy curve_fit with jac", {"jac": peak_jacobian})]:
+    for name, options in [("scipy", {}), ("scipy-with-jacobian", {"jac": peak_jacobian})]:
         run = partial(fit_all, x, ys, **options)
         ms = median_ms(run) * lanes / fits
         error = max(np.max(np.abs(b - best) / sd) for b, (best, sd) in zip(run(), minima, strict=True))
-        case = f"fit gaussian f64 lanes={lanes} points={points}"
+        case = f"fit/gaussian/f64/lanes{lanes}/points{points}"
         more = {"fits_per_s": round(1e3 * lanes / ms), "timed_fits": fits, "error": error}
         print(json.dumps({"case": case, "impl": name, "ms": round(ms, 2), **more}))
 
@@ -93,7 +93,7 @@ def kepler(lanes: int) -> None:
         return residual
 
     run = partial(newton, miss, mean_anomaly, lambda anomaly: 1 - eccentricity * np.cos(anomaly))
-    line = {"case": f"newton kepler f64 lanes={lanes}", "impl": "scipy newton, vectorised"}
+    line = {"case": f"newton/kepler/lanes{lanes}", "impl": "scipy-vectorised"}
     print(json.dumps({**line, "ms": round(median_ms(run), 2), "error": np.max(np.abs(miss(run())))}))
 
 

@@ -1,6 +1,6 @@
 //! Timing and reporting.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use manylane::{Cpu, Cuda, Scalar};
 use rand::SeedableRng;
@@ -53,21 +53,13 @@ impl Bench {
         repeats: usize,
         mut run: impl FnMut() -> Result<R, E>,
     ) -> Outcome<f64> {
-        let mut times = Vec::new();
-        for _ in 0..WARM_UP_RUNS.min(repeats) + repeats {
-            let (output, time) = match &self.backend {
-                Backend::Cuda(cuda) => cuda.time(&mut run)?,
-                Backend::Cpu(_) => {
-                    let start = Instant::now();
-                    (std::hint::black_box(run()), start.elapsed())
-                }
-            };
-            output.map_err(Into::into)?;
-            times.push(time.as_secs_f64() * 1e3);
+        match &self.backend {
+            Backend::Cpu(_) => wall_median_ms(repeats, run),
+            Backend::Cuda(cuda) => median_of(repeats, &mut || {
+                let (output, time) = cuda.time(&mut run)?;
+                output.map(|_| time).map_err(Into::into)
+            }),
         }
-        let mut times = times.split_off(times.len() - repeats);
-        times.sort_by(f64::total_cmp);
-        Ok(times[repeats / 2])
     }
 
     /// Prints one result, with the fields of the object `more`.
@@ -80,9 +72,40 @@ impl Bench {
     }
 }
 
+/// The median time of `run` on the wall clock, in milliseconds, after warming up.
+pub(crate) fn wall_median_ms<R, E: Into<Box<dyn std::error::Error>>>(
+    repeats: usize,
+    mut run: impl FnMut() -> Result<R, E>,
+) -> Outcome<f64> {
+    median_of(repeats, &mut || {
+        let start = Instant::now();
+        let (output, time) = (std::hint::black_box(run()), start.elapsed());
+        output.map(|_| time).map_err(Into::into)
+    })
+}
+
+fn median_of(repeats: usize, time: &mut dyn FnMut() -> Outcome<Duration>) -> Outcome<f64> {
+    let mut times = (0..WARM_UP_RUNS.min(repeats) + repeats).map(|_| time()).collect::<Outcome<Vec<_>>>()?;
+    let mut times = times.split_off(times.len() - repeats);
+    times.sort();
+    Ok(times[repeats / 2].as_secs_f64() * 1e3)
+}
+
 /// `count` seeded draws from the standard normal distribution.
 pub(crate) fn normal<T: Scalar>(seed: u64, count: usize) -> Vec<T> {
     StandardNormal.sample_iter(ChaCha8Rng::seed_from_u64(seed)).take(count).map(T::of).collect()
+}
+
+/// `len` values that repeat a block of normal draws, since drawing them all would outlast the case.
+/// The block's length is prime, so no two lanes of a case are alike.
+pub(crate) fn draws<T: Scalar>(seed: u64, len: usize) -> Vec<T> {
+    const BLOCK: usize = 2_000_003;
+    let mut values = normal(seed, len.min(BLOCK));
+    values.reserve_exact(len - values.len());
+    while values.len() < len {
+        values.extend_from_within(..BLOCK.min(len - values.len()));
+    }
+    values
 }
 
 fn processor() -> String {

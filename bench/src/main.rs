@@ -5,10 +5,12 @@
 mod dictionary;
 mod fit;
 mod harness;
+mod memory;
 mod ode;
 mod program;
 mod solver;
 mod vector;
+mod whole;
 
 use std::process::ExitCode;
 
@@ -16,8 +18,8 @@ use clap::{Parser, ValueEnum};
 use harness::{Backend, Bench, Group, Outcome};
 use manylane::{Cpu, Cuda};
 
-const GROUPS: [&[Group]; 6] =
-    [vector::GROUPS, solver::GROUPS, dictionary::GROUPS, program::GROUPS, fit::GROUPS, ode::GROUPS];
+const GROUPS: [&[Group]; 7] =
+    [vector::GROUPS, solver::GROUPS, dictionary::GROUPS, program::GROUPS, fit::GROUPS, ode::GROUPS, whole::GROUPS];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum BackendName {

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::harness::{Backend, Bench, Group, Outcome, normal};
+use crate::memory::ResidentPeak;
 
 pub(crate) const GROUPS: &[Group] = &[
     Group { name: "route", run: route },
@@ -73,48 +74,46 @@ fn time_route<C: Context>(
     rows: &[f32],
     atoms: Vec<f32>,
 ) -> Outcome {
-    let [_, width, _, block, k] = sizes;
+    let [_, width, count, block, k] = sizes;
+    let operations = 2 * rows.len() * count;
     let dictionary = DictionaryBuilder::new(width).block(block).build(context, atoms)?;
     let resident = Buffer::from_slice(context, rows)?;
     let ms = bench.median_ms(7, || dictionary.route_resident(&resident, k))?;
     let candidates = Routing::read(&dictionary.route_resident(&resident, k)?)?.mean_candidates();
-    bench.report(
-        &case_name(group, sizes),
-        "manylane",
-        ms,
-        json!({"candidates_per_row": (candidates * 10.0).round() / 10.0}),
-    );
+    let more = json!({"candidates_per_row": (candidates * 10.0).round() / 10.0, "f16_operations": operations});
+    bench.report(&case_name(group, sizes), "manylane", ms, more);
     Ok(())
 }
 
 /// What routing 8,192 rows against a million atoms needs beyond the dictionary and its screening copy.
 fn memory(bench: &Bench) -> Outcome {
     const SIZES: Sizes = [8192, 768, 1 << 20, 1, 32];
-    fn measure<C: Context>(bench: &Bench, context: &C, peak: impl Fn() -> Option<usize>) -> Outcome {
+    /// `watch` is called once the dictionary is resident, and what it returns gives the rise since.
+    fn measure<C: Context, R: Fn() -> Option<usize>>(bench: &Bench, context: &C, watch: impl Fn() -> R) -> Outcome {
         let [rows, width, atoms, _, k] = SIZES;
         let dictionary = Dictionary::new(context, unit_atoms(atoms, width), width)?;
-        let before = peak().ok_or("this system does not report peak memory")?;
+        let rise = watch();
         let (rows, start) = (normal(0, rows * width), std::time::Instant::now());
         let candidates = dictionary.route(&rows, k)?.mean_candidates();
-        let (ms, bytes) = (start.elapsed().as_secs_f64() * 1e3, peak().map(|peak| peak - before));
-        let more = json!({"working_bytes": bytes, "candidates_per_row": candidates.round()});
+        let ms = start.elapsed().as_secs_f64() * 1e3;
+        let more = json!({"working_bytes": rise(), "candidates_per_row": candidates.round()});
         bench.report(&case_name("route-memory", SIZES), "manylane", ms, more);
         Ok(())
     }
     match &bench.backend {
         _ if !bench.wants(&case_name("route-memory", SIZES)) => Ok(()),
-        Backend::Cpu(cpu) => measure(bench, cpu, peak_resident_bytes),
+        Backend::Cpu(cpu) => measure(bench, cpu, || {
+            let peak = ResidentPeak::from_now();
+            move || peak.bytes()
+        }),
         Backend::Cuda(cuda) => {
-            let fresh = manylane::Cuda::new(cuda.info().ordinal)?;
-            measure(bench, &fresh, || Some(fresh.peak_memory()))
+            let fresh = &manylane::Cuda::new(cuda.info().ordinal)?;
+            measure(bench, fresh, || {
+                let before = fresh.peak_memory();
+                move || Some(fresh.peak_memory() - before)
+            })
         }
     }
-}
-
-fn peak_resident_bytes() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().strip_suffix(" kB")?;
-    Some(kibibytes.parse::<usize>().ok()? << 10)
 }
 
 fn train(bench: &Bench) -> Outcome {
@@ -129,7 +128,9 @@ fn train(bench: &Bench) -> Outcome {
         let mut weights = TopKWeights::new(Buffer::from_vec(context, start)?, Buffer::zeros(context, atoms)?, state)?;
         let mut steps = (1..).map(|step| AdamStep::new(step, 1e-4, 1e-4, 1.0 / (rows * width) as f32));
         let ms = bench.median_ms(repeats, || steps.next().map(|adam| weights.step(&batch, k, adam)).transpose())?;
-        bench.report(&case, "manylane", ms, json!({}));
+        // Adam reads and writes two matrices of weights and their two moments.
+        let more = json!({"f16_operations": 2 * rows * width * atoms, "bytes": 2 * 6 * 4 * atoms * width});
+        bench.report(&case, "manylane", ms, more);
         Ok(())
     }
     match &bench.backend {

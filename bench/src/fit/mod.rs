@@ -45,10 +45,14 @@ fn mean(counts: &[usize]) -> f64 {
     counts.iter().sum::<usize>() as f64 / counts.len() as f64
 }
 
+pub(crate) fn peak_model() -> manylane::Result<CurveFit> {
+    CurveFit::new(1, 4, |x, b| b[0] * (-0.5 * ((x[0] - b[1]) / b[2]).powi(2)).exp() + b[3])
+}
+
 /// Gaussian peaks on a background, all from one start. `error` is the largest distance of a
 /// parameter from the true minimum, in standard errors.
 fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points: usize) -> Outcome {
-    let case = format!("fit gaussian {} lanes={lanes} points={points}", std::any::type_name::<T>());
+    let case = format!("fit/gaussian/{}/lanes{lanes}/points{points}", std::any::type_name::<T>());
     if !bench.wants(&case) {
         return Ok(());
     }
@@ -70,7 +74,7 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
             Vector::from_slice(context, 4, 1, &[10.0, 32.0, 5.0, 2.0].map(S::of))?,
         ])
     }
-    let model = CurveFit::new(1, 4, |x, b| b[0] * (-0.5 * ((x[0] - b[1]) / b[2]).powi(2)).exp() + b[3])?;
+    let model = peak_model()?;
     let [x, y, start] = inputs::<f64, C>(context, [points, lanes.min(CHECKED_LANES)], position, value)?;
     let minimum = model.fit_with(&FitData::new(&y).predictor(&x), &start, &FitOptions::new().tolerance(0.0))?;
     let (best, errors) = (minimum.parameters().to_vec()?, minimum.standard_errors().to_vec()?);
@@ -78,7 +82,7 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
     let [x, y, start] = inputs::<T, C>(context, [points, lanes], position, value)?;
     let data = FitData::new(&y).predictor(&x);
     for (name, options) in
-        [("manylane", FitOptions::new()), ("manylane tolerance=3e-5", FitOptions::new().tolerance(3e-5))]
+        [("manylane", FitOptions::new()), ("manylane-looser", FitOptions::new().tolerance(3e-5))]
     {
         let ms = bench.median_ms(REPEATS, || model.fit_with(&data, &start, &options))?;
         let fits = model.fit_with(&data, &start, &options)?;
@@ -97,7 +101,7 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
 }
 
 fn orthogonal_lines<C: Context>(bench: &Bench, context: &C, lanes: usize, points: usize) -> Outcome {
-    let case = format!("fit orthogonal line f64 lanes={lanes} points={points}");
+    let case = format!("fit/orthogonal-line/f64/lanes{lanes}/points{points}");
     if !bench.wants(&case) {
         return Ok(());
     }
@@ -115,7 +119,7 @@ fn orthogonal_lines<C: Context>(bench: &Bench, context: &C, lanes: usize, points
 }
 
 fn kepler<C: Context>(bench: &Bench, context: &C, lanes: usize) -> Outcome {
-    let case = format!("newton kepler f64 lanes={lanes}");
+    let case = format!("newton/kepler/lanes{lanes}");
     if !bench.wants(&case) {
         return Ok(());
     }

@@ -16,7 +16,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
-use self::problems::{BRUSSELATOR, LORENZ, ROBERTSON, Sweep};
+pub(crate) use self::problems::LORENZ;
+use self::problems::{BRUSSELATOR, ROBERTSON, Sweep};
 use crate::harness::{Backend, Bench, Group, Outcome};
 
 pub(crate) const GROUPS: &[Group] = &[Group { name: "ode", run }];
@@ -48,17 +49,12 @@ struct Resident<C: Context> {
 impl<C: Context> Resident<C> {
     fn new(context: &C, sweep: &Sweep, parameters: &[f64]) -> Result<Self> {
         let start = sweep.system.start();
-        let ode = Ode::new(start.len(), 1, |_, y, p| {
-            let mut rates = y.to_vec();
-            sweep.system.rate(y, p[0], &mut rates);
-            rates
-        })?;
         let inputs = [
             Vector::from_slice(context, start.len(), 1, &start)?,
             Vector::from_slice(context, 1, parameters.len(), parameters)?,
             Vector::from_slice(context, 2, 1, &[0.0, sweep.end])?,
         ];
-        Ok(Self { ode, inputs })
+        Ok(Self { ode: sweep.ode()?, inputs })
     }
 
     fn solve(&self, sweep: &Sweep) -> Result<OdeSolution<f64, C>> {

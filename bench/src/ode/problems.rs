@@ -2,9 +2,9 @@
 
 use std::ops::{Add, Mul, Sub};
 
-use manylane::ode::OdeMethod;
+use manylane::ode::{Ode, OdeMethod};
 
-pub(super) trait Number:
+pub(crate) trait Number:
     Copy + From<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
 {
 }
@@ -12,7 +12,7 @@ pub(super) trait Number:
 impl<N: Copy + From<f64> + Add<Output = N> + Sub<Output = N> + Mul<Output = N>> Number for N {}
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum System {
+pub(crate) enum System {
     Lorenz,
     Robertson,
     /// The Brusselator with diffusion, on 50 points.
@@ -21,7 +21,7 @@ pub(super) enum System {
 
 /// A system with its one parameter spread evenly over a range.
 #[derive(Clone, Copy)]
-pub(super) struct Sweep {
+pub(crate) struct Sweep {
     pub name: &'static str,
     pub system: System,
     pub method: OdeMethod,
@@ -31,7 +31,7 @@ pub(super) struct Sweep {
     pub atol: f64,
 }
 
-pub(super) const LORENZ: Sweep = Sweep {
+pub(crate) const LORENZ: Sweep = Sweep {
     name: "lorenz",
     system: System::Lorenz,
     method: OdeMethod::Tsit5,
@@ -40,7 +40,7 @@ pub(super) const LORENZ: Sweep = Sweep {
     rtol: 1e-8,
     atol: 1e-8,
 };
-pub(super) const ROBERTSON: Sweep = Sweep {
+pub(crate) const ROBERTSON: Sweep = Sweep {
     name: "robertson",
     system: System::Robertson,
     method: OdeMethod::Rosenbrock,
@@ -49,7 +49,7 @@ pub(super) const ROBERTSON: Sweep = Sweep {
     rtol: 1e-6,
     atol: 1e-10,
 };
-pub(super) const BRUSSELATOR: Sweep = Sweep {
+pub(crate) const BRUSSELATOR: Sweep = Sweep {
     name: "brusselator100",
     system: System::Brusselator,
     method: OdeMethod::Bdf,
@@ -126,6 +126,14 @@ impl System {
 }
 
 impl Sweep {
+    pub fn ode(&self) -> manylane::Result<Ode> {
+        Ode::new(self.system.start().len(), 1, |_, y, p| {
+            let mut rates = y.to_vec();
+            self.system.rate(y, p[0], &mut rates);
+            rates
+        })
+    }
+
     pub fn parameters(&self, lanes: usize) -> Vec<f64> {
         let [from, to] = self.range;
         (0..lanes).map(|lane| from + (to - from) * lane as f64 / (lanes - 1).max(1) as f64).collect()

@@ -7,8 +7,8 @@ use nalgebra::{DMatrix, DMatrixView, DVector, SMatrix, SVector};
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::{REPEATS, check_agreement, draws, time_peer};
-use crate::harness::{Backend, Bench, Outcome};
+use super::{REPEATS, check_agreement, time_peer};
+use crate::harness::{Backend, Bench, Outcome, draws};
 
 pub(super) fn run(bench: &Bench) -> Outcome {
     // The lengths fall as 1/rank, and add up to those of the first case.

@@ -10,8 +10,8 @@ use nalgebra::{Const, DimMin, SMatrix, SVector};
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::{REPEATS, check_agreement, draws, time_peer};
-use crate::harness::{Backend, Bench, Outcome};
+use super::{REPEATS, check_agreement, time_peer};
+use crate::harness::{Backend, Bench, Outcome, draws};
 
 pub(super) fn run(bench: &Bench) -> Outcome {
     size::<4>(bench, 1_000_000)?;

@@ -19,18 +19,6 @@ fn time_peer(bench: &Bench, threads: usize, mut run: impl FnMut() + Send) -> Out
     })
 }
 
-/// `len` values that repeat a block of normal draws, since drawing them all would outlast the case.
-/// The block's length is prime, so no two lanes of a case are alike.
-fn draws(seed: u64, len: usize) -> Vec<f64> {
-    const BLOCK: usize = 2_000_003;
-    let mut values = crate::harness::normal(seed, len.min(BLOCK));
-    values.reserve_exact(len - values.len());
-    while values.len() < len {
-        values.extend_from_within(..BLOCK.min(len - values.len()));
-    }
-    values
-}
-
 /// Fails unless a peer's answer is manylane's.
 fn check_agreement(case: &str, ours: &[f64], theirs: &[f64]) -> Outcome {
     let (error, size) =
