@@ -7,8 +7,8 @@ use la_core::{Context, Matrix, Result, Scalar, Vector};
 
 /// A dense matrix or column on the host, which can stand for one lane.
 ///
-/// Implemented for faer's `Mat` and `Col` (feature `faer`), and for nalgebra's owned matrices and
-/// vectors of fixed or dynamic size (feature `nalgebra`).
+/// Implemented for faer's `Mat` and `Col` (feature `faer-0_24`), and for nalgebra's owned matrices and
+/// vectors of fixed or dynamic size (feature `nalgebra-0_35`).
 pub trait HostLane<T>: Sized {
     /// The number of rows, then of columns.
     fn size(&self) -> (usize, usize);
@@ -20,14 +20,29 @@ pub trait HostLane<T>: Sized {
     fn from_columns(rows: usize, cols: usize, entries: &[T]) -> Result<Self>;
 }
 
+mod sealed {
+    pub trait Batch {}
+
+    impl<D> Batch for super::VectorBase<D> {}
+    impl<D> Batch for super::MatrixBase<D> {}
+}
+
 /// Builds a batch from one host value a lane.
-pub trait FromLanes<T, C>: Sized {
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let a = Matrix::from_lanes(&Cpu::new()?, &[faer::mat![[1.0, 2.0]], faer::mat![[3.0, 4.0]]])?;
+/// assert_eq!(a.transpose()?.to_lanes::<faer::Col<f64>>()?[1], faer::col![3.0, 4.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
+pub trait FromLanes<T, C>: Sized + sealed::Batch {
     /// A copy of `lanes`, which must all have one size. With no lanes, the size is zero.
     fn from_lanes<L: HostLane<T>>(context: &C, lanes: &[L]) -> Result<Self>;
 }
 
 /// Turns a batch into one host value a lane.
-pub trait ToLanes<T> {
+pub trait ToLanes<T>: sealed::Batch {
     /// A copy of each lane. A vector's lanes are columns.
     fn to_lanes<L: HostLane<T>>(&self) -> Result<Vec<L>>;
 }
@@ -63,7 +78,7 @@ impl<D: Data> ToLanes<D::Scalar> for VectorBase<D> {
     }
 }
 
-#[cfg(feature = "faer")]
+#[cfg(feature = "faer-0_24")]
 impl<T: Scalar> HostLane<T> for faer::Mat<T> {
     fn size(&self) -> (usize, usize) {
         self.shape()
@@ -78,7 +93,7 @@ impl<T: Scalar> HostLane<T> for faer::Mat<T> {
     }
 }
 
-#[cfg(feature = "faer")]
+#[cfg(feature = "faer-0_24")]
 impl<T: Scalar> HostLane<T> for faer::Col<T> {
     fn size(&self) -> (usize, usize) {
         (self.nrows(), 1)
@@ -94,7 +109,7 @@ impl<T: Scalar> HostLane<T> for faer::Col<T> {
     }
 }
 
-#[cfg(feature = "nalgebra")]
+#[cfg(feature = "nalgebra-0_35")]
 impl<T: Scalar, R: nalgebra::Dim, K: nalgebra::Dim, S> HostLane<T> for nalgebra::Matrix<T, R, K, S>
 where
     S: nalgebra::RawStorage<T, R, K>,

@@ -1,6 +1,27 @@
 //! Many small numerical problems at once, on the CPU or a GPU.
 //!
 //! One problem is a *lane*. Solvers are written once against [`Context`], and run on any backend.
+//! The [`prelude`] has the names that most programs need.
+//!
+//! ```
+//! use manylane::prelude::*;
+//!
+//! let context = Cpu::new()?; // or Cuda::new(0)?
+//! let squares = Vector::from_fn(&context, 1, 1000, |lane, _| 1.0 + lane as f64)?;
+//! let roots = Newton::new(1, 1, |x, square| [x[0] * x[0] - square[0]])?.solve(&squares, &squares)?;
+//! assert!((roots.x().get(48, 0)? - 7.0).abs() < 1e-9);
+//! # Ok::<(), manylane::Error>(())
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | hold and combine data | [`Vector`], [`Matrix`] |
+//! | run your own mathematics in every lane | [`program`] |
+//! | solve linear systems | `dense`, `arrow` |
+//! | solve nonlinear systems, fit curves, integrate | `newton`, `fit`, `ode` |
+//! | route and train sparse dictionaries | `sae` |
+//! | choose the backend at run time | `Runner` |
+//! | write a backend | the crate `la-core` |
 
 mod convert;
 #[cfg(feature = "cpu")]
@@ -8,7 +29,10 @@ mod policy;
 pub mod prelude;
 
 pub use convert::{FromLanes, HostLane, ToLanes};
-pub use la_core::*;
+pub use la_core::{
+    Buffer, Context, Element, Entries, Error, Indices, Matrix, MatrixView, MatrixViewMut, Progress, Result, Scalar,
+    ScalarKind, Shape, Status, Traffic, Vector, VectorView, VectorViewMut, matrix, program, vector,
+};
 #[cfg(feature = "cpu")]
 pub use la_cpu::{Cpu, SimdLevel};
 #[cfg(feature = "cuda")]
@@ -16,7 +40,7 @@ pub use la_cuda::{Cuda, DeviceInfo, Version};
 #[cfg(feature = "sae")]
 pub use la_sae as sae;
 #[cfg(feature = "solve")]
-pub use la_solve::*;
+pub use la_solve::{arrow, dense, fit, newton, ode};
 #[cfg(feature = "cpu")]
 pub use policy::{Job, Path, Policy, Report, Runner, Work};
 
@@ -33,5 +57,5 @@ mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
 
-    pages!(architecture, arrow, dense, dictionaries, fitting, lanes, newton, ode, programs, routing);
+    pages!(arrow, dense, dictionaries, fitting, lanes, newton, ode, programs, routing);
 }

@@ -2,17 +2,22 @@
 
 #[cfg(feature = "cuda")]
 pub use crate::Cuda;
-pub use crate::program::{Expr, Formula, Function};
+pub use crate::program::{
+    self, Condition, Expr, Formula, Function, map_elements, map_lanes, reduce_elements, reduce_lanes,
+};
 #[cfg(feature = "sae")]
-pub use crate::sae::{Dictionary, DictionaryBuilder, Gate, Model, RowSource, Training};
-pub use crate::{Buffer, Context, FromLanes, Indices, Matrix, Scalar, Status, ToLanes, Vector};
+pub use crate::sae::{self, Dictionary, DictionaryBuilder, Gate, Model, RowFile, RowSlice, RowSource, Training};
+pub use crate::{
+    Buffer, Context, FromLanes, Indices, Matrix, MatrixView, MatrixViewMut, Scalar, Status, ToLanes, Vector,
+    VectorView, VectorViewMut,
+};
 #[cfg(feature = "cpu")]
 pub use crate::{Cpu, Job, Policy, Runner, Work};
 #[cfg(feature = "solve")]
 pub use crate::{
-    arrow::{self, ArrowShape, ArrowSystem},
-    dense::{self, Factors, Method},
-    fit::{CurveFit, FitData, FitOptions, Loss},
-    newton::{Newton, NewtonOptions},
-    ode::{Crossing, Ode, OdeMethod},
+    arrow::{self, ArrowBatch, ArrowShape, ArrowSystem},
+    dense::{self, Factors},
+    fit::{CurveFit, FitData, FitOptions, Fits, LatentFit, Loss, SuppliedFit},
+    newton::{Newton, NewtonOptions, NewtonSolution},
+    ode::{Crossing, Ode, OdeMethod, OdeSolution},
 };

@@ -20,7 +20,6 @@ fn faer_matrices_and_columns_convert_both_ways() -> Result<()> {
     Ok(())
 }
 
-#[cfg(feature = "nalgebra")]
 #[test]
 fn nalgebra_matrices_convert_both_ways() -> Result<()> {
     use nalgebra::{DMatrix, Matrix2x3, Matrix3x2, Vector2};

@@ -24,6 +24,8 @@ pub mod ode;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
+pub mod sharing;
+#[doc(hidden)]
 pub mod solver;
 mod support;
 #[doc(hidden)]
@@ -37,7 +39,10 @@ macro_rules! suite {
     ($(#[$attribute:meta])* $name:ident, context: $context:expr, scalars: $scalars:tt $(, tuned: $tuned:expr)? $(,)?) => {
         $crate::suite!(
             $(#[$attribute])* $name, context: $context, scalars: $scalars $(, tuned: $tuned)?,
-            areas: [vector_cases, matrix_cases, solver_cases, dictionary_cases, program_cases, fit_cases, ode_cases]
+            areas: [
+                vector_cases, matrix_cases, solver_cases, dictionary_cases, program_cases, fit_cases, ode_cases,
+                sharing_cases
+            ]
         );
     };
     ($(#[$attribute:meta])* $name:ident, context: $context:expr, scalars: $scalars:tt $(, tuned: $tuned:expr)?, areas: $areas:tt $(,)?) => {

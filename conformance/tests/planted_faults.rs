@@ -36,15 +36,15 @@ impl Planted {
 impl VectorKernels for Planted {
     fn elementwise<T: Scalar>(&self, call: Checked<Elementwise<'_, T, Self>>) -> Result<()> {
         let (alpha, beta, x) = match (call.formula, call.x, call.y, call.lane_alpha) {
-            (Formula::Scale(alpha), Some(x), None, None) => (alpha, T::zero(), x),
-            (Formula::Axpby(alpha, beta), Some(x), None, None) => (alpha, beta, x),
+            (Arithmetic::Scale(alpha), Some(x), None, None) => (alpha, T::zero(), x),
+            (Arithmetic::Axpby(alpha, beta), Some(x), None, None) => (alpha, beta, x),
             _ => return call.portable(),
         };
         let reads_y = beta != T::zero() || self.fault == Some(Fault::ReadsYWhenBetaIsZero);
         let mut out = call.into_inner().out;
         let layout = out.layout();
         for lane in 0..layout.lanes {
-            for (y, &x) in out.storage()[layout.lane(lane)].iter_mut().zip(self.lane(x, lane)) {
+            for (y, &x) in out.storage_mut()[layout.lane(lane)].iter_mut().zip(self.lane(x, lane)) {
                 *y = if reads_y { alpha * x + beta * *y } else { alpha * x };
             }
         }

@@ -3,10 +3,9 @@
 //! A sensor's offset `t` is a row's unknown, and the line `(a, b)` is the border. Each sensor reads
 //! `y = a + b·x + t` at two points, and a ridge keeps the offsets small.
 
-use manylane::arrow::{self, ArrowShape, ArrowSystem};
-use manylane::{Cpu, Result};
+use manylane::prelude::*;
 
-fn main() -> Result<()> {
+fn main() -> manylane::Result<()> {
     // Two sensors read at x = (0, 1) and (2, 3). These are the blocks of JᵀJ.
     let (blocks, couplings, border) = ([2.0, 2.0], [2.0, 1.0, 2.0, 5.0], [4.0, 6.0, 6.0, 14.0]);
     let readings = [[1.1, 3.1, 4.9, 6.9], [0.0, -1.0, -2.0, -3.0]];

@@ -1,9 +1,8 @@
 //! Calibrates one instrument against another, where both have errors.
 
-use manylane::fit::{CurveFit, FitData};
-use manylane::{Cpu, Result, Vector};
+use manylane::prelude::*;
 
-fn main() -> Result<()> {
+fn main() -> manylane::Result<()> {
     let context = Cpu::new()?;
     let column = |values: &[f64]| Vector::from_slice(&context, values.len(), 1, values);
     let (x, sigma_x) = (column(&[1.1, 1.9, 3.2, 3.9, 5.1, 5.8])?, column(&[0.1, 0.1, 0.2, 0.2, 0.3, 0.3])?);

@@ -1,9 +1,8 @@
 //! Fits a Gaussian peak to each of 10,000 spectra.
 
-use manylane::fit::{CurveFit, FitData};
-use manylane::{Cpu, Result, Vector};
+use manylane::prelude::*;
 
-fn main() -> Result<()> {
+fn main() -> manylane::Result<()> {
     let context = Cpu::new()?;
     let x = Vector::from_fn(&context, 64, 1, |_, channel| channel as f64)?;
     let y = Vector::from_fn(&context, 64, 10_000, |spectrum, channel| {

@@ -1,9 +1,8 @@
 //! Solves Kepler's equation `E − e·sin(E) = M` for 100,000 orbits.
 
-use manylane::newton::Newton;
-use manylane::{Cpu, Result, Vector};
+use manylane::prelude::*;
 
-fn main() -> Result<()> {
+fn main() -> manylane::Result<()> {
     let context = Cpu::new()?;
     let orbits = Vector::from_fn(&context, 2, 100_000, |orbit, k| [1.0, 0.99e-5 * orbit as f64][k])?;
 

@@ -3,9 +3,7 @@
 //! Each iteration of Levenberg-Marquardt solves every lane's equations with their sensitivities,
 //! which are the Jacobian that the fit needs.
 
-use manylane::fit::{FitData, FitOptions, SuppliedFit};
-use manylane::ode::{Ode, OdeMethod};
-use manylane::{Cpu, Result, Vector};
+use manylane::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 
@@ -13,7 +11,7 @@ const PATIENTS: usize = 10_000;
 const SAMPLES: usize = 13;
 const RTOL: f64 = 1e-8;
 
-fn main() -> Result<()> {
+fn main() -> manylane::Result<()> {
     let (cpu, mut rng) = (Cpu::new()?, rand_chacha::ChaCha8Rng::seed_from_u64(1));
     // The gut empties into the blood, which an enzyme clears at a rate that saturates.
     let ode = Ode::new(2, 2, |_t, y, p| [-p[0] * y[0], p[0] * y[0] - p[1] * y[1] / (0.5 + y[1])])?;
@@ -29,7 +27,7 @@ fn main() -> Result<()> {
     let (guess, options) = (Vector::from_slice(&cpu, 2, 1, &[1.0, 0.3])?, FitOptions::new().model_precision(RTOL));
     let fits =
         SuppliedFit::new(2)?.fit_with(&FitData::new(&measured), &guess, &options, |rates, values, jacobian| {
-            let solution = ode.solver(OdeMethod::Tsit5).rtol(RTOL).sensitivities().solve(&dose, rates, &hours)?;
+            let solution = ode.solver(OdeMethod::Tsit5).rtol(RTOL).sensitivities(true).solve(&dose, rates, &hours)?;
             values.copy_from(solution.states().as_vector())?;
             jacobian.copy_from(solution.sensitivities())
         })?;

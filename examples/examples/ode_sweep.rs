@@ -1,9 +1,8 @@
 //! Solves the Lorenz system for 100,000 values of ρ.
 
-use manylane::ode::{Ode, OdeMethod};
-use manylane::{Cpu, Result, Vector};
+use manylane::prelude::*;
 
-fn main() -> Result<()> {
+fn main() -> manylane::Result<()> {
     let cpu = Cpu::new()?;
     let lorenz =
         Ode::new(3, 1, |_t, y, p| [10.0 * (y[1] - y[0]), y[0] * (p[0] - y[2]) - y[1], y[0] * y[1] - 8.0 / 3.0 * y[2]])?;

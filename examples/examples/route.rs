@@ -1,7 +1,6 @@
 //! Finds the planes that best explain each row, on the GPU if there is one.
 
 use manylane::prelude::*;
-use manylane::sae::DictionaryBuilder;
 
 const WIDTH: usize = 64;
 

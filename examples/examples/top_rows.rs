@@ -3,7 +3,6 @@
 //! `cargo run --release -p la-examples --example top_rows -- activations.npy 17`
 
 use manylane::prelude::*;
-use manylane::sae::{self, RowSource, Training};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -11,7 +10,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("usage: top_rows ACTIVATIONS.npy FEATURE");
         return Ok(());
     };
-    let (cpu, rows, feature) = (Cpu::new()?, sae::open_rows(file)?, feature.parse::<u32>()?);
+    let (cpu, rows, feature) = (Cpu::new()?, RowFile::open(file)?, feature.parse::<u32>()?);
     let model = Training::new(2048, 32).run(&cpu, &rows)?.model.on(&cpu)?;
 
     let mut firings = Vec::new();

@@ -53,10 +53,10 @@ impl Failure {
 
 impl From<manylane::Error> for Failure {
     fn from(error: manylane::Error) -> Self {
-        use manylane::Error::{Allocation, Cancelled, Device, Unavailable};
+        use manylane::Error::{Allocation, Cancelled, Device, Unavailable, Write};
         let exit = match error {
             Unavailable { .. } => Exit::BackendMissing,
-            Allocation { .. } | Device { .. } => Exit::Fault,
+            Allocation { .. } | Device { .. } | Write { .. } => Exit::Fault,
             Cancelled => Exit::Interrupted,
             _ => Exit::BadInput,
         };

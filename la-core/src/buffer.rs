@@ -6,6 +6,15 @@ use crate::backend::{check, host_zeros};
 use crate::{Context, Element, Result};
 
 /// A flat array of plain data on a context, such as indices or status codes.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let mut buffer = Buffer::from_vec(&Cpu::new()?, vec![1.0, 2.0, 3.0, 4.0])?;
+/// buffer.as_vector_mut(2, 2)?.lane_mut(1)?.fill(0.0)?;
+/// assert_eq!(buffer.to_vec()?, [1.0, 2.0, 0.0, 0.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 pub struct Buffer<E: Element, C: Context> {
     storage: C::Storage<E>,
     context: C,
@@ -73,7 +82,7 @@ impl<E: Element, C: Context> Buffer<E, C> {
         check::context("copy", &self.context, &source.context)?;
         check::span("copy", "element", to, len, self.len())?;
         check::span("copy", "element", from, len, source.len())?;
-        self.context.copy((&mut self.storage, to), (&source.storage, from), len)
+        self.context.copy(&mut self.storage, to, &source.storage, from, len)
     }
 
     /// All elements, on the host.
@@ -91,12 +100,17 @@ impl<E: Element, C: Context> Buffer<E, C> {
     }
 
     /// The backend's own array, for its kernels.
+    ///
+    /// # Panics
+    /// If the array was exchanged for one that the context does not [own](Context::owns).
     pub fn storage(&self) -> &C::Storage<E> {
+        assert!(self.context.owns(&self.storage), "a buffer holds another context's array");
         &self.storage
     }
 
     /// The mutable form of [`storage`](Self::storage).
     pub fn storage_mut(&mut self) -> &mut C::Storage<E> {
+        self.storage();
         &mut self.storage
     }
 

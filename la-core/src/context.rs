@@ -16,6 +16,17 @@ use crate::{Element, Result};
 ///
 /// A backend supplies memory. Every kernel in the supertraits has a portable body, which a backend
 /// overrides where it can do better.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// fn total<C: Context>(context: &C, values: &[f64]) -> manylane::Result<f64> {
+///     Vector::from_slice(context, values.len(), 1, values)?.sum().max()
+/// }
+///
+/// assert_eq!(total(&Cpu::new()?, &[1.0, 2.0])?, 3.0);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 pub trait Context:
     VectorKernels
     + MatrixKernels
@@ -64,8 +75,10 @@ pub trait Context:
     /// Copies `len` elements from `source[from..]` to `destination[to..]`.
     fn copy<E: Element>(
         &self,
-        (destination, to): (&mut Self::Storage<E>, usize),
-        (source, from): (&Self::Storage<E>, usize),
+        destination: &mut Self::Storage<E>,
+        to: usize,
+        source: &Self::Storage<E>,
+        from: usize,
         len: usize,
     ) -> Result<()> {
         let mut host = host_zeros(len)?;
@@ -82,6 +95,11 @@ pub trait Context:
     /// The mutable form of [`as_host`](Self::as_host).
     fn as_host_mut<E: Element>(_storage: &mut Self::Storage<E>) -> Option<&mut [E]> {
         None
+    }
+
+    /// Whether this context's kernels may use `storage`. Override it if another context's array is unsafe for them.
+    fn owns<E: Element>(&self, _storage: &Self::Storage<E>) -> bool {
+        true
     }
 
     /// Waits for all queued work, and reports any fault that it met.

@@ -3,6 +3,8 @@
 //! A *lane* is one of many independent problems. A [`Vector`] or [`Matrix`] holds one value per
 //! lane on a [`Context`], and checks shapes, broadcasting and devices before any backend code runs.
 //! The [`backend`] module has what the author of a backend needs.
+//!
+//! Items that are hidden from these pages serve manylane's own crates, and may change in any release.
 
 pub mod backend;
 mod buffer;

@@ -4,7 +4,7 @@
 
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
-use crate::backend::Formula;
+use crate::backend::Arithmetic;
 use crate::matrix::MatrixBase;
 use crate::vector::{Data, DataMut, VectorBase};
 use crate::{Context, Matrix, Result, Scalar, Vector};
@@ -66,7 +66,7 @@ macro_rules! scaling {
 
             #[track_caller]
             fn mul(self, alpha: T) -> Self::Output {
-                or_panic(self$(.$view())?.map_or_reuse(Formula::Scale(alpha)))
+                or_panic(self$(.$view())?.map_or_reuse(Arithmetic::Scale(alpha)))
             }
         }
 
@@ -75,7 +75,7 @@ macro_rules! scaling {
 
             #[track_caller]
             fn div(self, divisor: T) -> Self::Output {
-                or_panic(self$(.$view())?.map_or_reuse(Formula::DivideBy(divisor)))
+                or_panic(self$(.$view())?.map_or_reuse(Arithmetic::DivideBy(divisor)))
             }
         }
 

@@ -5,7 +5,7 @@ use std::iter::Sum;
 
 use num_traits::{Float, FloatConst, NumAssign};
 
-/// Plain data that a [`Buffer`](crate::Buffer) can hold: any bit pattern is a value.
+/// Plain data that a [`Buffer`](crate::Buffer) can hold: any `Pod` type of bytemuck 1.
 pub trait Element: bytemuck::Pod + Debug + Send + Sync {}
 
 impl<E: bytemuck::Pod + Debug + Send + Sync> Element for E {}
@@ -25,6 +25,8 @@ mod sealed {
 }
 
 /// A floating-point type that solvers compute in: `f32` or `f64`.
+///
+/// It has the arithmetic of `num_traits::Float` 0.2.
 pub trait Scalar:
     Element + Float + FloatConst + NumAssign + Sum + Default + Display + LowerExp + sealed::Sealed
 {

@@ -77,6 +77,7 @@ impl Status {
     }
 
     /// Decodes the statuses that a kernel wrote. An unknown code is a device fault.
+    #[doc(hidden)]
     pub fn from_codes(codes: &[u32]) -> crate::Result<Vec<Self>> {
         let unknown = |code| crate::Error::Device {
             operation: "reading statuses",

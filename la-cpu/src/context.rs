@@ -2,13 +2,23 @@
 
 use std::sync::Arc;
 
-use la_core::backend::{Meter, host_zeros};
+use bytemuck::{cast_slice, cast_slice_mut};
+use la_core::backend::Meter;
 use la_core::{Context, Element, Result};
 
-use crate::SimdLevel;
 use crate::threads::Threads;
+use crate::{SimdLevel, memory};
 
 /// The CPU, with a number of threads and a SIMD level.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let cpu = Cpu::with_threads(2)?;
+/// println!("{} threads, {}", cpu.threads(), cpu.simd());
+/// assert_eq!(Vector::constant(&cpu, 4, 1000, 0.5)?.norm_l2().max()?, 1.0);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Cpu(Arc<Inner>);
 
@@ -66,7 +76,7 @@ impl Context for Cpu {
     }
 
     fn allocate<E: Element>(&self, len: usize) -> Result<Vec<E>> {
-        host_zeros(len)
+        memory::zeros(len)
     }
 
     fn storage_len<E: Element>(storage: &Vec<E>) -> usize {
@@ -74,12 +84,13 @@ impl Context for Cpu {
     }
 
     fn read<E: Element>(&self, storage: &Vec<E>, offset: usize, host: &mut [E]) -> Result<()> {
-        host.copy_from_slice(&storage[offset..][..host.len()]);
+        let values = &storage[offset..][..host.len()];
+        memory::copy(self, cast_slice_mut(host), cast_slice(values));
         Ok(())
     }
 
     fn write<E: Element>(&self, storage: &mut Vec<E>, offset: usize, host: &[E]) -> Result<()> {
-        storage[offset..][..host.len()].copy_from_slice(host);
+        memory::copy(self, cast_slice_mut(&mut storage[offset..][..host.len()]), cast_slice(host));
         Ok(())
     }
 
@@ -89,8 +100,10 @@ impl Context for Cpu {
 
     fn copy<E: Element>(
         &self,
-        (destination, to): (&mut Vec<E>, usize),
-        (source, from): (&Vec<E>, usize),
+        destination: &mut Vec<E>,
+        to: usize,
+        source: &Vec<E>,
+        from: usize,
         len: usize,
     ) -> Result<()> {
         self.write(destination, to, &source[from..][..len])

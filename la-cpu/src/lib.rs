@@ -5,6 +5,7 @@
 mod context;
 mod dictionary;
 mod matrix;
+mod memory;
 mod per_scalar;
 mod program;
 mod simd;

@@ -23,8 +23,8 @@ pub(crate) use per_scalar;
 
 #[inline]
 pub(crate) fn pick<T, Entry: Any>(entries: [&'static dyn Any; 2]) -> Result<&'static Entry> {
-    entries.into_iter().find_map(<dyn Any>::downcast_ref).ok_or_else(|| Error::Unavailable {
-        backend: "cpu",
-        reason: format!("it has no kernels for {}", type_name::<T>()),
-    })
+    entries
+        .into_iter()
+        .find_map(<dyn Any>::downcast_ref)
+        .ok_or_else(|| Error::unavailable("cpu", format!("it has no kernels for {}", type_name::<T>())))
 }

@@ -30,10 +30,7 @@ impl Threads {
                 .thread_name(|index| format!("manylane-{index}"))
                 .build()
                 .map(|pool| Self(Some(pool)))
-                .map_err(|error| Error::Unavailable {
-                    backend: "cpu",
-                    reason: format!("cannot start {count} threads: {error}"),
-                }),
+                .map_err(|error| Error::unavailable("cpu", format!("cannot start {count} threads: {error}"))),
         }
     }
 

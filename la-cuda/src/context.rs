@@ -12,6 +12,16 @@ use crate::runtime::{Device, DeviceArray, DeviceInfo, Event, Stream};
 /// One NVIDIA GPU, with a stream and a memory pool of its own.
 ///
 /// Calls queue their work and return; reading a result waits for it. Threads may share a context.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// match Cuda::new(0) {
+///     Ok(cuda) => println!("{} with {} bytes free", cuda.info().name, cuda.free_memory()?),
+///     Err(missing) => println!("{missing}"),
+/// }
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Cuda(pub(crate) Arc<Stream>);
 
@@ -45,6 +55,8 @@ impl Cuda {
     }
 
     /// Runs `work`, and measures on the device's clock how long the work that it queues takes.
+    ///
+    /// What other threads queue on this context meanwhile counts too.
     pub fn time<R>(&self, work: impl FnOnce() -> R) -> Result<(R, Duration)> {
         let (start, stop) = (Event::timed(self.0.device())?, Event::timed(self.0.device())?);
         start.record(&self.0)?;
@@ -95,11 +107,17 @@ impl Context for Cuda {
 
     fn copy<E: Element>(
         &self,
-        (destination, to): (&mut DeviceArray<E>, usize),
-        (source, from): (&DeviceArray<E>, usize),
+        destination: &mut DeviceArray<E>,
+        to: usize,
+        source: &DeviceArray<E>,
+        from: usize,
         len: usize,
     ) -> Result<()> {
         destination.copy_from(to, source, from, len)
+    }
+
+    fn owns<E: Element>(&self, storage: &DeviceArray<E>) -> bool {
+        storage.is_on(&self.0)
     }
 
     fn synchronize(&self) -> Result<()> {

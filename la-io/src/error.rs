@@ -36,3 +36,12 @@ impl Error {
         Self::Write { path: path.to_owned(), cause }
     }
 }
+
+impl From<Error> for la_core::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Input { place, cause } => Self::input(place, cause),
+            Error::Write { path, cause } => Self::write(path, cause),
+        }
+    }
+}

@@ -10,6 +10,16 @@ use la_core::{Buffer, Context, Progress, Result};
 use crate::Routing;
 
 /// The options of a [`Dictionary`].
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let planes = [1.0, 0.0, 0.0, /**/ 0.0, 1.0, 0.0, /**/ 0.0, 1.0, 0.0, /**/ 0.0, 0.0, 1.0];
+/// let dictionary = DictionaryBuilder::new(3).block(2).build(&Cpu::new()?, &planes)?;
+/// let routing = dictionary.route(&[1.0, 3.0, 4.0], 1)?;
+/// assert_eq!((routing.indices[0], routing.gates[0]), (1, 5.0));
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct DictionaryBuilder<'a> {
@@ -58,14 +68,14 @@ impl<'a> DictionaryBuilder<'a> {
 /// Atoms that stay on a context, ready to route any number of rows.
 ///
 /// ```
-/// use la_sae::Dictionary;
+/// use manylane::prelude::*;
 ///
 /// let atoms = [1.0, 0.0, /**/ 0.0, 1.0, /**/ 0.5, 0.5];
-/// let dictionary = Dictionary::new(&la_cpu::Cpu::new()?, &atoms, 2)?;
+/// let dictionary = Dictionary::new(&Cpu::new()?, &atoms, 2)?;
 /// let routing = dictionary.route(&[1.0, -4.0], 2)?;
 /// assert_eq!(routing.indices, [1, 2]);
 /// assert_eq!(routing.codes, [-4.0, -1.5]);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Dictionary<C: Context>(pub(crate) Atoms<C>);

@@ -8,20 +8,20 @@
 mod checkpoint;
 mod curves;
 mod dictionary;
-mod error;
 mod frames;
 mod model;
 mod routing;
 mod source;
+mod spread;
 mod train;
 
 pub use checkpoint::Format;
 pub use curves::Curve;
 pub use dictionary::{Dictionary, DictionaryBuilder};
-pub use error::{Error, Result};
 pub use frames::Coder;
 pub use la_core::dictionary::{Codes, DictionaryShape, Gate, MAX_ATOMS, MAX_BLOCK, MAX_K, NO_BLOCK};
+use la_core::{Error, Result};
 pub use model::{EncodedRow, Encoding, Evaluation, Model, ResidentModel};
 pub use routing::{RoutedRow, Routing};
-pub use source::{RowSlice, RowSource, open_rows};
+pub use source::{RowFile, RowSlice, RowSource};
 pub use train::{Trained, Training};

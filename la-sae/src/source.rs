@@ -22,6 +22,36 @@ pub trait RowSource: Sync {
     }
 }
 
+/// Rows in a file, which are read as they are needed.
+#[derive(Debug)]
+pub struct RowFile(la_io::Rows);
+
+impl RowFile {
+    /// The rows of `X.npy`, or of `FILE:NAME` in a `.npz` or safetensors file. Only the header is read now.
+    pub fn open(array: impl AsRef<std::path::Path>) -> Result<Self> {
+        Ok(Self(la_io::Array::open(array)?.into_rows()?))
+    }
+}
+
+impl RowSource for RowFile {
+    fn count(&self) -> usize {
+        self.0.count()
+    }
+
+    fn width(&self) -> usize {
+        self.0.width()
+    }
+
+    fn read(&self, first: usize, out: &mut [f32]) -> Result<()> {
+        RowSource::read(&self.0, first, out)
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+}
+
+#[doc(hidden)]
 impl RowSource for la_io::Rows {
     fn count(&self) -> usize {
         self.count()
@@ -40,11 +70,6 @@ impl RowSource for la_io::Rows {
     }
 }
 
-/// The rows of `X.npy`, or of `FILE:NAME` in a `.npz` or safetensors file. Only the header is read now.
-pub fn open_rows(array: impl AsRef<std::path::Path>) -> Result<impl RowSource> {
-    Ok(la_io::Array::open(array)?.into_rows()?)
-}
-
 /// Rows in memory, one after another.
 #[derive(Clone, Copy, Debug)]
 pub struct RowSlice<'a> {
@@ -54,7 +79,7 @@ pub struct RowSlice<'a> {
 
 impl<'a> RowSlice<'a> {
     /// `values` as rows of `width` columns.
-    pub fn new(values: &'a [f32], width: usize) -> la_core::Result<Self> {
+    pub fn new(values: &'a [f32], width: usize) -> Result<Self> {
         DictionaryShape::of(0, width, 1)?.rows_in("rows", values.len())?;
         Ok(Self { values, width })
     }
@@ -105,42 +130,4 @@ pub(crate) fn chunks(
         let mut chunk = host_zeros(rows.min(source.count() - first) * source.width())?;
         read(source, first, &mut chunk).map(|()| chunk)
     })
-}
-
-/// The column means of some rows, and their squared deviation from those, by Welford's method.
-pub(crate) struct Spread {
-    pub(crate) count: usize,
-    pub(crate) means: Vec<f64>,
-    deviations: Vec<f64>,
-}
-
-impl Spread {
-    pub(crate) fn new(width: usize) -> Self {
-        Self { count: 0, means: vec![0.0; width], deviations: vec![0.0; width] }
-    }
-
-    pub(crate) fn of(rows: &[f32], width: usize) -> Self {
-        let mut spread = Self::new(width);
-        rows.chunks_exact(width).for_each(|row| spread.add(row));
-        spread
-    }
-
-    pub(crate) fn add(&mut self, row: &[f32]) {
-        self.count += 1;
-        let share = 1.0 / self.count as f64;
-        for ((mean, deviation), &value) in self.means.iter_mut().zip(&mut self.deviations).zip(row) {
-            let before = f64::from(value) - *mean;
-            *mean += share * before;
-            *deviation += before * (f64::from(value) - *mean);
-        }
-    }
-
-    /// The mean squared distance of a row from the mean row.
-    pub(crate) fn variance(&self) -> f64 {
-        self.deviations.iter().sum::<f64>() / self.count as f64
-    }
-
-    pub(crate) fn mean_row(&self) -> Vec<f32> {
-        self.means.iter().map(|&mean| mean as f32).collect()
-    }
 }

@@ -61,11 +61,33 @@ pub struct Report<O> {
     pub output: O,
     /// The backend that ran it.
     pub path: Path,
-    /// The bytes that crossed between host and device while it ran: none on the CPU.
+    /// The bytes that crossed between host and device while it ran, other threads' too: none on the CPU.
     pub bytes_moved: u64,
 }
 
 /// Runs jobs under a [`Policy`]. It opens each backend when first needed, and keeps it.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// struct LargestNorm(Vec<f64>);
+///
+/// impl Job for LargestNorm {
+///     type Output = manylane::Result<f64>;
+///
+///     fn work(&self) -> Work {
+///         Work::new(2.0 * self.0.len() as f64, 8.0 * self.0.len() as f64)
+///     }
+///
+///     fn run<C: Context>(self, context: &C) -> Self::Output {
+///         Vector::from_vec(context, 2, self.0.len() / 2, self.0)?.norm_l2().max()
+///     }
+/// }
+///
+/// let report = Runner::new(Policy::Auto).run(LargestNorm(vec![1.0, 0.0, 3.0, 4.0]))?;
+/// assert_eq!((report.output?, report.path), (5.0, manylane::Path::Cpu));
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Debug, Default)]
 pub struct Runner {
     policy: Policy,
@@ -146,7 +168,7 @@ impl Runner {
 impl Runner {
     fn open_gpu(&self) -> Result<()> {
         let reason = "manylane was built without its `cuda` feature".into();
-        Err(la_core::Error::Unavailable { backend: "cuda", reason })
+        Err(la_core::Error::unavailable("cuda", reason))
     }
 
     fn gpu_is_open(&self) -> bool {

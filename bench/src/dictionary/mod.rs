@@ -1,6 +1,6 @@
 //! The dictionary cases: routing, its working memory, and a training step.
 
-use manylane::dictionary::{AdamStep, TopKState, TopKWeights, host};
+use la_core::dictionary::{AdamStep, TopKState, TopKWeights, host};
 use manylane::sae::{Dictionary, DictionaryBuilder, Routing};
 use manylane::{Buffer, Context};
 use rayon::prelude::*;

@@ -81,9 +81,7 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
 
     let [x, y, start] = inputs::<T, C>(context, [points, lanes], position, value)?;
     let data = FitData::new(&y).predictor(&x);
-    for (name, options) in
-        [("manylane", FitOptions::new()), ("manylane-looser", FitOptions::new().tolerance(3e-5))]
-    {
+    for (name, options) in [("manylane", FitOptions::new()), ("manylane-looser", FitOptions::new().tolerance(3e-5))] {
         let ms = bench.median_ms(REPEATS, || model.fit_with(&data, &start, &options))?;
         let fits = model.fit_with(&data, &start, &options)?;
         let found = fits.parameters().to_vec()?;

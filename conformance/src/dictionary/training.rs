@@ -110,7 +110,7 @@ pub fn a_run_stopped_anywhere_resumes_to_the_same_bytes<C: Context>(context: &C)
                 if progress.done >= stop { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
             let outcome = resuming.run_with_progress(context, &rows, stopping);
-            assert!(outcome.is_ok() || matches!(outcome, Err(la_sae::Error::Compute(la_core::Error::Cancelled))));
+            assert!(outcome.is_ok() || matches!(outcome, Err(la_core::Error::Cancelled)));
         }
         assert!(broken.path().join("config.json").exists());
         assert!(resuming.run(context, &rows)?.model == unbroken.model);

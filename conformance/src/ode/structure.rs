@@ -25,7 +25,7 @@ pub fn mass_matrices_and_constraints<C: Context>(context: &C) -> Outcome {
         let (solved, _) = solve(context, tight(&regular, method, 1e-9), &[[0.0, 1.0]], &[[]], &[[0.0, 2.0]])?;
         assert!(distance(&solved.states[0][2..], &[2.0_f64.sin(), 2.0_f64.cos()]) < 1e-6, "{method:?}");
 
-        let solver = tight(&singular, method, 1e-9).doses(&dose).sensitivities();
+        let solver = tight(&singular, method, 1e-9).doses(&dose).sensitivities(true);
         let (solved, solution) = solve(context, solver, &[[0.0, 1.0]], &[[4.0], [-4.0]], &[[0.0, 0.3, 1.0]])?;
         let sums = [1.0, (-0.3_f64).exp(), (-1.0_f64).exp() + (-0.5_f64).exp()];
         assert!(
@@ -53,7 +53,7 @@ pub fn sensitivities_match_closed_forms<C: Context>(context: &C) -> Outcome {
     };
     for method in METHODS {
         let (solved, solution) =
-            solve(context, tight(&ode, method, 1e-10).sensitivities(), &[[1.0, 0.0]], &[[r, k]], &[times])?;
+            solve(context, tight(&ode, method, 1e-10).sensitivities(true), &[[1.0, 0.0]], &[[r, k]], &[times])?;
         assert!(distance(&solved.states[0], times.map(|t| exact(t, r, k)).as_flattened()) < 1e-7, "{method:?}");
         let expected = [by(h, 0.0), by(0.0, h)];
         assert!(
@@ -74,13 +74,13 @@ pub fn sensitivities_pass_through_a_reset<C: Context>(context: &C) -> Outcome {
     let level = |p: f64| 1.5_f64.exp() * (0.5 * p + 1.0) / (p + 1.0) - 1.0;
     for method in METHODS {
         let (solved, solution) =
-            solve(context, tight(&halving, method, 1e-10).sensitivities(), &[[0.0]], &[[3.0]], &[[0.0, 1.5]])?;
+            solve(context, tight(&halving, method, 1e-10).sensitivities(true), &[[0.0]], &[[3.0]], &[[0.0, 1.5]])?;
         assert!((solved.states[0][1] - level(3.0)).abs() < 1e-7, "{method:?}");
         assert!((solution.sensitivities().to_vec()?[1] + 0.5 * 1.5_f64.exp() / 16.0).abs() < 1e-7, "{method:?}");
         // One second after landing at 9.81 m/s, the height and speed both grow by 9.81 per unit kept.
         let ball = bouncing(Crossing::Falling)?;
         let (_, solution) =
-            solve(context, tight(&ball, method, 1e-10).sensitivities(), &[[4.905, 0.0]], &[[0.8]], &[[0.0, 2.0]])?;
+            solve(context, tight(&ball, method, 1e-10).sensitivities(true), &[[4.905, 0.0]], &[[0.8]], &[[0.0, 2.0]])?;
         assert!(distance(&solution.sensitivities().to_vec()?[2..], &[9.81, 9.81]) < 1e-6, "{method:?}");
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! The forms of the dense solves: right-hand sides, broadcasting, views, flags and refusals.
 
+use la_core::solver::{DenseShape, Factorization};
 use la_core::{Buffer, Context, Error, Matrix, Scalar, Status, Vector};
 use la_solve::dense::{self, Factors, Method};
 
@@ -175,6 +176,9 @@ pub fn bad_arguments_are_named<C: Context>(context: &C) -> Outcome {
     assert!(matches!(factors.refactor_where(&matrix(3, 2, 2)?, &Buffer::zeros(context, 1)?), Err(Error::Shape { .. })));
     assert!(matches!(factors.solve_in_place(&mut matrix(3, 1, 2)?), Err(Error::Shape { .. })));
     assert!(matches!(factors.log_det(), Err(Error::Shape { .. })));
+    let mut altered = DenseShape::new(Method::Lu, 64, 64)?;
+    altered.columns = 2;
+    assert!(matches!(Factorization::<f64, C>::zeros(context, altered, 1), Err(Error::Invalid { .. })));
     let mut solution = factors.solve(&matrix(3, 1, 2)?)?;
     solution.x = matrix(2, 1, 4)?;
     assert!(matches!(factors.solve_into(&matrix(3, 1, 4)?, &mut solution), Err(Error::Shape { .. })));

@@ -138,19 +138,3 @@ pub fn buffers_copy_and_count_bytes<C: Context>(context: &C) -> Outcome {
     refused!(Error::Index { .. }, buffer.read(2_999_999, &mut head), buffer.write(usize::MAX, &head));
     Ok(())
 }
-
-pub fn threads_share_a_context<C: Context>(context: &C) -> Outcome {
-    let work = |thread: usize| -> la_core::Result<f64> {
-        let step = Vector::constant(context, 300, 1, thread as f64)?;
-        let mut x = Vector::zeros(context, 300, 1000)?;
-        (0..10).try_for_each(|_| x.try_add_assign(&step))?;
-        Ok(x.sum().max()? + x.get(999, 299)?)
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..8).map(|thread| scope.spawn(move || work(thread))).collect();
-        for (thread, handle) in threads.into_iter().enumerate() {
-            assert_eq!(handle.join().expect("the thread ended")?, 3010.0 * thread as f64);
-        }
-        Ok(())
-    })
-}

@@ -52,6 +52,10 @@ pub fn views_select_the_right_elements<T: Scalar, C: Context>(context: &C) -> Ou
     assert_eq!(numbers(x.lane(1)?.to_vec()?), [10.0, 11.0, 12.0, 13.0]);
     assert_eq!(numbers(x.lane_range(1..)?.elements(2..)?.to_vec()?), [12.0, 13.0, 22.0, 23.0]);
     assert_eq!(numbers(x.view().reshape(2, 6)?.lane(3)?.to_vec()?), [12.0, 13.0]);
+    let corner = x.view().into_lane_range(1..2)?.into_elements(2..)?;
+    assert_eq!(numbers(corner.to_vec()?), [12.0, 13.0]);
+    let column = x.view().into_matrix(2, 2)?.into_lane_range(2..)?.into_columns(1..)?.into_vector();
+    assert_eq!(numbers(column.to_vec()?), [22.0, 23.0]);
     assert!(x.elements(4..)?.lane_range(3..)?.to_vec()?.is_empty());
     assert!(x.elements(1..)?.reshape(9, 1).is_err());
     x.lane_mut(2)?.elements_mut(1..=2)?.fill(T::of(-1.0))?;

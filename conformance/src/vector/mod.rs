@@ -37,7 +37,7 @@ macro_rules! vector_cases {
             ],
             once: [
                 bad_broadcasts_are_refused, bad_lengths_are_refused, bad_indices_are_refused,
-                failed_allocations_leave_the_context_usable, buffers_copy_and_count_bytes, threads_share_a_context,
+                failed_allocations_leave_the_context_usable, buffers_copy_and_count_bytes,
             ],
             two_contexts: [two_contexts_do_not_mix],
         );

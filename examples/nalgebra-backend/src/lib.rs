@@ -4,7 +4,7 @@
 //! runs. The three overrides show how to take kernels over, one at a time.
 
 use la_core::backend::{
-    Checked, DictionaryKernels, Elementwise, Formula, MatrixKernels, Meter, Operand, Product, ProgramKernels,
+    Arithmetic, Checked, DictionaryKernels, Elementwise, MatrixKernels, Meter, Operand, Product, ProgramKernels,
     SolverKernels, Transpose, VectorKernels, Weights, host_zeros,
 };
 use la_core::{Context, Element, Result, Scalar};
@@ -69,14 +69,15 @@ fn lane<T: Scalar>(operand: Operand<'_, T, Nalgebra>, index: usize) -> &[T] {
 // Step 3: override what nalgebra does better, and hand the other cases back.
 impl VectorKernels for Nalgebra {
     fn elementwise<T: Scalar>(&self, call: Checked<Elementwise<'_, T, Self>>) -> Result<()> {
-        let (Formula::Axpby(alpha, beta), Some(x), None, None) = (call.formula, call.x, call.y, call.lane_alpha) else {
+        let (Arithmetic::Axpby(alpha, beta), Some(x), None, None) = (call.formula, call.x, call.y, call.lane_alpha)
+        else {
             return call.portable();
         };
         let mut out = call.into_inner().out;
         let layout = out.layout();
         for index in 0..layout.lanes {
             let x = DVectorView::from_slice(lane(x, index), layout.len);
-            DVectorViewMut::from_slice(&mut out.storage()[layout.lane(index)], layout.len).axpy(alpha, &x, beta);
+            DVectorViewMut::from_slice(&mut out.storage_mut()[layout.lane(index)], layout.len).axpy(alpha, &x, beta);
         }
         Ok(())
     }
@@ -93,7 +94,8 @@ impl MatrixKernels for Nalgebra {
             };
             let (a, b) =
                 (DMatrixView::from_slice(lane(a, index), rows, depth), DMatrixView::from_slice(b, depth, cols));
-            DMatrixViewMut::from_slice(&mut out.storage()[layout.lane(index)], rows, cols).gemm(alpha, &a, &b, beta);
+            DMatrixViewMut::from_slice(&mut out.storage_mut()[layout.lane(index)], rows, cols)
+                .gemm(alpha, &a, &b, beta);
         }
         Ok(())
     }
@@ -102,7 +104,7 @@ impl MatrixKernels for Nalgebra {
         let Transpose { mut out, a, rows, cols, .. } = call.into_inner();
         let layout = out.layout();
         for index in 0..layout.lanes {
-            let mut out = DMatrixViewMut::from_slice(&mut out.storage()[layout.lane(index)], cols, rows);
+            let mut out = DMatrixViewMut::from_slice(&mut out.storage_mut()[layout.lane(index)], cols, rows);
             DMatrixView::from_slice(lane(a, index), rows, cols).transpose_to(&mut out);
         }
         Ok(())

@@ -1,8 +1,10 @@
 //! What a backend implements, and what its kernels are given.
 //!
 //! A backend implements [`Context`](crate::Context) and the five kernel traits. Each kernel is a
-//! provided method that takes one [`Checked`] argument, so it never sees a bad shape, and a new
-//! kernel or option breaks no backend.
+//! provided method that takes one [`Checked`] argument, so it never sees a bad shape.
+//!
+//! Later releases break no backend: a new field of an argument never changes a result, and new
+//! behaviour is a new kernel or a new variant of a `non_exhaustive` enum.
 
 pub mod check;
 mod checked;
@@ -12,7 +14,7 @@ mod operand;
 
 pub use crate::dictionary::DictionaryKernels;
 pub use crate::matrix::kernels::*;
-pub use crate::program::ProgramKernels;
+pub use crate::program::kernels::ProgramKernels;
 pub use crate::solver::SolverKernels;
 pub use crate::vector::kernels::*;
 pub use checked::Checked;

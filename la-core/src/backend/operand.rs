@@ -109,7 +109,7 @@ pub struct Target<'a, E: Element, C: Context> {
 
 impl<'a, E: Element, C: Context> Target<'a, E, C> {
     /// The whole array that holds the lanes. Elements outside them must keep their values.
-    pub fn storage(&mut self) -> &mut C::Storage<E> {
+    pub fn storage_mut(&mut self) -> &mut C::Storage<E> {
         self.buffer.storage_mut()
     }
 
@@ -118,7 +118,7 @@ impl<'a, E: Element, C: Context> Target<'a, E, C> {
         self.buffer.storage_mut()
     }
 
-    /// Where the lanes lie in [`storage`](Self::storage).
+    /// Where the lanes lie in that array.
     pub fn layout(&self) -> Layout {
         self.layout
     }

@@ -159,7 +159,7 @@ impl<C: Context> Atoms<C> {
             let screen = self.screen.as_deref();
             let route =
                 Route { dictionary: self, screen, rows, row_count, k, indices, gates, codes, status, candidates };
-            self.context().route_kernel(Checked::new(route))?;
+            self.context().route(Checked::new(route))?;
         }
         Ok(result)
     }
@@ -182,7 +182,7 @@ impl<C: Context> Atoms<C> {
         let Self { shape, gate, values, bias, screen, fault, .. } = self;
         let prepare =
             PrepareDictionary { shape: *shape, gate: *gate, atoms: values, bias: bias.as_ref(), screen, fault };
-        values.context().prepare_dictionary_kernel(Checked::new(prepare))
+        values.context().prepare_dictionary(Checked::new(prepare))
     }
 }
 

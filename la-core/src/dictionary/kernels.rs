@@ -9,7 +9,7 @@ use crate::{Buffer, Context, Result};
 /// Whatever a backend derives from a dictionary to route faster.
 pub type Screen = Option<Box<dyn Any + Send + Sync>>;
 
-/// The arguments of [`DictionaryKernels::prepare_dictionary_kernel`]. There is at least one block.
+/// The arguments of [`DictionaryKernels::prepare_dictionary`]. There is at least one block.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PrepareDictionary<'a, C: Context> {
@@ -27,13 +27,13 @@ pub struct PrepareDictionary<'a, C: Context> {
     pub fault: &'a mut Buffer<u32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::route_kernel`]. The outputs are those of [`Codes`](super::Codes).
+/// The arguments of [`DictionaryKernels::route`]. The outputs are those of [`Codes`](super::Codes).
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Route<'a, C: Context> {
     /// The dictionary.
     pub dictionary: &'a Atoms<C>,
-    /// What [`DictionaryKernels::prepare_dictionary_kernel`] left.
+    /// What [`DictionaryKernels::prepare_dictionary`] left.
     pub screen: Option<&'a (dyn Any + Send + Sync)>,
     /// The rows, one after another.
     pub rows: &'a Buffer<f32, C>,
@@ -53,7 +53,7 @@ pub struct Route<'a, C: Context> {
     pub candidates: &'a mut Buffer<u32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::decode_kernel`]. There is at least one row.
+/// The arguments of [`DictionaryKernels::decode`]. There is at least one row.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Decode<'a, C: Context> {
@@ -69,7 +69,7 @@ pub struct Decode<'a, C: Context> {
     pub rows: &'a mut Buffer<f32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::project_kernel`]. There is at least one code.
+/// The arguments of [`DictionaryKernels::project`]. There is at least one code.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Project<'a, C: Context> {
@@ -81,7 +81,7 @@ pub struct Project<'a, C: Context> {
     pub codes: &'a mut Buffer<f32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::accumulate_kernel`]. There are 1 to 2³¹ indices.
+/// The arguments of [`DictionaryKernels::accumulate`]. There are 1 to 2³¹ indices.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Accumulate<'a, C: Context> {
@@ -95,10 +95,11 @@ pub struct Accumulate<'a, C: Context> {
     pub sums: &'a mut Buffer<f32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::change_support_kernel`]. There is at least one row, and
+/// The arguments of [`DictionaryKernels::change_support`]. There is at least one row, and
 /// one block in each new support. The buffers are those of [`Support`](super::Support).
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct ChangeSupport<'a, C: Context> {
     /// The dictionary and the blocks chosen so far.
     pub old: &'a Selection<'a, C>,
@@ -122,9 +123,10 @@ pub struct ChangeSupport<'a, C: Context> {
     pub projections: &'a mut Buffer<f32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::train_topk_kernel`]. There are 1 to 2³¹ codes.
+/// The arguments of [`DictionaryKernels::train_topk`]. There are 1 to 2³¹ codes.
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct TrainTopK<'a, C: Context> {
     /// The sizes of the encoder and the decoder, which have single atoms.
     pub shape: DictionaryShape,
@@ -146,9 +148,10 @@ pub struct TrainTopK<'a, C: Context> {
     pub losses: &'a mut Buffer<f32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::restart_atoms_kernel`].
+/// The arguments of [`DictionaryKernels::restart_atoms`].
 #[derive(Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct RestartAtoms<'a, C: Context> {
     /// The sizes of the encoder and the decoder, which have single atoms.
     pub shape: DictionaryShape,
@@ -169,68 +172,89 @@ pub struct RestartAtoms<'a, C: Context> {
 }
 
 /// The kernels of sparse dictionaries. Every method has a portable body.
+///
+/// The kernels of training are private to manylane's own backends: others keep their bodies.
 pub trait DictionaryKernels: Sized {
     /// Looks for values that are not finite, and builds the backend's screening copy.
-    fn prepare_dictionary_kernel(&self, op: Checked<PrepareDictionary<'_, Self>>) -> Result<()>
+    fn prepare_dictionary(&self, call: Checked<PrepareDictionary<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::prepare(op.into_inner())
+        call.portable()
     }
 
     /// Selects each row's best blocks, with exactly the bits of the [`defined`](super::defined) arithmetic.
-    fn route_kernel(&self, op: Checked<Route<'_, Self>>) -> Result<()>
+    fn route(&self, call: Checked<Route<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::route(op.into_inner())
+        call.portable()
     }
 
     /// Computes [`defined::decode`](super::defined::decode) for each row.
-    fn decode_kernel(&self, op: Checked<Decode<'_, Self>>) -> Result<()>
+    fn decode(&self, call: Checked<Decode<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::decode(op.into_inner())
+        call.portable()
     }
 
     /// Computes the [`defined::product`](super::defined::product) of each row with each atom it chose.
-    fn project_kernel(&self, op: Checked<Project<'_, Self>>) -> Result<()>
+    fn project(&self, call: Checked<Project<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::project(op.into_inner())
+        call.portable()
     }
 
     /// Adds each row, times its codes, to the sums of the atoms it chose, in the order of the rows.
-    fn accumulate_kernel(&self, op: Checked<Accumulate<'_, Self>>) -> Result<()>
+    fn accumulate(&self, call: Checked<Accumulate<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::accumulate(op.into_inner())
+        call.portable()
     }
 
     /// Computes [`SupportChange::apply`](super::host::SupportChange::apply) for each row.
-    fn change_support_kernel(&self, op: Checked<ChangeSupport<'_, Self>>) -> Result<()>
+    #[doc(hidden)]
+    fn change_support(&self, call: Checked<ChangeSupport<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::change_support(op.into_inner())
+        call.portable()
     }
 
     /// Takes the step that [`TopKWeights::step`](super::TopKWeights::step) describes.
-    fn train_topk_kernel(&self, op: Checked<TrainTopK<'_, Self>>) -> Result<()>
+    #[doc(hidden)]
+    fn train_topk(&self, call: Checked<TrainTopK<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::train_topk(op.into_inner())
+        call.portable()
     }
 
     /// Computes [`AtomState::restart`](super::host::AtomState::restart) for each pair.
-    fn restart_atoms_kernel(&self, op: Checked<RestartAtoms<'_, Self>>) -> Result<()>
+    #[doc(hidden)]
+    fn restart_atoms(&self, call: Checked<RestartAtoms<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        oracle::restart_atoms(op.into_inner())
+        call.portable()
     }
 }
+
+macro_rules! portable {
+    ($($arguments:ident => $body:ident),*) => {$(
+        impl<C: Context> Checked<$arguments<'_, C>> {
+            /// Runs the portable body.
+            pub fn portable(self) -> Result<()> {
+                oracle::$body(self.into_inner())
+            }
+        }
+    )*};
+}
+
+portable!(
+    PrepareDictionary => prepare, Route => route, Decode => decode, Project => project, Accumulate => accumulate,
+    ChangeSupport => change_support, TrainTopK => train_topk, RestartAtoms => restart_atoms
+);

@@ -7,6 +7,7 @@ mod atoms;
 mod bound;
 mod codes;
 pub mod defined;
+#[doc(hidden)]
 pub mod host;
 mod kernels;
 mod oracle;
@@ -15,9 +16,13 @@ mod support;
 mod topk;
 
 pub use atoms::{Atoms, DictionaryShape, Gate, MAX_ATOMS, MAX_BLOCK, MAX_K};
-pub use bound::{BlockTerms, Norms, RowTerms, ScreenBound, shuffle_stride};
+pub use bound::{BlockTerms, Norms, RowTerms, ScreenBound};
 pub use codes::{Codes, NO_BLOCK};
 pub use kernels::*;
 pub use selection::Selection;
-pub use support::Support;
-pub use topk::{AdamStep, MAX_TRAINING_WIDTH, StepErrors, TopKState, TopKWeights};
+#[doc(hidden)]
+pub use {
+    bound::shuffle_stride,
+    support::Support,
+    topk::{AdamStep, MAX_TRAINING_WIDTH, StepErrors, TopKState, TopKWeights},
+};

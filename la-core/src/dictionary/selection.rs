@@ -106,7 +106,7 @@ impl<'a, C: Context> Selection<'a, C> {
         self.check_rows("project", rows)?;
         let mut codes = Buffer::scratch(rows.context(), self.indices.len() * self.shape.block)?;
         if !codes.is_empty() {
-            rows.context().project_kernel(Checked::new(Project { selection: self, rows, codes: &mut codes }))?;
+            rows.context().project(Checked::new(Project { selection: self, rows, codes: &mut codes }))?;
         }
         Ok(codes)
     }
@@ -121,7 +121,7 @@ impl<'a, C: Context> Selection<'a, C> {
         if codes.is_empty() {
             return Ok(());
         }
-        rows.context().accumulate_kernel(Checked::new(Accumulate { selection: self, codes, rows, sums }))
+        rows.context().accumulate(Checked::new(Accumulate { selection: self, codes, rows, sums }))
     }
 
     fn combine(
@@ -137,7 +137,7 @@ impl<'a, C: Context> Selection<'a, C> {
         }
         let mut rows = Buffer::scratch(context, check::count("decode", &[self.rows, self.shape.width])?)?;
         if self.rows > 0 {
-            context.decode_kernel(Checked::new(Decode { selection: self, codes, offset, minuend, rows: &mut rows }))?;
+            context.decode(Checked::new(Decode { selection: self, codes, offset, minuend, rows: &mut rows }))?;
         }
         Ok(rows)
     }

@@ -75,7 +75,7 @@ impl<C: Context> Support<C> {
                 gram,
                 projections,
             };
-            context.change_support_kernel(Checked::new(op))?;
+            context.change_support(Checked::new(op))?;
         }
         Ok(new)
     }

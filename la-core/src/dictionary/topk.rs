@@ -145,7 +145,7 @@ impl<C: Context> TopKWeights<C> {
             self.encoder.change(|encoder, bias| {
                 let (residuals, losses) = (&mut residuals, &mut losses);
                 let op = TrainTopK { shape, encoder, bias, state, adam, centred, routed, residuals, losses };
-                context.train_topk_kernel(Checked::new(op))
+                context.train_topk(Checked::new(op))
             })?;
         }
         Ok(StepErrors { residuals, losses })
@@ -171,7 +171,7 @@ impl<C: Context> TopKWeights<C> {
         }
         self.encoder.change(|encoder, bias| {
             let op = RestartAtoms { shape, encoder, bias, state, pairs, directions, gain, step };
-            context.restart_atoms_kernel(Checked::new(op))
+            context.restart_atoms(Checked::new(op))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Arithmetic on matrices, entry by entry.
 
 use super::{Matrix, MatrixBase, MatrixView};
-use crate::backend::Formula;
+use crate::backend::Arithmetic;
 use crate::vector::{Data, DataMut};
 use crate::{Context, Result, Scalar, VectorView};
 
@@ -96,7 +96,7 @@ impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> MatrixBase<D> {
         self.entries.sub_or_reuse(y.entries)?.into_matrix(self.rows, self.cols)
     }
 
-    pub(crate) fn map_or_reuse(self, formula: Formula<T>) -> Result<Matrix<T, C>> {
+    pub(crate) fn map_or_reuse(self, formula: Arithmetic<T>) -> Result<Matrix<T, C>> {
         self.entries.map_or_reuse(formula)?.into_matrix(self.rows, self.cols)
     }
 }

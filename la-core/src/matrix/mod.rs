@@ -28,6 +28,15 @@ pub struct MatrixBase<D> {
 }
 
 /// A batch of matrices that owns its entries.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let turn = Matrix::from_slice(x.context(), 2, 2, 1, &[0.0, 1.0, -1.0, 0.0])?;
+/// assert_eq!((&turn * &x).to_vec()?, [-2.0, 1.0, -3.0, 4.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 pub type Matrix<T, C> = MatrixBase<Buffer<T, C>>;
 
 /// A shared view of a batch of matrices. Any `&` matrix or view converts into one.

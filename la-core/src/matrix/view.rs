@@ -79,6 +79,20 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> MatrixBase<D> {
     }
 }
 
+/// These keep the lifetime of the view, where the methods that borrow it would shorten that.
+impl<T: Scalar, C: Context> MatrixView<'_, T, C> {
+    /// The consuming form of [`lane_range`](Self::lane_range).
+    pub fn into_lane_range(self, lanes: impl RangeBounds<usize>) -> Result<Self> {
+        Ok(Self { entries: self.entries.into_lane_range(lanes)?, ..self })
+    }
+
+    /// The consuming form of [`columns`](Self::columns).
+    pub fn into_columns(self, cols: impl RangeBounds<usize>) -> Result<Self> {
+        let MatrixBase { entries: VectorBase { layout, .. }, rows, cols } = self.columns(cols)?;
+        Ok(Self { entries: VectorBase { data: self.entries.data, layout }, rows, cols })
+    }
+}
+
 impl<D: Data> VectorBase<D> {
     /// Each lane as a matrix, whose columns follow one another in the vector.
     pub fn into_matrix(self, rows: usize, cols: usize) -> Result<MatrixBase<D>> {
@@ -89,6 +103,12 @@ impl<D: Data> VectorBase<D> {
 
 impl<'a, T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> From<&'a MatrixBase<D>> for MatrixView<'a, T, C> {
     fn from(matrix: &'a MatrixBase<D>) -> Self {
+        matrix.view()
+    }
+}
+
+impl<'a, T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> From<&'a mut MatrixBase<D>> for MatrixView<'a, T, C> {
+    fn from(matrix: &'a mut MatrixBase<D>) -> Self {
         matrix.view()
     }
 }

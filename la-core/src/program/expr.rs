@@ -235,6 +235,13 @@ macro_rules! on_the_left {
             }
         }
 
+        impl ops::$trait<&Expr> for f64 {
+            type Output = Expr;
+            fn $method(self, other: &Expr) -> Expr {
+                ops::$trait::$method(self, *other)
+            }
+        }
+
         impl<R: Into<Expr>> ops::$trait<R> for &Expr {
             type Output = Expr;
             fn $method(self, other: R) -> Expr {
@@ -249,6 +256,13 @@ impl ops::Neg for Expr {
     type Output = Self;
     fn neg(self) -> Self {
         Self(apply(Op::Neg, &[self.0]))
+    }
+}
+
+impl ops::Neg for &Expr {
+    type Output = Expr;
+    fn neg(self) -> Expr {
+        -*self
     }
 }
 

@@ -45,11 +45,11 @@ const FUNCTIONS: [(&str, Step); 11] = [
 /// variable: a letter or `_`, then letters, digits and `_`.
 ///
 /// ```
-/// use la_core::program::Formula;
+/// use manylane::prelude::*;
 ///
 /// let f = Formula::parse("-a*x^2")?.function(&["x", "a"])?;
 /// assert_eq!(f.evaluate(&[3.0, 2.0])?, [-18.0]);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Formula {

@@ -9,7 +9,7 @@ use super::derivative::{self, Gradient};
 use super::expr::Expr;
 use super::ir::{Node, NodeId, Number};
 use super::trace::{self, LOST, MAX_NODES, Value};
-use crate::{Error, Result};
+use crate::{Error, Result, Scalar};
 
 /// A pure function from some reals to some reals, recorded as an expression graph.
 ///
@@ -17,11 +17,11 @@ use crate::{Error, Result};
 /// closure. Cloning it is cheap.
 ///
 /// ```
-/// use la_core::program::Function;
+/// use manylane::prelude::*;
 ///
 /// let f = Function::trace(2, |x| [x[0] * x[1].sin()])?;
 /// assert_eq!(f.jacobian(0..2)?.evaluate(&[3.0, 0.0])?, [0.0, 3.0]);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -104,7 +104,7 @@ impl Function {
     ///
     /// # Errors
     /// If the number of inputs is wrong.
-    pub fn evaluate<T: Float>(&self, inputs: &[T]) -> Result<Vec<T>> {
+    pub fn evaluate<T: Scalar>(&self, inputs: &[T]) -> Result<Vec<T>> {
         self.check_count(inputs.len()).map_err(|reason| Error::invalid("evaluate", reason))?;
         let mut values: Vec<Number<T>> = Vec::with_capacity(self.nodes.len());
         for node in self.nodes.iter() {

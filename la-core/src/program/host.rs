@@ -45,6 +45,16 @@ fn element<T: Copy>(lane: &[T], index: usize) -> T {
 
 /// [`map_lanes`](super::map_lanes) with a plain closure, and no limit on the lengths.
 ///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let mut sorted = x.try_clone()?;
+/// program::map_lanes_on_host([&mut sorted], [&x], |_lane, _, [lane]| lane.sort_by(f64::total_cmp))?;
+/// assert_eq!(sorted.to_vec()?, [1.0, 2.0, 3.0, 4.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
+///
 /// # Errors
 /// If the lanes or contexts disagree.
 pub fn map_lanes_on_host<'a, 'b, T: Scalar, C: Context, const M: usize, const N: usize>(
@@ -78,6 +88,16 @@ fn each_lane<T: Scalar, C: Context, const M: usize, const N: usize>(
 
 /// [`map_elements`](super::map_elements) with a plain closure.
 ///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let mut y = x.try_clone()?;
+/// program::map_elements_on_host([&mut y], [&x], |_, [x], [y]| *y = x % 2.0)?;
+/// assert_eq!(y.to_vec()?, [1.0, 0.0, 0.0, 1.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes or contexts disagree.
 pub fn map_elements_on_host<'a, 'b, T: Scalar, C: Context, const M: usize, const N: usize>(
@@ -99,6 +119,15 @@ pub fn map_elements_on_host<'a, 'b, T: Scalar, C: Context, const M: usize, const
 
 /// [`reduce_elements`](super::reduce_elements) with plain closures, folding from first to last.
 ///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let [lengths] = program::reduce_elements_on_host([&x], |_, x| x, [0.0], |[a], [b]| [f64::hypot(a, b)])?;
+/// assert_eq!(lengths.get(1, 0)?, 5.0);
+/// # Ok::<(), manylane::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes or contexts disagree.
 pub fn reduce_elements_on_host<'a, T: Scalar, C: Context, const N: usize, const M: usize>(
@@ -111,6 +140,15 @@ pub fn reduce_elements_on_host<'a, T: Scalar, C: Context, const N: usize, const 
 }
 
 /// [`reduce_lanes`](super::reduce_lanes) with plain closures, folding from first to last.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let [sums] = program::reduce_lanes_on_host([&x], |_, x| x, [0.0], |[a], [b]| [a + b])?;
+/// assert_eq!(sums.to_vec()?, [5.0, 5.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the shapes or contexts disagree.

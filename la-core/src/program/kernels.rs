@@ -42,6 +42,11 @@ impl Slices {
         Self { offset: 0, repeat: 1, lane_stride, item_stride, len: 0 }
     }
 
+    /// Empty slices moved to the start of the array, which may have no other place for them.
+    pub(super) fn within_any_array(self) -> Self {
+        if self.len == 0 { Self::counting(0, 0) } else { self }
+    }
+
     /// The start of one worker's slice.
     #[inline]
     pub fn start(&self, lane: usize, item: usize) -> usize {

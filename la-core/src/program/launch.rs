@@ -149,7 +149,8 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
     fn source<E: Element>(self, name: &str, buffer: &'a Buffer<E, C>, slices: Result<Slices>) -> Self {
         let slices = check::context(self.operation, &self.context, buffer.context()).and(slices);
         let source = by_element!(buffer as &dyn Any, downcast_ref, Source, Real: T, I32: i32, U32: u32, I64: i64);
-        let binding = slices.map(|slices| source.map(|(source, cell)| (Binding::Input(source, slices), cell)));
+        let binding =
+            slices.map(|slices| source.map(|(source, cell)| (Binding::Input(source, slices.within_any_array()), cell)));
         self.bind(name, Storage::Input, binding)
     }
 
@@ -160,7 +161,8 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
             self.slices(layout, true)
         });
         let sink = by_element!(buffer as &mut dyn Any, downcast_mut, Sink, Real: T, I32: i32, U32: u32, I64: i64);
-        let binding = slices.map(|slices| sink.map(|(sink, cell)| (Binding::Output(sink, slices), cell)));
+        let binding =
+            slices.map(|slices| sink.map(|(sink, cell)| (Binding::Output(sink, slices.within_any_array()), cell)));
         self.bind(name, Storage::Output, binding)
     }
 

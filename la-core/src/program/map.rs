@@ -44,11 +44,13 @@ pub(super) fn destination<T: Scalar, C: Context, const M: usize>(outputs: &[Vect
 /// argument, and leaves the new ones there.
 ///
 /// ```
-/// use la_core::{Context, Result, Vector, program::map_elements};
+/// use manylane::prelude::*;
 ///
-/// fn soft_step<C: Context>(y: &mut Vector<f32, C>, x: &Vector<f32, C>) -> Result<()> {
-///     map_elements([y], [x], |at, [x], [y]| *y += (x - at.element).tanh())
-/// }
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let mut y = x.try_clone()?;
+/// map_elements([&mut y], [&x], |at, [x], [y]| *y = *y * x - at.element)?;
+/// assert_eq!(y.to_vec()?, [1.0, 3.0, 16.0, 8.0]);
+/// # Ok::<(), manylane::Error>(())
 /// ```
 ///
 /// # Errors
@@ -81,6 +83,16 @@ pub fn map_elements<'a, 'b, T: Scalar, C: Context, const M: usize, const N: usiz
 /// The outputs have one number of lanes, into which those of each input broadcast. Lengths are
 /// free, up to 16,384 in all. `body` is given the lane's index and inputs, finds the outputs' old
 /// values in its last argument, and leaves the new ones there.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let mut area = Vector::zeros(x.context(), 1, 2)?;
+/// map_lanes([&mut area], [&x], |_lane, [sides], [area]| area[0] = sides[0] * sides[1])?;
+/// assert_eq!(area.to_vec()?, [2.0, 12.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the lanes or contexts disagree, the lanes are too long, or `body` cannot be traced.

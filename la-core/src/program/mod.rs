@@ -23,7 +23,7 @@ mod int;
 mod interpret;
 #[doc(hidden)]
 pub mod ir;
-mod kernels;
+pub(crate) mod kernels;
 mod launch;
 mod lu;
 mod map;
@@ -38,7 +38,6 @@ pub use expr::{Condition, Expr};
 pub use formula::Formula;
 pub use function::Function;
 pub use host::{map_elements_on_host, map_lanes_on_host, reduce_elements_on_host, reduce_lanes_on_host};
-pub use kernels::ProgramKernels;
 pub use map::{Position, map_elements, map_lanes};
 pub use reduce::{reduce_elements, reduce_lanes};
 

@@ -43,14 +43,15 @@ pub(super) fn common_shape<T: Scalar, C: Context, const N: usize>(
 /// neutral value. It need not commute: its first argument always comes from earlier elements.
 ///
 /// ```
-/// use la_core::{Context, Result, Vector, program::reduce_elements};
+/// use manylane::prelude::*;
 ///
-/// /// The largest element of each lane, and where it first occurs.
-/// fn peak<C: Context>(x: &Vector<f64, C>) -> Result<[Vector<f64, C>; 2]> {
-///     reduce_elements([x], |at, [x]| [x, at.element], [f64::NEG_INFINITY, -1.0], |[a, i], [b, j]| {
-///         [a.max(b), b.gt(a).select(j, i)]
-///     })
-/// }
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// // The largest element of each lane, and where it first occurs.
+/// let [largest, at] = reduce_elements([&x], |at, [x]| [x, at.element], [f64::NEG_INFINITY, -1.0], |[a, i], [b, j]| {
+///     [a.max(b), b.gt(a).select(j, i)]
+/// })?;
+/// assert_eq!((largest.to_vec()?, at.to_vec()?), (vec![2.0, 4.0], vec![1.0, 0.0]));
+/// # Ok::<(), manylane::Error>(())
 /// ```
 ///
 /// # Errors
@@ -67,6 +68,15 @@ pub fn reduce_elements<'a, T: Scalar, C: Context, const N: usize, const M: usize
 /// Like [`reduce_elements`], but combines each element over the lanes.
 ///
 /// The result is `M` vectors of one lane, as long as the inputs.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let [products] = reduce_lanes([&x], |_, x| x, [1.0], |[a], [b]| [a * b])?;
+/// assert_eq!(products.to_vec()?, [4.0, 6.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the shapes or contexts disagree, or a closure cannot be traced.

@@ -6,8 +6,10 @@ mod arrow;
 mod dense;
 mod reference;
 
-pub use arrow::{ArrowInputs, ArrowOutputs, ArrowPlace, ArrowShape, ArrowStep, ArrowSystems};
-pub use dense::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Factorization, Method, Outcomes};
+pub use arrow::{ArrowInputs, ArrowOutputs, ArrowPlace, ArrowShape, ArrowStep};
+pub use dense::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Method, Outcomes};
+#[doc(hidden)]
+pub use {arrow::ArrowSystems, dense::Factorization};
 
 use crate::backend::{Checked, check};
 use crate::{Buffer, Context, Result, Scalar};

@@ -1,6 +1,6 @@
 //! Elementwise arithmetic.
 
-use super::kernels::{Elementwise, Formula};
+use super::kernels::{Arithmetic, Elementwise};
 use super::{Data, DataMut, Vector, VectorBase, VectorView};
 use crate::backend::{Checked, check};
 use crate::{Context, Result, Scalar};
@@ -8,7 +8,7 @@ use crate::{Context, Result, Scalar};
 /// An operand of an elementwise operation; `None` is the destination itself.
 type Input<'a, T, C> = Option<VectorView<'a, T, C>>;
 
-impl<T: Scalar> Formula<T> {
+impl<T: Scalar> Arithmetic<T> {
     /// `α·x + β·y`, which does not read `y` when `β` is zero.
     fn linear(alpha: T, beta: T) -> Self {
         if beta == T::zero() { Self::Scale(alpha) } else { Self::Axpby(alpha, beta) }
@@ -18,27 +18,27 @@ impl<T: Scalar> Formula<T> {
 impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
     /// Sets every element to `value`.
     pub fn fill(&mut self, value: T) -> Result<()> {
-        self.assign("fill", Formula::Fill(value), [None, None], None)
+        self.assign("fill", Arithmetic::Fill(value), [None, None], None)
     }
 
     /// `self = x`.
     pub fn copy_from<'a>(&mut self, x: impl Into<VectorView<'a, T, C>>) -> Result<()> {
-        self.assign("copy_from", Formula::Scale(T::one()), [Some(x.into()), None], None)
+        self.assign("copy_from", Arithmetic::Scale(T::one()), [Some(x.into()), None], None)
     }
 
     /// `self = α·self`.
     pub fn scale(&mut self, alpha: T) -> Result<()> {
-        self.assign("scale", Formula::Scale(alpha), [None, None], None)
+        self.assign("scale", Arithmetic::Scale(alpha), [None, None], None)
     }
 
     /// `self = self / divisor`.
     pub fn divide(&mut self, divisor: T) -> Result<()> {
-        self.assign("divide", Formula::DivideBy(divisor), [None, None], None)
+        self.assign("divide", Arithmetic::DivideBy(divisor), [None, None], None)
     }
 
     /// `self = α·x + β·self`. With `β = 0`, `self` is not read, so a NaN in it does not survive.
     pub fn axpby<'a>(&mut self, alpha: T, x: impl Into<VectorView<'a, T, C>>, beta: T) -> Result<()> {
-        self.assign("axpby", Formula::linear(alpha, beta), [Some(x.into()), None], None)
+        self.assign("axpby", Arithmetic::linear(alpha, beta), [Some(x.into()), None], None)
     }
 
     /// [`axpby`](Self::axpby) with one `α` per lane, given as vectors of length 1.
@@ -48,7 +48,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
         x: impl Into<VectorView<'b, T, C>>,
         beta: T,
     ) -> Result<()> {
-        self.assign("axpby_per_lane", Formula::linear(T::one(), beta), [Some(x.into()), None], Some(alpha.into()))
+        self.assign("axpby_per_lane", Arithmetic::linear(T::one(), beta), [Some(x.into()), None], Some(alpha.into()))
     }
 
     /// `self = α·x + β·y`. With `β = 0`, `y` is not read.
@@ -59,33 +59,33 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
         beta: T,
         y: impl Into<VectorView<'b, T, C>>,
     ) -> Result<()> {
-        self.assign("assign_axpby", Formula::linear(alpha, beta), [Some(x.into()), Some(y.into())], None)
+        self.assign("assign_axpby", Arithmetic::linear(alpha, beta), [Some(x.into()), Some(y.into())], None)
     }
 
     /// `self += x`, with an error where the operator would panic.
     pub fn try_add_assign<'a>(&mut self, x: impl Into<VectorView<'a, T, C>>) -> Result<()> {
-        self.assign("add", Formula::Axpby(T::one(), T::one()), [None, Some(x.into())], None)
+        self.assign("add", Arithmetic::Axpby(T::one(), T::one()), [None, Some(x.into())], None)
     }
 
     /// `self -= x`, with an error where the operator would panic.
     pub fn try_sub_assign<'a>(&mut self, x: impl Into<VectorView<'a, T, C>>) -> Result<()> {
-        self.assign("subtract", Formula::Axpby(T::one(), -T::one()), [None, Some(x.into())], None)
+        self.assign("subtract", Arithmetic::Axpby(T::one(), -T::one()), [None, Some(x.into())], None)
     }
 
     /// Multiplies each element by that of `x`.
     pub fn component_mul_assign<'a>(&mut self, x: impl Into<VectorView<'a, T, C>>) -> Result<()> {
-        self.assign("component_mul", Formula::Multiply, [None, Some(x.into())], None)
+        self.assign("component_mul", Arithmetic::Multiply, [None, Some(x.into())], None)
     }
 
     /// Divides each element by that of `x`.
     pub fn component_div_assign<'a>(&mut self, x: impl Into<VectorView<'a, T, C>>) -> Result<()> {
-        self.assign("component_div", Formula::Divide, [None, Some(x.into())], None)
+        self.assign("component_div", Arithmetic::Divide, [None, Some(x.into())], None)
     }
 
     fn assign(
         &mut self,
         operation: &'static str,
-        formula: Formula<T>,
+        formula: Arithmetic<T>,
         [x, y]: [Input<'_, T, C>; 2],
         lane_alpha: Input<'_, T, C>,
     ) -> Result<()> {
@@ -95,7 +95,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
         if self.is_empty() {
             return Ok(());
         }
-        let y = y.filter(|_| !matches!(formula, Formula::Scale(_)));
+        let y = y.filter(|_| !matches!(formula, Arithmetic::Scale(_)));
         let context = self.context().clone();
         context.elementwise(Checked::new(Elementwise { out: self.target(), formula, x, y, lane_alpha }))
     }
@@ -114,29 +114,29 @@ impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> VectorBase<D> {
 
     /// `α·self`, as a new vector.
     pub fn scaled(&self, alpha: T) -> Result<Vector<T, C>> {
-        self.view().map_or_reuse(Formula::Scale(alpha))
+        self.view().map_or_reuse(Arithmetic::Scale(alpha))
     }
 
     /// The products of the elements of `self` and `y`.
     pub fn component_mul<'a>(&self, y: impl Into<VectorView<'a, T, C>>) -> Result<Vector<T, C>> {
-        self.view().zip_or_reuse("component_mul", Formula::Multiply, y.into())
+        self.view().zip_or_reuse("component_mul", Arithmetic::Multiply, y.into())
     }
 
     /// The quotients of the elements of `self` and `y`.
     pub fn component_div<'a>(&self, y: impl Into<VectorView<'a, T, C>>) -> Result<Vector<T, C>> {
-        self.view().zip_or_reuse("component_div", Formula::Divide, y.into())
+        self.view().zip_or_reuse("component_div", Arithmetic::Divide, y.into())
     }
 
     pub(crate) fn add_or_reuse(self, y: VectorBase<impl Data<Scalar = T, Context = C>>) -> Result<Vector<T, C>> {
-        self.zip_or_reuse("add", Formula::Axpby(T::one(), T::one()), y)
+        self.zip_or_reuse("add", Arithmetic::Axpby(T::one(), T::one()), y)
     }
 
     pub(crate) fn sub_or_reuse(self, y: VectorBase<impl Data<Scalar = T, Context = C>>) -> Result<Vector<T, C>> {
-        self.zip_or_reuse("subtract", Formula::Axpby(T::one(), -T::one()), y)
+        self.zip_or_reuse("subtract", Arithmetic::Axpby(T::one(), -T::one()), y)
     }
 
     /// `formula(self)`, in `self`'s own storage if it has any.
-    pub(crate) fn map_or_reuse(self, formula: Formula<T>) -> Result<Vector<T, C>> {
+    pub(crate) fn map_or_reuse(self, formula: Arithmetic<T>) -> Result<Vector<T, C>> {
         match self.try_into_owned() {
             Ok(x) => x.assigned("scale", formula, [None, None]),
             Err(x) => {
@@ -149,7 +149,7 @@ impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> VectorBase<D> {
     fn zip_or_reuse(
         self,
         operation: &'static str,
-        formula: Formula<T>,
+        formula: Arithmetic<T>,
         y: VectorBase<impl Data<Scalar = T, Context = C>>,
     ) -> Result<Vector<T, C>> {
         let lanes = check::result_lanes([self.lanes(), y.lanes()]);
@@ -173,7 +173,12 @@ impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> VectorBase<D> {
 }
 
 impl<T: Scalar, C: Context> Vector<T, C> {
-    fn assigned(mut self, operation: &'static str, formula: Formula<T>, inputs: [Input<'_, T, C>; 2]) -> Result<Self> {
+    fn assigned(
+        mut self,
+        operation: &'static str,
+        formula: Arithmetic<T>,
+        inputs: [Input<'_, T, C>; 2],
+    ) -> Result<Self> {
         self.assign(operation, formula, inputs, None)?;
         Ok(self)
     }

@@ -6,6 +6,16 @@ use crate::backend::{Checked, check};
 use crate::{Buffer, Context, Error, Result, Scalar};
 
 /// Positions within a lane, kept on a context and shared by all lanes.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let mut swapped = Vector::zeros(x.context(), 2, 2)?;
+/// swapped.gather(&x, &Indices::new(x.context(), 2, &[1, 0])?)?;
+/// assert_eq!(swapped.to_vec()?, [2.0, 1.0, 3.0, 4.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Indices<C: Context> {
     list: Buffer<u64, C>,

@@ -52,7 +52,7 @@ pub trait VectorKernels: Sized {
 /// What [`Elementwise`] computes from `x` and `y`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Formula<T> {
+pub enum Arithmetic<T> {
     /// This value. Reads nothing.
     Fill(T),
     /// `α·x`. Does not read `y`.
@@ -74,7 +74,7 @@ pub struct Elementwise<'a, T: Scalar, C: Context> {
     /// The result.
     pub out: Target<'a, T, C>,
     /// What to compute.
-    pub formula: Formula<T>,
+    pub formula: Arithmetic<T>,
     /// The first operand; `None` stands for `out` itself.
     pub x: Option<Operand<'a, T, C>>,
     /// The second operand; `None` stands for `out` itself.

@@ -32,6 +32,15 @@ pub struct VectorBase<D> {
 }
 
 /// A batch of vectors that owns its elements.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// let shared = Vector::constant(x.context(), 2, 1, 10.0)?;
+/// assert_eq!((&x + &shared).lane(1)?.to_vec()?, [14.0, 13.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 pub type Vector<T, C> = VectorBase<Buffer<T, C>>;
 
 /// A shared view of a batch of vectors. Any `&` vector or view converts into one.

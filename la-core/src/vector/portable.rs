@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Root;
-use super::kernels::{CopyIndexed, Elementwise, FindRoots, Fold, Formula, Positions, Reduce, Source, Terms};
+use super::kernels::{Arithmetic, CopyIndexed, Elementwise, FindRoots, Fold, Positions, Reduce, Source, Terms};
 use crate::backend::{Checked, Operand};
 use crate::{Context, Result, Scalar};
 
@@ -19,12 +19,12 @@ impl<T: Scalar, C: Context> Checked<Elementwise<'_, T, C>> {
             for (index, out) in out.iter_mut().enumerate() {
                 let [x, y] = [x, y].map(|lane| lane.map_or(*out, |lane| lane[index]));
                 *out = match formula {
-                    Formula::Fill(value) => value,
-                    Formula::Scale(shared) => alpha(shared) * x,
-                    Formula::DivideBy(divisor) => x / divisor,
-                    Formula::Axpby(shared, beta) => alpha(shared) * x + beta * y,
-                    Formula::Multiply => x * y,
-                    Formula::Divide => x / y,
+                    Arithmetic::Fill(value) => value,
+                    Arithmetic::Scale(shared) => alpha(shared) * x,
+                    Arithmetic::DivideBy(divisor) => x / divisor,
+                    Arithmetic::Axpby(shared, beta) => alpha(shared) * x + beta * y,
+                    Arithmetic::Multiply => x * y,
+                    Arithmetic::Divide => x / y,
                 };
             }
         })

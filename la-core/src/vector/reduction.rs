@@ -9,6 +9,15 @@ use crate::{Context, Error, Result, Scalar};
 /// its [`max`](Self::max) over lanes.
 ///
 /// A lane that holds a NaN gives NaN. A lane of length 0 gives 0.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let x = Vector::from_slice(&Cpu::new()?, 2, 2, &[1.0, 2.0, 4.0, 3.0])?;
+/// assert_eq!(x.sum().per_lane()?.to_vec()?, [3.0, 7.0]);
+/// assert_eq!(x.norm_l2().max()?, 5.0);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "a reduction runs when `per_lane`, `write_to` or `max` is called"]
 pub struct Reduction<'a, T: Scalar, C: Context> {

@@ -22,6 +22,7 @@ pub struct Root<T> {
 impl<T: Scalar> Root<T> {
     /// Searches one lane on the host.
     #[inline]
+    #[doc(hidden)]
     pub fn between(g0: &[T], g1: &[T]) -> Self {
         let (zero, half) = (T::zero(), T::of(0.5));
         let mut root = Self { ends_on_zero: false, index: None, fraction: zero };
@@ -43,6 +44,7 @@ impl<T: Scalar> Root<T> {
 
     /// The fraction and the marks, as [`FindRoots`] stores them.
     #[inline]
+    #[doc(hidden)]
     pub fn encode(self) -> (T, [i64; 2]) {
         (self.fraction, [self.index.map_or(-1, |index| index as i64), self.ends_on_zero.into()])
     }

@@ -4,7 +4,7 @@ use std::ops::{Bound, RangeBounds};
 
 use super::{Data, DataMut, VectorBase, VectorView, VectorViewMut};
 use crate::backend::{Layout, check};
-use crate::{Context, Error, Result, Scalar};
+use crate::{Buffer, Context, Error, Result, Scalar};
 
 impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> VectorBase<D> {
     /// A shared view of everything.
@@ -78,11 +78,42 @@ impl<'a, T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> From<&'a Vecto
     }
 }
 
+impl<'a, T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> From<&'a mut VectorBase<D>> for VectorView<'a, T, C> {
+    fn from(vector: &'a mut VectorBase<D>) -> Self {
+        vector.view()
+    }
+}
+
 impl<'a, T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> From<&'a mut VectorBase<D>>
     for VectorViewMut<'a, T, C>
 {
     fn from(vector: &'a mut VectorBase<D>) -> Self {
         vector.view_mut()
+    }
+}
+
+/// These keep the lifetime of the view, where the methods that borrow it would shorten that.
+impl<T: Scalar, C: Context> VectorView<'_, T, C> {
+    /// The consuming form of [`lane_range`](Self::lane_range).
+    pub fn into_lane_range(self, lanes: impl RangeBounds<usize>) -> Result<Self> {
+        Ok(Self { layout: self.lane_range(lanes)?.layout, ..self })
+    }
+
+    /// The consuming form of [`elements`](Self::elements).
+    pub fn into_elements(self, elements: impl RangeBounds<usize>) -> Result<Self> {
+        Ok(Self { layout: self.elements(elements)?.layout, ..self })
+    }
+}
+
+impl<T: Scalar, C: Context> Buffer<T, C> {
+    /// The elements as `lanes` vectors of `len`.
+    pub fn as_vector(&self, len: usize, lanes: usize) -> Result<VectorView<'_, T, C>> {
+        VectorBase { data: self, layout: Layout::dense(self.len(), 1) }.reshape(len, lanes)
+    }
+
+    /// The mutable form of [`as_vector`](Self::as_vector).
+    pub fn as_vector_mut(&mut self, len: usize, lanes: usize) -> Result<VectorViewMut<'_, T, C>> {
+        Ok(VectorBase { layout: self.as_vector(len, lanes)?.layout, data: self })
     }
 }
 

@@ -18,39 +18,39 @@ use la_core::dictionary::{
 use crate::{Cpu, SimdLevel};
 
 impl DictionaryKernels for Cpu {
-    fn prepare_dictionary_kernel(&self, op: Checked<PrepareDictionary<'_, Self>>) -> Result<()> {
-        route::prepare(self, op.into_inner())
+    fn prepare_dictionary(&self, call: Checked<PrepareDictionary<'_, Self>>) -> Result<()> {
+        route::prepare(self, call.into_inner())
     }
 
-    fn route_kernel(&self, op: Checked<Route<'_, Self>>) -> Result<()> {
-        route::route(self, op.into_inner())
+    fn route(&self, call: Checked<Route<'_, Self>>) -> Result<()> {
+        route::route(self, call.into_inner())
     }
 
-    fn decode_kernel(&self, op: Checked<Decode<'_, Self>>) -> Result<()> {
-        sparse::decode(self, op.into_inner());
+    fn decode(&self, call: Checked<Decode<'_, Self>>) -> Result<()> {
+        sparse::decode(self, call.into_inner());
         Ok(())
     }
 
-    fn project_kernel(&self, op: Checked<Project<'_, Self>>) -> Result<()> {
-        sparse::project(self, op.into_inner());
+    fn project(&self, call: Checked<Project<'_, Self>>) -> Result<()> {
+        sparse::project(self, call.into_inner());
         Ok(())
     }
 
-    fn accumulate_kernel(&self, op: Checked<Accumulate<'_, Self>>) -> Result<()> {
-        sparse::accumulate(self, op.into_inner())
+    fn accumulate(&self, call: Checked<Accumulate<'_, Self>>) -> Result<()> {
+        sparse::accumulate(self, call.into_inner())
     }
 
-    fn change_support_kernel(&self, op: Checked<ChangeSupport<'_, Self>>) -> Result<()> {
-        sparse::change_support(self, op.into_inner());
+    fn change_support(&self, call: Checked<ChangeSupport<'_, Self>>) -> Result<()> {
+        sparse::change_support(self, call.into_inner());
         Ok(())
     }
 
-    fn train_topk_kernel(&self, op: Checked<TrainTopK<'_, Self>>) -> Result<()> {
-        learn::train_topk(self, op.into_inner())
+    fn train_topk(&self, call: Checked<TrainTopK<'_, Self>>) -> Result<()> {
+        learn::train_topk(self, call.into_inner())
     }
 
-    fn restart_atoms_kernel(&self, op: Checked<RestartAtoms<'_, Self>>) -> Result<()> {
-        learn::restart_atoms(op.into_inner());
+    fn restart_atoms(&self, call: Checked<RestartAtoms<'_, Self>>) -> Result<()> {
+        learn::restart_atoms(call.into_inner());
         Ok(())
     }
 }

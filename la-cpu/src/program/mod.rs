@@ -106,10 +106,7 @@ fn watch<T>(job: &Job<'_, T>, run_all: &(dyn Fn() + Sync), callback: &mut OnProg
             let _alive = alive;
             run_all();
         });
-        runner.map_err(|error| Error::Unavailable {
-            backend: "cpu",
-            reason: format!("cannot start a thread: {error}"),
-        })?;
+        runner.map_err(|error| Error::unavailable("cpu", format!("cannot start a thread: {error}")))?;
         let _cancel = Cancel(&job.cancelled);
         while ended.recv_timeout(PROGRESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
             Progress::report(callback, job.finished.load(Relaxed) as u64, job.workers as u64)?;

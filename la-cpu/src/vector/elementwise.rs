@@ -1,7 +1,7 @@
 //! Elementwise arithmetic.
 
 use la_core::Result;
-use la_core::backend::{Checked, Elementwise, Formula};
+use la_core::backend::{Arithmetic, Checked, Elementwise};
 use pulp::{Simd, WithSimd};
 
 use super::pieces::{PIECE, Piece, split};
@@ -29,12 +29,12 @@ type Kernel<T> = fn(&Cpu, Piece<'_, T>, Inputs<'_, T>);
 pub(super) fn run<T: Real>(cpu: &Cpu, call: Checked<Elementwise<'_, T, Cpu>>) -> Result<()> {
     let zero = T::zero();
     let (kernel, alpha, beta): (Kernel<T>, _, _) = match call.formula {
-        Formula::Fill(value) => (dispatch::<T, FILL>, value, zero),
-        Formula::Scale(alpha) => (dispatch::<T, SCALE>, alpha, zero),
-        Formula::DivideBy(divisor) => (dispatch::<T, DIVIDE_BY>, divisor, zero),
-        Formula::Axpby(alpha, beta) => (dispatch::<T, AXPBY>, alpha, beta),
-        Formula::Multiply => (dispatch::<T, MULTIPLY>, zero, zero),
-        Formula::Divide => (dispatch::<T, DIVIDE>, zero, zero),
+        Arithmetic::Fill(value) => (dispatch::<T, FILL>, value, zero),
+        Arithmetic::Scale(alpha) => (dispatch::<T, SCALE>, alpha, zero),
+        Arithmetic::DivideBy(divisor) => (dispatch::<T, DIVIDE_BY>, divisor, zero),
+        Arithmetic::Axpby(alpha, beta) => (dispatch::<T, AXPBY>, alpha, beta),
+        Arithmetic::Multiply => (dispatch::<T, MULTIPLY>, zero, zero),
+        Arithmetic::Divide => (dispatch::<T, DIVIDE>, zero, zero),
         _ => return call.portable(),
     };
     let Elementwise { out, x, y, lane_alpha, .. } = call.into_inner();

@@ -1,9 +1,13 @@
 //! The host's side of the structs in `common.cuh`.
 
-use la_core::Element;
 use la_core::backend::{Operand, Target};
+use la_core::{Buffer, Element};
 
 use crate::Cuda;
+
+pub(crate) fn address<E: Element>(buffer: &Buffer<E, Cuda>) -> u64 {
+    buffer.storage().address(0)
+}
 
 /// A divisor with its reciprocal, because 64-bit division is slow on a GPU.
 #[derive(Clone, Copy, Debug, Default)]

@@ -32,6 +32,10 @@ impl<E: Element> DeviceArray<E> {
         self.len
     }
 
+    pub(crate) fn is_on(&self, stream: &Arc<Stream>) -> bool {
+        Arc::ptr_eq(&self.stream, stream)
+    }
+
     /// The device address of element `index`. The first is aligned to 256 bytes, or null if there is none.
     pub(crate) fn address(&self, index: usize) -> u64 {
         self.address + (index * size_of::<E>()) as u64
@@ -65,8 +69,8 @@ impl<E: Element> DeviceArray<E> {
 
     pub(crate) fn copy_from(&mut self, to: usize, source: &Self, from: usize, len: usize) -> Result<()> {
         let (to, from) = (self.checked_address("copy", to, len)?, source.checked_address("copy", from, len)?);
-        if !Arc::ptr_eq(&self.stream, &source.stream) {
-            return Err(Error::ContextMismatch { operation: "copy" });
+        if !source.is_on(&self.stream) {
+            return Err(Error::context_mismatch("copy"));
         }
         match len * size_of::<E>() {
             0 => Ok(()),

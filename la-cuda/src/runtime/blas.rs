@@ -16,7 +16,10 @@ const MAX_BATCH: usize = 65_535;
 pub(super) struct Blas(sys::cublasHandle_t);
 
 fn fault(error: result::CublasError) -> Error {
-    Error::Device { operation: OPERATION, message: format!("{:?}", error.0) }
+    match error.0 {
+        sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => super::exhausted(),
+        status => Error::device(OPERATION, format!("{status:?}")),
+    }
 }
 
 impl Blas {

@@ -68,6 +68,25 @@ mod tests {
         assert_eq!(get(folder.path(), &["a", "bc"], b"third"), b"third");
     }
 
+    /// The test runs itself in eight processes, which find their folder in the environment.
+    #[test]
+    fn processes_share_a_folder() {
+        const FOLDER: &str = "MANYLANE_TEST_CACHE";
+        let cubin = |key: u8| vec![key; 100_000];
+        if let Some(folder) = env::var_os(FOLDER) {
+            return (0..20)
+                .for_each(|key| assert!(get(folder.as_ref(), &[&key.to_string()], &cubin(key)) == cubin(key)));
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = std::process::Command::new(env::current_exe().unwrap());
+        command.arg("processes_share_a_folder").env(FOLDER, folder.path()).stdout(std::process::Stdio::null());
+        for mut process in [(); 8].map(|()| command.spawn().unwrap()) {
+            assert!(process.wait().unwrap().success());
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 20);
+        assert!((0..20).all(|key| get(folder.path(), &[&key.to_string()], b"unused") == cubin(key)));
+    }
+
     #[test]
     fn a_damaged_file_is_replaced() {
         let folder = tempfile::tempdir().unwrap();

@@ -44,7 +44,7 @@ impl Event {
         unsafe {
             let elapsed = sys::culib()
                 .get::<Elapsed>(b"cuEventElapsedTime\0")
-                .map_err(|error| la_core::Error::Device { operation: OPERATION, message: error.to_string() })?;
+                .map_err(|error| la_core::Error::device(OPERATION, error.to_string()))?;
             elapsed(&mut milliseconds, start.0, self.0).during(OPERATION)?;
         }
         Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))

@@ -44,15 +44,11 @@ impl Module {
         };
         device.bind()?;
         // SAFETY: the image is whole, as NVRTC wrote it, and the driver copies it.
-        let raw = unsafe { result::module::load_data(cubin.as_ptr().cast()) }.map_err(|error| Error::Device {
-            operation: LOADING,
-            message: format!(
-                "{}: {}; the driver supports CUDA {} and NVRTC is {}",
-                source.name(),
-                super::describe(error),
-                device.info.driver,
-                device.info.nvrtc
-            ),
+        let raw = unsafe { result::module::load_data(cubin.as_ptr().cast()) }.during(LOADING).map_err(|error| {
+            let Error::Device { message, .. } = error else { return error };
+            let versions =
+                format!("the driver supports CUDA {} and NVRTC is {}", device.info.driver, device.info.nvrtc);
+            Error::device(LOADING, format!("{}: {message}; {versions}", source.name()))
         })?;
         Ok(Self { raw, functions: Mutex::default() })
     }

@@ -24,7 +24,7 @@ impl fmt::Display for Version {
 }
 
 pub(super) fn unavailable(reason: impl Into<String>) -> Error {
-    Error::Unavailable { backend: "cuda", reason: reason.into() }
+    Error::unavailable("cuda", reason)
 }
 
 fn missing(library: &str, file: &str, wheel: &str) -> Error {

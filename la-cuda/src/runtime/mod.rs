@@ -12,7 +12,7 @@ mod source;
 mod staging;
 mod stream;
 
-pub(crate) use arguments::{Divisor, Lanes};
+pub(crate) use arguments::{Divisor, Lanes, address};
 pub use array::DeviceArray;
 pub(crate) use blas::{Gemm, GemmOperand};
 pub(crate) use device::Device;
@@ -33,7 +33,10 @@ trait During<R> {
 
 impl<R> During<R> for Result<R, DriverError> {
     fn during(self, operation: &'static str) -> Result<R> {
-        self.map_err(|error| Error::Device { operation, message: describe(error) })
+        self.map_err(|error| match error.0 {
+            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => exhausted(),
+            _ => Error::device(operation, describe(error)),
+        })
     }
 }
 
@@ -41,6 +44,11 @@ impl During<()> for sys::CUresult {
     fn during(self, operation: &'static str) -> Result<()> {
         self.result().during(operation)
     }
+}
+
+/// The device had no memory for something of the driver's own, such as a module or a kernel's stack.
+fn exhausted() -> Error {
+    Error::allocation::<u8>("cuda", 0)
 }
 
 fn describe(error: DriverError) -> String {

@@ -95,9 +95,11 @@ impl Source {
     /// Compiles to a cubin.
     pub(crate) fn compile(&self, capability: u32) -> Result<Vec<u8>> {
         let version = libraries::nvrtc()?;
-        let fault = |detail: String| Error::Device {
-            operation: OPERATION,
-            message: format!("NVRTC {version}, {} with {}: {detail}", self.name(), self.options(capability).join(" ")),
+        let fault = |detail: String| {
+            Error::device(
+                OPERATION,
+                format!("NVRTC {version}, {} with {}: {detail}", self.name(), self.options(capability).join(" ")),
+            )
         };
         let program = Program::new(self).map_err(fault)?;
         program.compile(&self.options(capability)).map_err(fault)

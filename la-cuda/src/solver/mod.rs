@@ -5,10 +5,10 @@ mod dense;
 
 use la_core::backend::{Checked, SolverKernels};
 use la_core::solver::{ArrowStep, DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute};
-use la_core::{Buffer, Element, Result, Scalar};
+use la_core::{Result, Scalar, Status};
 
 use crate::Cuda;
-use crate::runtime::Source;
+use crate::runtime::{Source, address};
 
 const WARP: usize = 32;
 
@@ -41,11 +41,12 @@ fn source<T: Scalar>(name: &'static str, text: &'static str) -> Source {
         .header("team.cuh", include_str!("team.cuh"))
         // Only the products that are written as `fma` are fused, so that all kernels round alike.
         .option("--fmad=false")
+        .define("STATUS_SUCCESS", Status::Success.code())
+        .define("STATUS_NOT_FINITE", Status::NotFinite.code())
+        .define("STATUS_SINGULAR", Status::Singular.code())
+        .define("STATUS_NOT_POSITIVE_DEFINITE", Status::NotPositiveDefinite.code())
+        .define("STATUS_BORDER_NOT_POSITIVE_DEFINITE", Status::BorderNotPositiveDefinite.code())
         .scalar::<T>()
-}
-
-fn address<E: Element>(buffer: &Buffer<E, Cuda>) -> u64 {
-    buffer.storage().address(0)
 }
 
 /// The variants that the compile-only test covers.

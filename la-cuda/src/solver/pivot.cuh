@@ -3,13 +3,6 @@
 
 #include "common.cuh"
 
-// The codes of la-core's `Status`.
-constexpr int STATUS_SUCCESS = 0;
-constexpr int STATUS_NOT_FINITE = 1;
-constexpr int STATUS_SINGULAR = 2;
-constexpr int STATUS_NOT_POSITIVE_DEFINITE = 3;
-constexpr int STATUS_BORDER_NOT_POSITIVE_DEFINITE = 4;
-
 __device__ inline bool is_finite(real x) { return fabs(x) <= REAL_MAX; }
 
 __device__ inline int cholesky_verdict(real pivot) {

@@ -1,6 +1,6 @@
 //! Elementwise arithmetic.
 
-use la_core::backend::{Checked, Elementwise, Formula};
+use la_core::backend::{Arithmetic, Checked, Elementwise};
 use la_core::{Result, Scalar};
 
 use super::{THREADS, unit};
@@ -19,12 +19,12 @@ fn source<T: Scalar>(formula: &str) -> Source {
 pub(super) fn run<T: Scalar>(cuda: &Cuda, call: Checked<Elementwise<'_, T, Cuda>>) -> Result<()> {
     let zero = T::zero();
     let (formula, alpha, beta) = match call.formula {
-        Formula::Fill(value) => ("FILL", value, zero),
-        Formula::Scale(alpha) => ("SCALE", alpha, zero),
-        Formula::DivideBy(divisor) => ("DIVIDE_BY", divisor, zero),
-        Formula::Axpby(alpha, beta) => ("AXPBY", alpha, beta),
-        Formula::Multiply => ("MULTIPLY", zero, zero),
-        Formula::Divide => ("DIVIDE", zero, zero),
+        Arithmetic::Fill(value) => ("FILL", value, zero),
+        Arithmetic::Scale(alpha) => ("SCALE", alpha, zero),
+        Arithmetic::DivideBy(divisor) => ("DIVIDE_BY", divisor, zero),
+        Arithmetic::Axpby(alpha, beta) => ("AXPBY", alpha, beta),
+        Arithmetic::Multiply => ("MULTIPLY", zero, zero),
+        Arithmetic::Divide => ("DIVIDE", zero, zero),
         _ => return call.portable(),
     };
     let (source, own) = (source::<T>(formula), call.out.as_operand());

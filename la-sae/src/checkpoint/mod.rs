@@ -49,9 +49,9 @@ impl Model {
             Ok(native::read(path)?.0)
         } else if path.is_dir() {
             let names = [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS, gemma_scope::FILES[0]].join(", ");
-            Err(Error::in_file(path, format!("it is not a checkpoint: it holds none of {names}")))
+            Err(Error::input(path.display(), format!("it is not a checkpoint: it holds none of {names}")))
         } else {
-            Err(Error::in_file(path, "there is no such checkpoint"))
+            Err(Error::input(path.display(), "there is no such checkpoint"))
         }
     }
 
@@ -93,9 +93,10 @@ impl Model {
 pub(crate) fn refuse_other_formats(folder: &Path, own: &str) -> Result<()> {
     let marks = [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS].into_iter().chain(gemma_scope::FILES);
     match marks.into_iter().find(|&name| name != own && folder.join(name).exists()) {
-        Some(name) => {
-            Err(Error::in_file(folder, format!("it already holds {name}, of another format: choose another folder")))
-        }
+        Some(name) => Err(Error::input(
+            folder.display(),
+            format!("it already holds {name}, of another format: choose another folder"),
+        )),
         None => Ok(()),
     }
 }

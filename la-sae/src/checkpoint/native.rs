@@ -72,8 +72,8 @@ pub(crate) fn read_parts<R>(
     let mut tensors = Tensors::open(&folder.join(&name))?;
     let taken = take(&mut tensors)?;
     if file_name(role, tensors.finish()?) != name {
-        return Err(Error::in_file(
-            &folder.join(name),
+        return Err(Error::input(
+            folder.join(name).display(),
             "it is corrupt: its values do not have the checksum in its name",
         ));
     }
@@ -141,7 +141,7 @@ pub(crate) fn refuse_foreign_config(folder: &Path) -> Result<()> {
     if !path.exists() || Settings::read(path.clone()).is_ok_and(|settings| settings.value("format") == FORMAT) {
         return Ok(());
     }
-    Err(Error::in_file(&path, "it belongs to another program, or is damaged: choose another folder"))
+    Err(Error::input(path.display(), "it belongs to another program, or is damaged: choose another folder"))
 }
 
 /// Removes the tensor files of earlier checkpoints.

@@ -20,7 +20,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn read(path: PathBuf) -> Result<Self> {
-        let fault = |cause: &dyn Display| Error::in_file(&path, cause);
+        let fault = |cause: &dyn Display| Error::input(path.display(), cause);
         let metadata = path.metadata().map_err(|cause| fault(&cause))?;
         if !metadata.is_file() {
             return Err(fault(&"it is not a regular file"));
@@ -31,12 +31,12 @@ impl Settings {
         let text = std::fs::read_to_string(&path).map_err(|cause| fault(&cause))?;
         // Editors on Windows may add a byte-order mark.
         let values = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|cause| Error::in_file(&path, format!("it is not a whole JSON object: {cause}")))?;
+            .map_err(|cause| Error::input(path.display(), format!("it is not a whole JSON object: {cause}")))?;
         Ok(Self { path, values })
     }
 
     pub(crate) fn error(&self, cause: impl Display) -> Error {
-        Error::in_file(&self.path, cause)
+        Error::input(self.path.display(), cause)
     }
 
     pub(crate) fn value(&self, key: &str) -> &Value {
@@ -122,7 +122,7 @@ impl Tensors {
     /// Refuses any tensor that was not taken, and returns the checksum of those that were, in order.
     pub(crate) fn finish(self) -> Result<u32> {
         match self.left.first() {
-            Some(name) => Err(Error::in_file(&self.path, format!("the tensor `{name}` is not supported"))),
+            Some(name) => Err(Error::input(self.path.display(), format!("the tensor `{name}` is not supported"))),
             None => Ok(self.checksum.finalize()),
         }
     }

@@ -91,8 +91,8 @@ pub(super) fn read(folder: &Path) -> Result<Model> {
     let (mut decoder, offset) = (tensors.take("W_dec", &[atoms, width])?, tensors.take("b_dec", &[width])?);
     for name in ["scaling_factor", "finetuning_scaling_factor"] {
         if tensors.has(name) && tensors.take(name, &[atoms])?.iter().any(|&factor| factor != 1.0) {
-            return Err(crate::Error::in_file(
-                &folder.join(WEIGHTS),
+            return Err(crate::Error::input(
+                folder.join(WEIGHTS).display(),
                 format!("a `{name}` other than all ones is not supported"),
             ));
         }

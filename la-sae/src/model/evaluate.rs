@@ -6,7 +6,8 @@ use la_core::{Context, Progress, Status};
 
 use super::ResidentModel;
 use crate::dictionary::chunk_rows;
-use crate::source::{self, RowSource, Spread};
+use crate::source::{self, RowSource};
+use crate::spread::Spread;
 use crate::{Error, Result};
 
 /// A model's figures on some rows. Rows that failed count in none of them.

@@ -20,14 +20,18 @@ use crate::frames::Coder;
 /// It comes from [`Model::load`] or from [`Training`](crate::Training), belongs to no backend, and is
 /// put to work by [`on`](Self::on).
 ///
-/// ```no_run
-/// let model = la_sae::Model::load("checkpoints/layers.10")?;
-/// let resident = model.on(&la_cpu::Cpu::new()?)?;
-/// let encoding = resident.encode(&vec![0.5; model.shape().width])?;
+/// ```
+/// use manylane::prelude::*;
+///
+/// # let temporary = tempfile::tempdir().unwrap();
+/// # let (folder, values) = (temporary.path(), (0..800).map(|at| (at as f32).sin()).collect::<Vec<_>>());
+/// # Training::new(16, 2).checkpoint(folder).run(&Cpu::new()?, &RowSlice::new(&values, 8)?)?;
+/// let model = Model::load(folder)?;
+/// let encoding = model.on(&Cpu::new()?)?.encode(&vec![0.5; model.shape().width])?;
 /// for row in encoding.rows() {
 ///     println!("features {:?} fire at {:?}", row.indices, row.codes);
 /// }
-/// # Ok::<(), la_sae::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Model {

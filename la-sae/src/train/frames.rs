@@ -15,7 +15,8 @@ use super::{Purpose, Trained, Training, random};
 use crate::curves::{self, Curve};
 use crate::frames::{self, Coder, Frames, Pass, Search};
 use crate::model::Kind;
-use crate::source::{self, Spread};
+use crate::source;
+use crate::spread::Spread;
 use crate::{Model, Result, RowSource};
 
 /// The sample has room for this many uses of each block, within this many values.
@@ -98,7 +99,7 @@ pub(super) fn train<C: Context>(
             Ok(true) if keeper.is_due() => keeper.save(Instant::now(), &run.model(&run.now), &run.now.state, &[])?,
             Ok(true) => {}
             Err(error) => {
-                if matches!(error, crate::Error::Compute(la_core::Error::Cancelled)) && before.state.rounds > 0 {
+                if matches!(error, la_core::Error::Cancelled) && before.state.rounds > 0 {
                     keeper.save(Instant::now(), &run.model(&before), &before.state, &[])?;
                 }
                 return Err(error);
@@ -137,7 +138,7 @@ impl<C: Context> Run<'_, '_, C> {
     }
 
     fn centred(&self) -> Result<Buffer<f32, C>> {
-        Ok(Selection::centre(&self.sample, &Buffer::from_slice(self.sample.context(), &self.now.offset)?)?)
+        Selection::centre(&self.sample, &Buffer::from_slice(self.sample.context(), &self.now.offset)?)
     }
 
     fn count_pass(&mut self) -> Result<()> {
@@ -145,7 +146,7 @@ impl<C: Context> Run<'_, '_, C> {
         state.passes += 1;
         let planned = if state.started { state.passes } else { (state.rounds + 1).max(2) * ROUND_PASSES };
         let total = planned.max(state.passes) + (self.training.epochs - state.epochs) as u64;
-        Ok(Progress::report(self.progress, state.passes, total)?)
+        Progress::report(self.progress, state.passes, total)
     }
 
     /// Codes `rows` and moves `frames` once. Returns the squared error before the move.

@@ -26,13 +26,13 @@ const MAX_FRAMES: usize = 1 << 17;
 /// The options of a training run. The same options, rows and backend give the same bits.
 ///
 /// ```
-/// use la_sae::{RowSlice, Training};
+/// use manylane::prelude::*;
 ///
 /// let values: Vec<f32> = (0..8000).map(|at| if at / 8 % 8 == at % 8 { 2.0 } else { 0.0 }).collect();
-/// let (cpu, rows) = (la_cpu::Cpu::new()?, RowSlice::new(&values, 8)?);
+/// let (cpu, rows) = (Cpu::new()?, RowSlice::new(&values, 8)?);
 /// let model = Training::new(32, 2).epochs(8).run(&cpu, &rows)?.model;
 /// assert!(model.on(&cpu)?.evaluate(&rows)?.fvu < 0.01);
-/// # Ok::<(), la_sae::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

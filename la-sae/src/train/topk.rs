@@ -14,7 +14,7 @@ use super::loader::Loader;
 use super::{Purpose, Trained, Training, random};
 use crate::checkpoint::native;
 use crate::model::{Activation, Encoder, Kind, Normalisation};
-use crate::source::Spread;
+use crate::spread::Spread;
 use crate::{Error, Model, Result, RowSource};
 
 /// The rows from which the offset and the scales are taken.
@@ -241,7 +241,7 @@ fn restore<C: Context>(context: &C, resumed: Resumed<'_, State>) -> Result<(TopK
         resident.bias_moments.write(0, &biases?)?;
         resident.offset_moments.write(0, &offsets?)?;
         resident.last_used.write(0, &joined(last_used?))?;
-        Ok(resident.uses.write(0, &joined(uses?))?)
+        resident.uses.write(0, &joined(uses?))
     })?;
     Ok((
         TopKWeights::new(

@@ -60,7 +60,7 @@ pub fn outputs(path: impl AsRef<Path>) -> (Vec<u32>, Vec<f32>, Vec<f32>) {
 }
 
 #[track_caller]
-pub fn refused<R>(outcome: la_sae::Result<R>, cause: &str) {
+pub fn refused<R>(outcome: la_core::Result<R>, cause: &str) {
     let message = outcome.err().map_or("accepted".into(), |error| error.to_string());
     assert!(message.contains(cause), "{message:?} does not mention {cause:?}");
 }

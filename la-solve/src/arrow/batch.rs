@@ -14,6 +14,19 @@ const TRANSFER: usize = 1 << 16;
 /// Fill the inputs, from the host or with other kernels, and [`solve`](Self::solve) as often as
 /// you like: the inputs are left as they are, and after the first solve nothing is allocated or
 /// read back.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let indefinite = ArrowSystem::new(ArrowShape { rows: 1, d: 1, k: 0 }).rows(&[-1.0], &[], &[-4.0]);
+/// let mut batch = ArrowBatch::from_systems(&Cpu::new()?, &[indefinite])?;
+/// batch.solve()?;
+/// assert_eq!(batch.statuses()?, [Status::NotPositiveDefinite]);
+/// batch.set_ridges(0, 5.0, 0.0)?;
+/// batch.solve()?;
+/// assert_eq!(batch.outputs().row_steps.to_vec()?, [1.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct ArrowBatch<T: Scalar, C: Context> {
     systems: ArrowSystems<T, C>,

@@ -23,18 +23,18 @@ pub use system::ArrowSystem;
 /// Solves systems that are on the host, and brings their steps back in the same order.
 ///
 /// ```
-/// use la_solve::arrow::{self, ArrowShape, ArrowSystem};
+/// use manylane::prelude::*;
 ///
 /// // [[4, 0, 2], [0, 1, 1], [2, 1, 3]] (δt₀, δt₁, δβ) = (6, 2, 6)
 /// let system = ArrowSystem::new(ArrowShape { rows: 2, d: 1, k: 1 })
 ///     .rows(&[4.0, 1.0], &[2.0, 1.0], &[-6.0, -2.0])
 ///     .border(&[3.0], &[-6.0]);
-/// let solutions = arrow::solve(&la_cpu::Cpu::new()?, &[system])?;
+/// let solutions = arrow::solve(&Cpu::new()?, &[system])?;
 /// for solution in solutions.iter() {
 ///     assert!(solution.status.is_success());
 ///     assert_eq!((solution.row_steps, solution.border_step), (&[1.0, 1.0][..], &[1.0][..]));
 /// }
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 pub fn solve<T: Scalar, C: Context>(context: &C, systems: &[ArrowSystem<'_, T>]) -> Result<ArrowSolutions<T>> {
     let mut batch = ArrowBatch::from_systems(context, systems)?;

@@ -13,17 +13,16 @@ use super::{Method, RightSides, RightSidesMut, Solution};
 /// nothing back. A lane whose factorisation failed holds NaN, and so does whatever it solves.
 ///
 /// ```
-/// use la_core::{Matrix, Vector};
-/// use la_solve::dense::{Factors, Method};
+/// use manylane::prelude::*;
 ///
-/// let cpu = la_cpu::Cpu::new()?;
-/// let factors = Factors::new(Method::Cholesky, &Matrix::from_slice(&cpu, 2, 2, 1, &[4.0, 2.0, 2.0, 10.0])?)?;
+/// let cpu = Cpu::new()?;
+/// let factors = Factors::new(dense::Method::Cholesky, &Matrix::from_slice(&cpu, 2, 2, 1, &[4.0, 2.0, 2.0, 10.0])?)?;
 /// assert_eq!(factors.packed().to_vec()?, [2.0, 1.0, 0.0, 3.0]);
 ///
 /// let mut b = Vector::from_slice(&cpu, 2, 2, &[6.0, 12.0, 4.0, 2.0])?;
 /// factors.solve_in_place(&mut b)?;
 /// assert_eq!(b.to_vec()?, [1.0, 1.0, 1.0, 0.0]);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Factors<T: Scalar, C: Context> {

@@ -22,16 +22,15 @@ pub use solution::Solution;
 /// The lanes of `a` and `b` broadcast, and a matrix that lanes share is factored once.
 ///
 /// ```
-/// use la_core::{Matrix, Status, Vector};
-/// use la_solve::dense::{self, Method};
+/// use manylane::prelude::*;
 ///
-/// let cpu = la_cpu::Cpu::new()?;
+/// let cpu = Cpu::new()?;
 /// let a = Matrix::from_slice(&cpu, 2, 2, 2, &[2.0, 1.0, 1.0, 3.0, 1.0, 0.0, 1.0, 0.0])?;
 /// let b = Vector::from_slice(&cpu, 2, 1, &[3.0, 4.0])?;
-/// let solution = dense::solve(Method::Lu, &a, &b)?;
+/// let solution = dense::solve(dense::Method::Lu, &a, &b)?;
 /// assert_eq!(solution.statuses()?, [Status::Success, Status::Singular]);
 /// assert_eq!(solution.x.lane(0)?.to_vec()?, [1.0, 1.0]);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 pub fn solve<'a, T: Scalar, C: Context, B: RightSides<T, C>>(
     method: Method,

@@ -15,10 +15,9 @@ use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, c
 /// It serves either scalar type and any backend, and keeps what it compiles, so make it once.
 ///
 /// ```
-/// use la_core::Vector;
-/// use la_solve::fit::{CurveFit, FitData};
+/// use manylane::prelude::*;
 ///
-/// let cpu = la_cpu::Cpu::new()?;
+/// let cpu = Cpu::new()?;
 /// let decay = CurveFit::new(1, 2, |x, b| b[0] * (-b[1] * x[0]).exp())?;
 /// let x = Vector::from_fn(&cpu, 20, 1, |_, i| i as f64)?;
 /// let y = Vector::from_fn(&cpu, 20, 1000, |lane, i| (1 + lane) as f64 * (-0.25 * i as f64).exp())?;
@@ -27,7 +26,7 @@ use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, c
 /// let fits = decay.fit(&FitData::new(&y).predictor(&x), &start)?;
 /// assert!(fits.statuses()?.iter().all(|status| status.is_success()));
 /// assert!((fits.parameters().get(999, 1)? - 0.25).abs() < 1e-12);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct CurveFit {

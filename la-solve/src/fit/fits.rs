@@ -49,6 +49,11 @@ impl<T: Scalar, C: Context> Fits<T, C> {
         &self.parameters
     }
 
+    /// The consuming form of [`parameters`](Self::parameters).
+    pub fn into_parameters(self) -> Vector<T, C> {
+        self.parameters
+    }
+
     /// The best parameters that each lane reached, whatever its status: a start for another try.
     pub fn last_parameters(&self) -> &Vector<T, C> {
         &self.last_parameters
@@ -78,6 +83,11 @@ impl<T: Scalar, C: Context> Fits<T, C> {
     /// in units of those sigmas.
     pub fn latents(&self) -> Option<&Vector<T, C>> {
         self.latents.as_ref()
+    }
+
+    /// The [code](Status::code) of each lane's status, for other kernels to read.
+    pub fn status_codes(&self) -> &Buffer<u32, C> {
+        &self.status_codes
     }
 
     /// Reads why each lane stopped.

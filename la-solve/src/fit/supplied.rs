@@ -16,17 +16,16 @@ use super::{FitData, FitOptions, Fits, MAX_PARAMETERS, check_parameter_count};
 /// are one lane of all rows.
 ///
 /// ```
-/// use la_core::Vector;
-/// use la_solve::fit::{FitData, SuppliedFit};
+/// use manylane::prelude::*;
 ///
-/// let cpu = la_cpu::Cpu::new()?;
+/// let cpu = Cpu::new()?;
 /// let y = Vector::from_slice(&cpu, 2, 1, &[3.0f64, 5.0])?;
 /// let fits = SuppliedFit::new(1)?.fit(&FitData::new(&y), &Vector::zeros(&cpu, 1, 1)?, |mean, values, jacobian| {
 ///     values.fill(mean.get(0, 0)?)?;
 ///     jacobian.fill(1.0)
 /// })?;
 /// assert!((fits.parameters().get(0, 0)? - 4.0).abs() < 1e-12);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct SuppliedFit(Marquardt);

@@ -20,15 +20,14 @@ const MAX_UNKNOWNS: usize = 512;
 /// It serves either scalar type and any backend, and keeps what it compiles, so make it once.
 ///
 /// ```
-/// use la_core::Vector;
-/// use la_solve::newton::Newton;
+/// use manylane::prelude::*;
 ///
-/// let cpu = la_cpu::Cpu::new()?;
+/// let cpu = Cpu::new()?;
 /// let cube_root = Newton::new(1, 1, |x, p| [x[0].powi(3) - p[0]])?;
 /// let cubes = Vector::from_slice(&cpu, 1, 2, &[8.0f64, 27.0])?;
 /// let roots = cube_root.solve(&Vector::constant(&cpu, 1, 1, 1.0)?, &cubes)?;
 /// assert!((roots.x().get(1, 0)? - 3.0).abs() < 1e-14);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Newton {
@@ -64,7 +63,7 @@ impl Newton {
         &self,
         start: impl Into<VectorView<'a, T, C>>,
         parameters: impl Into<VectorView<'b, T, C>>,
-    ) -> Result<NewtonSolutions<T, C>> {
+    ) -> Result<NewtonSolution<T, C>> {
         self.solve_with(start, parameters, &NewtonOptions::new())
     }
 
@@ -77,13 +76,13 @@ impl Newton {
         start: impl Into<VectorView<'a, T, C>>,
         parameters: impl Into<VectorView<'b, T, C>>,
         options: &NewtonOptions,
-    ) -> Result<NewtonSolutions<T, C>> {
+    ) -> Result<NewtonSolution<T, C>> {
         let (start, parameters) = (start.into(), parameters.into());
         check::size(OPERATION, "the length of the start", self.unknowns, start.len())?;
         check::size(OPERATION, "the number of parameters", self.parameters, parameters.len())?;
         let (context, lanes) = (start.context(), check::result_lanes([start.lanes(), parameters.lanes()]));
         let launch = options.bind(Launch::new(&self.program, context, lanes).named(OPERATION))?;
-        let mut solutions = NewtonSolutions {
+        let mut solutions = NewtonSolution {
             x: Vector::scratch(context, self.unknowns, lanes)?,
             residuals: Vector::scratch(context, 1, lanes)?,
             iterations: Buffer::scratch(context, lanes)?,
@@ -110,22 +109,32 @@ fn check_unknowns(count: usize) -> Result<()> {
 
 /// The results of [`Newton::solve`], which stay on their context until they are read.
 #[derive(Debug)]
-pub struct NewtonSolutions<T: Scalar, C: Context> {
+pub struct NewtonSolution<T: Scalar, C: Context> {
     x: Vector<T, C>,
     residuals: Vector<T, C>,
     iterations: Buffer<u32, C>,
     status_codes: Buffer<u32, C>,
 }
 
-impl<T: Scalar, C: Context> NewtonSolutions<T, C> {
+impl<T: Scalar, C: Context> NewtonSolution<T, C> {
     /// The root in each lane, or NaN if the lane failed.
     pub fn x(&self) -> &Vector<T, C> {
         &self.x
     }
 
+    /// The consuming form of [`x`](Self::x).
+    pub fn into_x(self) -> Vector<T, C> {
+        self.x
+    }
+
     /// The largest absolute value of the equations where each lane stopped, even if it failed.
     pub fn residuals(&self) -> &Vector<T, C> {
         &self.residuals
+    }
+
+    /// The [code](Status::code) of each lane's status, for other kernels to read.
+    pub fn status_codes(&self) -> &Buffer<u32, C> {
+        &self.status_codes
     }
 
     /// Reads why each lane stopped.

@@ -3,10 +3,9 @@
 //! State the equations once as an [`Ode`], then solve them for any number of lanes:
 //!
 //! ```
-//! use la_core::Vector;
-//! use la_solve::ode::{Ode, OdeMethod};
+//! use manylane::prelude::*;
 //!
-//! let cpu = la_cpu::Cpu::new()?;
+//! let cpu = Cpu::new()?;
 //! let decay = Ode::new(1, 1, |_t, y, p| [-p[0] * y[0]])?;
 //! let start = Vector::from_slice(&cpu, 1, 1, &[1.0])?;
 //! let rates = Vector::from_fn(&cpu, 1, 1000, |lane, _| lane as f64 / 500.0)?;
@@ -14,7 +13,7 @@
 //!
 //! let solution = decay.solver(OdeMethod::Tsit5).rtol(1e-8).solve(&start, &rates, &times)?;
 //! assert!((solution.states().get(500, 0, 2)? - (-1.0_f64).exp()).abs() < 1e-8);
-//! # Ok::<(), la_core::Error>(())
+//! # Ok::<(), manylane::Error>(())
 //! ```
 
 mod bdf;

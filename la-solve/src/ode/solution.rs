@@ -99,6 +99,16 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
         &self.end_states
     }
 
+    /// The consuming form of [`states`](Self::states).
+    pub fn into_states(self) -> Matrix<T, C> {
+        self.states
+    }
+
+    /// The [code](Status::code) of each lane's status, for other kernels to read.
+    pub fn status_codes(&self) -> &Buffer<u32, C> {
+        &self.status
+    }
+
     /// Reads each lane's status.
     ///
     /// # Errors

@@ -1,8 +1,11 @@
 //! The options of a solve.
 
+use std::fmt;
+use std::ops::ControlFlow;
+
 use la_core::backend::check;
 use la_core::program::build::Launch;
-use la_core::{Context, MatrixView, OnProgress, Result, Scalar, Vector, VectorView};
+use la_core::{Context, MatrixView, OnProgress, Progress, Result, Scalar, Vector, VectorView};
 
 use super::plan::{Plan, Variant};
 use super::problem::{Problem, Settings};
@@ -39,7 +42,18 @@ pub struct OdeSolver<'a, T: Scalar, C: Context> {
     recorded_events: usize,
     sensitivities: bool,
     doses: Option<MatrixView<'a, T, C>>,
-    progress: Option<&'a mut OnProgress<'a>>,
+    progress: Option<Box<OnProgress<'a>>>,
+}
+
+impl<T: Scalar, C: Context> fmt::Debug for OdeSolver<'_, T, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { method, rtol, atol, .. } = self;
+        f.debug_struct("OdeSolver")
+            .field("method", method)
+            .field("rtol", rtol)
+            .field("atol", atol)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Ode {
@@ -81,6 +95,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// The relative and absolute tolerances as they stand.
+    #[doc(hidden)]
     pub fn tolerances(&self) -> (f64, &[f64]) {
         (self.rtol, &self.atol)
     }
@@ -105,10 +120,10 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         Self { recorded_events: count, ..self }
     }
 
-    /// Also integrates the derivatives of the states by the parameters, under the same tolerances.
+    /// Whether to integrate the derivatives of the states by the parameters too, under the same tolerances.
     /// The starting state counts as independent of the parameters.
-    pub fn sensitivities(self) -> Self {
-        Self { sensitivities: true, ..self }
+    pub fn sensitivities(self, wanted: bool) -> Self {
+        Self { sensitivities: wanted, ..self }
     }
 
     /// Jumps at given times. Each column is a time, then what is added to each state. The lanes
@@ -120,8 +135,8 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// Reports how many lanes have finished. The callback can cancel.
-    pub fn progress(self, callback: &'a mut OnProgress<'a>) -> Self {
-        Self { progress: Some(callback), ..self }
+    pub fn progress(self, callback: impl FnMut(Progress) -> ControlFlow<()> + 'a) -> Self {
+        Self { progress: Some(Box::new(callback)), ..self }
     }
 
     fn settings(&self) -> Result<Settings<T>> {
@@ -159,7 +174,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     /// # Errors
     /// If a size, a context or an option is wrong. A lane that fails gets a status instead.
     pub fn solve<'b>(
-        self,
+        mut self,
         start: impl Into<VectorView<'b, T, C>>,
         parameters: impl Into<VectorView<'b, T, C>>,
         times: impl Into<VectorView<'b, T, C>>,
@@ -194,10 +209,10 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
                 let mut solution = OdeSolution::scratch(&problem)?;
                 solution
                     .bind(problem.bind(Launch::new(program, context, problem.lanes)))
-                    .run_with_progress(self.progress)?;
+                    .run_with_progress(self.progress.as_deref_mut())?;
                 Ok(solution)
             }
-            Plan::Bdf(programs) => bdf::solve(programs, &problem, self.progress),
+            Plan::Bdf(programs) => bdf::solve(programs, &problem, self.progress.as_deref_mut()),
         }
     }
 }

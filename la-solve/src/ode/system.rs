@@ -90,6 +90,17 @@ impl Ode {
 
     /// Stops a lane where `root` crosses zero. Events are numbered in the order added.
     ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let ode = Ode::new(1, 0, |_, y, _| [-y[0]])?.stop_at(Crossing::Falling, |_, y, _| y[0] - 0.5)?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[1.0][..], &[], &[0.0, 2.0]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Tsit5).solve(&start?, &none?, &times?)?;
+    /// assert!((solution.event_times().get(0, 0)? - 2.0_f64.ln()).abs() < 1e-5);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If `root` cannot be traced.
     pub fn stop_at(self, crossing: Crossing, root: impl FnOnce(Expr, &[Expr], &[Expr]) -> Expr) -> Result<Self> {
@@ -97,6 +108,18 @@ impl Ode {
     }
 
     /// Replaces a lane's state by `reset` of it where `root` crosses zero, and goes on.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let ramp = Ode::new(1, 0, |_, _, _| [Expr::from(1.0)])?;
+    /// let ode = ramp.reset_at(Crossing::Rising, |_, y, _| y[0] - 1.0, |_, y, _| [y[0] - 1.0])?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[0.0][..], &[], &[0.0, 2.5]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Tsit5).solve(&start?, &none?, &times?)?;
+    /// assert!((solution.end_states().get(0, 0)? - 0.5).abs() < 1e-6);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `reset` does not return one value for each state.
@@ -130,6 +153,18 @@ impl Ode {
     /// A singular `M` makes an index-1 differential-algebraic system. At the start, and after
     /// each dose or reset, the state then moves along the null space of `M` to meet the
     /// constraints.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// // The second equation is the constraint y₁ = y₀².
+    /// let ode = Ode::new(2, 0, |_, y, _| [-y[0], y[1] - y[0] * y[0]])?.with_mass(&[1.0, 0.0, 0.0, 0.0])?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[1.0, 1.0][..], &[], &[0.0, 1.0]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Rosenbrock).solve(&start?, &none?, &times?)?;
+    /// assert!((solution.end_states().get(0, 1)? - (-2.0_f64).exp()).abs() < 1e-5);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the matrix has the wrong size or an entry that is not finite.

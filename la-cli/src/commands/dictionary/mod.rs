@@ -14,7 +14,7 @@ use la_io::Rows;
 use manylane::sae::{self, Model};
 use manylane::{Progress, Work};
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::report::Report;
 use crate::session::Session;
 
@@ -41,20 +41,9 @@ impl Command {
     }
 }
 
-impl From<sae::Error> for Failure {
-    fn from(error: sae::Error) -> Self {
-        match error {
-            sae::Error::Compute(error) => error.into(),
-            sae::Error::File(error) => error.into(),
-            other => Self::fault(other),
-        }
-    }
-}
-
 /// The size of `passes` routings of `rows` through `atoms` atoms.
 fn routing_work(rows: &Rows, atoms: usize, passes: usize) -> Work {
-    let (values, atoms) = (rows.array().len() as f64, atoms as f64);
-    Work::new(0.0, 4.0 * (values + atoms * rows.width() as f64)).with_products(2.0 * values * atoms * passes as f64)
+    Work::routing(rows.count(), rows.width(), atoms).repeated(passes as f64)
 }
 
 /// The size of encoding `rows`. Frames route twice for each block that they keep.

@@ -12,8 +12,6 @@ use crate::terminal;
 
 /// A chunk ends with the group that takes it past this many rows.
 const CHUNK_ROWS: usize = 1 << 22;
-/// A typical number of passes over the rows.
-const PASSES: f64 = 10.0;
 
 pub struct FitJob<'a> {
     pub model: &'a Model,
@@ -35,9 +33,7 @@ impl Job for FitJob<'_> {
     type Output = Result<Vec<GroupFit>>;
 
     fn work(&self) -> Work {
-        let (rows, p) = (self.observations.y.len() as f64, self.model.parameters.len() as f64);
-        let per_row = 10.0 * self.model.right.operations() as f64 + 4.0 * p * p;
-        Work::new(PASSES * rows * per_row, 8.0 * rows * (1 + self.model.predictors.len()) as f64)
+        Work::fits(self.observations.y.len(), self.model.parameters.len(), self.model.right.operations())
     }
 
     fn run<C: Context>(self, context: &C) -> Self::Output {

@@ -141,7 +141,7 @@ impl<'a> Reader<'a> {
             Ok(Bound(formula.function(&places.iter().map(|&k| self.names[k]).collect::<Vec<_>>())?, places))
         });
         bound.map_err(|error| match error {
-            Error::Formula { column, message } => self.error(text, format!("{what}, column {column}: {message}")),
+            Error::Formula { column, message, .. } => self.error(text, format!("{what}, column {column}: {message}")),
             other => self.error(text, format!("{what}: {other}")),
         })
     }

@@ -19,8 +19,6 @@ use crate::terminal;
 /// A chunk holds about this many values, and at most this many lanes.
 const CHUNK_VALUES: usize = 1 << 24;
 const CHUNK_LANES: usize = 1 << 19;
-/// A guess at a lane's steps, for choosing the backend.
-const TYPICAL_STEPS: f64 = 150.0;
 
 pub struct Integration<'a, T> {
     arguments: &'a Arguments,
@@ -75,10 +73,10 @@ impl<T: Scalar + Storable> Job for Integration<'_, T> {
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        let (n, lanes) = (self.model.states.len() as f64, self.lanes.count as f64);
-        let solves = if self.method == OdeMethod::Tsit5 { 0.0 } else { 20.0 * n * n };
-        let step = 7.0 * self.model.cost as f64 + 70.0 * n + solves;
-        Work::new(lanes * TYPICAL_STEPS * step, lanes * (self.outputs_per_lane() * size_of::<T>() + 64) as f64)
+        let n = self.model.states.len();
+        // A stiff step's linear algebra costs about as much as this many more operations in the rates.
+        let solves = if self.method == OdeMethod::Tsit5 { 0 } else { 3 * n * n };
+        Work::odes(self.lanes.count, n, self.model.cost + solves, self.model.times.len())
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {

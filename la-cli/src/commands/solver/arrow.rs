@@ -138,8 +138,7 @@ impl<T: Stored> Job for Steps<'_, T> {
     type Output = Result<Tally>;
 
     fn work(&self) -> Work {
-        let values = self.systems.values(&(0..self.systems.count()));
-        Work::new(values * (self.systems.d as f64 + self.systems.k as f64 + 4.0), values * size_of::<T>() as f64)
+        Work::arrow(self.systems.g_t.shape()[0], self.systems.d, self.systems.k)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Tally> {

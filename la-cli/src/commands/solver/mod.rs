@@ -5,9 +5,9 @@ mod solve;
 
 use std::ops::Range;
 
+use la_core::backend::host_zeros;
 use la_io::Array;
 use manylane::Scalar;
-use manylane::backend::host_zeros;
 
 use crate::failure::Result;
 use crate::report::Report;

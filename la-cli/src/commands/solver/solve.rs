@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use la_core::backend::check;
+use la_core::solver::DenseShape;
 use la_io::{Array, NpyWriter, OutputDir};
-use manylane::backend::check;
 use manylane::dense::{self, Method};
-use manylane::solver::DenseShape;
 use manylane::{Context, Job, Matrix, Work};
 
 use super::{PIECE_VALUES, Stored, read, shown, transposed};
@@ -97,11 +97,9 @@ impl<T: Stored> Job for Solve<'_, T> {
     type Output = Result<Tally>;
 
     fn work(&self) -> Work {
-        let entries = self.matrices.len() as f64;
-        let operations = self.matrices.array.len() as f64 * self.matrices.cols as f64
-            + 2.0 * entries * (self.lanes * self.rhs.cols) as f64;
-        let values = self.matrices.array.len() as f64 + 2.0 * self.lanes as f64 * self.rhs.len() as f64;
-        Work::new(operations, values * size_of::<T>() as f64)
+        let Lanes { lanes, rows, cols, .. } = *self.matrices;
+        let more_values = (self.lanes as f64 * self.rhs.cols as f64 - lanes as f64).max(0.0) * rows as f64;
+        Work::dense(lanes, rows, cols) + Work::new(2.0 * more_values * cols as f64, 16.0 * more_values)
     }
 
     fn run<C: Context>(mut self, context: &C) -> Result<Tally> {

@@ -14,7 +14,7 @@ impl Job for Demo {
     type Output = manylane::Result<Vec<Outcome>>;
 
     fn work(&self) -> Work {
-        Work::new(1e10, 2e8).with_products(4e10)
+        Work::new(1e10, 2e8) + Work::routing(4096, 256, 8192)
     }
 
     fn run<C: Context>(self, context: &C) -> Self::Output {

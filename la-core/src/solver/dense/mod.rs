@@ -61,7 +61,8 @@ impl<C: Context> Outcomes<C> {
 
     fn check(&self, operation: &'static str, context: &C, lanes: usize) -> Result<()> {
         check::context(operation, context, self.status_codes.context())?;
-        check::size(operation, "the number of statuses", lanes, self.status_codes.len())
+        check::size(operation, "the number of statuses", lanes, self.status_codes.len())?;
+        check::size(operation, "the number of failed pivots", lanes, self.failed_pivots.len())
     }
 }
 
@@ -79,6 +80,8 @@ pub struct Factorization<T: Scalar, C: Context> {
 impl<T: Scalar, C: Context> Factorization<T, C> {
     /// Room for the factors of `lanes` matrices, all zero for now.
     pub fn zeros(context: &C, shape: DenseShape, lanes: usize) -> Result<Self> {
+        // The fields can be assigned, so the shape may no longer be one that was checked.
+        let shape = DenseShape::new(shape.method, shape.rows, shape.columns)?;
         Self::around(shape, Matrix::zeros(context, shape.rows, shape.columns, lanes)?)
     }
 

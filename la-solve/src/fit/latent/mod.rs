@@ -19,19 +19,18 @@ pub(super) use solver::Latent;
 /// For errors in a curve's predictors, [`FitData::predictor_with_sigma`] is enough.
 ///
 /// ```
-/// use la_core::Vector;
-/// use la_solve::fit::{FitData, LatentFit};
+/// use manylane::prelude::*;
 ///
 /// // The circle about the origin that is nearest to some points, each of which has its own angle.
 /// let circle = LatentFit::new(2, 1, 1, |point, angle, radius| {
 ///     [radius[0] * angle[0].cos() - point[0], radius[0] * angle[0].sin() - point[1]]
 /// })?;
-/// let cpu = la_cpu::Cpu::new()?;
+/// let cpu = Cpu::new()?;
 /// let u = Vector::from_slice(&cpu, 2, 1, &[3.0f64, 7.0])?;
 /// let v = Vector::from_slice(&cpu, 2, 1, &[4.0, 0.0])?;
 /// let fits = circle.fit(&FitData::new(&u).predictor(&v), &Vector::constant(&cpu, 1, 1, 4.0)?)?;
 /// assert!((fits.parameters().get(0, 0)? - 6.0).abs() < 1e-6);
-/// # Ok::<(), la_core::Error>(())
+/// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct LatentFit {
