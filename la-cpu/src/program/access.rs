@@ -12,6 +12,8 @@ pub(super) struct Extent {
     /// Elements in a worker's slice.
     pub len: usize,
     pub is_scratch: bool,
+    /// `len` for a bound array of reals, and otherwise 0.
+    pub direct_len: u64,
 }
 
 /// One load or store.
@@ -62,6 +64,11 @@ impl Stored<i64> for i32 {
     }
 }
 
+#[inline(always)]
+fn direct<T>(slice: u64, index: u64) -> *mut T {
+    std::ptr::with_exposed_provenance_mut::<T>(slice as usize).wrapping_add(index as usize)
+}
+
 impl<T: Real> Tile<'_, T> {
     /// # Safety
     /// `access` comes from this tile's bytecode. For a bound array, each occupied slot holds the
@@ -79,6 +86,45 @@ impl<T: Real> Tile<'_, T> {
         }
     }
 
+    /// A load with no checks left to make.
+    ///
+    /// # Safety
+    /// As for [`transfer`](Self::transfer), and `index` is below the array's `direct_len`.
+    #[inline(always)]
+    pub unsafe fn load_direct<const W: usize>(&mut self, array: ArrayId, index: u64, to: Register) {
+        let (registers, last) = (self.registers::<W>(), self.slots::<W>() - 1);
+        let slices = registers.start::<u64>(self.code.interface.arrays[array]);
+        // SAFETY: the caller's promise; an empty slot reads the element of the last occupied one.
+        unsafe {
+            let values: [T; W] = std::array::from_fn(|slot| *direct::<T>(*slices.add(slot.min(last)), index));
+            registers.set(to, 0, values);
+        }
+    }
+
+    /// The store that matches [`load_direct`](Self::load_direct).
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub unsafe fn store_direct<const W: usize>(
+        &mut self,
+        array: ArrayId,
+        index: u64,
+        value: Register,
+        mask: Option<Register>,
+    ) {
+        let (registers, interface, mut spare) = (self.registers::<W>(), &self.code.interface, T::zero());
+        // SAFETY: the caller's promise; only an active slot stores to its slice.
+        unsafe {
+            let (slices, values) = (registers.get::<u64>(interface.arrays[array], 0), registers.get::<T>(value, 0));
+            let active = registers.get(mask.unwrap_or(interface.occupied), 0);
+            for slot in 0..W {
+                let element = direct::<T>(slices[slot], index);
+                *std::hint::select_unpredictable(T::holds(active[slot]), element, &raw mut spare) = values[slot];
+            }
+        }
+    }
+
     /// The least and the largest index among the active slots.
     #[inline(always)]
     fn index_range<const W: usize>(&mut self, index: Index, mask: Register) -> (u64, u64) {
@@ -87,7 +133,7 @@ impl<T: Real> Tile<'_, T> {
             Index::In(register) => register,
         };
         let (registers, mut least, mut largest) = (self.registers::<W>(), [u64::MAX; W], [0; W]);
-        for chunk in 0..self.count().div_ceil(W) {
+        for chunk in 0..self.chunks::<W>() {
             // SAFETY: the registers are this tile's, and the chunk is within its width.
             let (indices, active) = unsafe { (registers.get::<u64>(index, chunk), registers.get(mask, chunk)) };
             for k in 0..W {
@@ -109,7 +155,7 @@ impl<T: Real> Tile<'_, T> {
         extent: Extent,
         mut spare: E,
     ) {
-        let (registers, count) = (self.registers::<W>(), self.count());
+        let (registers, count) = (self.registers::<W>(), self.slots::<W>());
         let interface = &self.code.interface;
         let (base, mask) = (interface.arrays[access.array], access.mask.unwrap_or(interface.occupied));
         let (least, largest) = self.index_range::<W>(access.index, mask);
@@ -132,7 +178,7 @@ impl<T: Real> Tile<'_, T> {
             match (common, access.index) {
                 (Some(index), _) if extent.is_scratch => {
                     let row = Register { at: base.at + (index * self.code.stride) as u32, step: 1 };
-                    for chunk in 0..count.div_ceil(W) {
+                    for chunk in 0..self.chunks::<W>() {
                         let mut values = registers.get::<V>(row, chunk);
                         if STORE {
                             let (new, active) = (registers.get::<V>(access.value, chunk), registers.get(mask, chunk));
@@ -176,7 +222,7 @@ impl<T: Real> Tile<'_, T> {
                     let spare = (&raw mut spare).expose_provenance() as u64;
                     let pitch = if extent.is_scratch { self.code.stride } else { size_of::<E>() };
                     let first_row = registers.start::<E>(base).expose_provenance();
-                    for chunk in 0..count.div_ceil(W) {
+                    for chunk in 0..self.chunks::<W>() {
                         let active = registers.get(mask, chunk);
                         let indices = match access.index {
                             Index::Fixed(index) => [index; W],

@@ -7,12 +7,11 @@ use la_core::program::ir::{Op, Type};
 use pulp::{Arch, Simd, WithSimd};
 
 use super::access::{Access, Extent};
-use super::bytecode::{CHUNK, Combination, Form, Instruction, Register};
+use super::bytecode::{CHUNK, Combination, Form, Index, Instruction, Register};
 use super::math;
 use super::tile::{Real, Registers, Tile};
 
-/// Up to this many workers run one at a time, which is quicker than a mostly empty chunk.
-const FEW_WORKERS: usize = 2;
+const HALF_CHUNK: usize = CHUNK / 2;
 
 /// Runs one part (0 to 2) of a tile's bytecode.
 ///
@@ -20,10 +19,12 @@ const FEW_WORKERS: usize = 2;
 /// The tile's occupied slots meet the contract of [`Tile::transfer`] for each array that the part uses.
 pub(super) unsafe fn execute<T: Real>(arch: Arch, tile: &mut Tile<'_, T>, part: usize, extents: &[Extent]) {
     let part = tile.code.parts[part].clone();
-    if tile.count() <= FEW_WORKERS {
-        arch.dispatch(Execute::<T, 1> { tile, part, extents });
-    } else {
-        arch.dispatch(Execute::<T, CHUNK> { tile, part, extents });
+    // A few workers are one narrow chunk, so that an instruction has no loop.
+    match tile.count() {
+        0 => {}
+        1 => arch.dispatch(Execute::<T, 1> { tile, part, extents }),
+        2..=HALF_CHUNK => arch.dispatch(Execute::<T, HALF_CHUNK> { tile, part, extents }),
+        _ => arch.dispatch(Execute::<T, CHUNK> { tile, part, extents }),
     }
 }
 
@@ -39,7 +40,7 @@ impl<T: Real, const W: usize> WithSimd for Execute<'_, '_, T, W> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         let Self { tile, part, extents } = self;
-        let (registers, chunks) = (tile.registers::<W>(), tile.count().div_ceil(W));
+        let (registers, chunks) = (tile.registers::<W>(), tile.chunks::<W>());
         let instructions = &tile.code.instructions[..part.end];
         let mut next = part.start;
         while let Some(instruction) = instructions.get(next) {
@@ -67,6 +68,16 @@ impl<T: Real, const W: usize> WithSimd for Execute<'_, '_, T, W> {
                     }
                     Instruction::Copy { to, from, .. } => {
                         (0..chunks).for_each(|c| registers.set::<T::Mask>(to, c, registers.get(from, c)));
+                    }
+                    Instruction::Load { array, to, index: Index::Fixed(index), .. }
+                        if W < CHUNK && index < extents[array].direct_len =>
+                    {
+                        tile.load_direct::<W>(array, index, to);
+                    }
+                    Instruction::Store { array, value, index: Index::Fixed(index), mask }
+                        if W < CHUNK && index < extents[array].direct_len =>
+                    {
+                        tile.store_direct::<W>(array, index, value, mask);
                     }
                     Instruction::Load { array, to, index, mask } => {
                         let access = Access { array, value: to, index, mask };

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use la_core::backend::{Checked, ProgramKernels};
 use la_core::program::build::{Binding, RunProgram, Sink, Source};
-use la_core::program::ir::ArrayInfo;
+use la_core::program::ir::{ArrayInfo, Cell};
 use la_core::{Error, OnProgress, Progress, Result, Scalar};
 
 use self::access::Extent;
@@ -57,10 +57,10 @@ fn address<T: Scalar>(binding: &mut Binding<'_, T, Cpu>) -> usize {
 fn run<T: Real>(cpu: &Cpu, op: Checked<RunProgram<'_, T, Cpu>>) -> Result<()> {
     let mut op = op.into_inner();
     let (code, workers) = (op.program.prepared(allocate::compile), op.workers);
-    let extent = |(k, array): (usize, &ArrayInfo)| Extent {
-        cell: array.cell,
-        len: op.slice_len(k),
-        is_scratch: op.arrays[k].is_none(),
+    let extent = |(k, array): (usize, &ArrayInfo)| {
+        let (len, is_scratch) = (op.slice_len(k), op.arrays[k].is_none());
+        let direct_len = if array.cell == Cell::Real && !is_scratch { len as u64 } else { 0 };
+        Extent { cell: array.cell, len, is_scratch, direct_len }
     };
     let loops = code.has_loops;
     let work = workers.saturating_mul(code.instructions.len() * if loops { TYPICAL_ROUNDS } else { 1 });

@@ -62,7 +62,7 @@ thread_local! {
 }
 const LARGEST_SPARE_BYTES: usize = 2 << 20;
 
-/// The address of a tile's memory, to be used in chunks of `W` slots: [`CHUNK`] or 1.
+/// The address of a tile's memory, to be used in chunks of `W` slots: [`CHUNK`], or fewer if that is all of them.
 #[derive(Clone, Copy)]
 pub(super) struct Registers<const W: usize = CHUNK>(*mut u8);
 
@@ -135,6 +135,18 @@ impl<'a, T: Real> Tile<'a, T> {
     #[inline(always)]
     pub fn count(&self) -> usize {
         self.count
+    }
+
+    /// The count, when running in chunks of `W`.
+    #[inline(always)]
+    pub fn slots<const W: usize>(&self) -> usize {
+        if W == 1 { 1 } else { self.count }
+    }
+
+    /// How many chunks of `W` cover the workers. A `W` below [`CHUNK`] is used only if one does.
+    #[inline(always)]
+    pub fn chunks<const W: usize>(&self) -> usize {
+        if W < CHUNK { 1 } else { self.count.div_ceil(W) }
     }
 
     pub fn resize(&mut self, count: usize) {

@@ -3,6 +3,8 @@
 //! LU and Cholesky are faer's. Give them aligned memory, so that their bits cannot depend on where
 //! a lane lies. QR is not, because faer stores its reflections in another form.
 
+use std::ops::Range;
+
 use faer::dyn_stack::MemStack;
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
@@ -13,6 +15,9 @@ use pulp::Simd;
 
 use super::take;
 use crate::simd::{Pack, Real};
+
+/// The columns that a substitution takes at once.
+const BLOCK: usize = 4;
 
 /// The status and the index of the pivot that failed.
 pub(super) type Failure = (Status, usize);
@@ -94,18 +99,88 @@ pub(super) fn substitute<T: Real, S: Simd>(simd: S, shape: DenseShape, a: &[T], 
     if shape.method == Method::Cholesky {
         return cholesky_substitute(simd, a, x);
     }
-    for (k, column) in a.chunks_exact(shape.rows).enumerate() {
-        if shape.method == Method::Qr {
-            reflect(simd, &column[k + 1..], scales[k], &mut x[k..]);
-        } else {
-            let known = x[k];
-            add_multiple(simd, &mut x[k + 1..], -known, &column[k + 1..]);
+    let (rows, n) = (shape.rows, shape.columns);
+    let column = |k: usize| &a[k * rows..][..rows];
+    if shape.method == Method::Qr {
+        for (k, &scale) in scales.iter().enumerate() {
+            reflect(simd, &column(k)[k + 1..], scale, &mut x[k..]);
         }
     }
-    for (k, column) in a.chunks_exact(shape.rows).enumerate().rev() {
-        let known = x[k] / column[k];
+    // Whole blocks of columns pass over `x` less often. The columns that are left over go singly.
+    let whole = n - n % BLOCK;
+    let block =
+        |first: usize| -> [&[T]; BLOCK] { [column(first), column(first + 1), column(first + 2), column(first + 3)] };
+    if shape.method != Method::Qr {
+        for first in (0..whole).step_by(BLOCK) {
+            let (columns, end) = (block(first), first + BLOCK);
+            let (corner, mut known) = (corner(columns, first), four(&x[first..]));
+            for k in 0..BLOCK {
+                for i in k + 1..BLOCK {
+                    known[i] -= known[k] * corner[k][i];
+                }
+            }
+            x[first..end].copy_from_slice(&known);
+            subtract_columns(simd, x, end..rows, known, columns);
+        }
+        for k in whole..n {
+            let known = x[k];
+            add_multiple(simd, &mut x[k + 1..], -known, &column(k)[k + 1..]);
+        }
+    }
+    for k in (whole..n).rev() {
+        let known = x[k] / column(k)[k];
         x[k] = known;
-        add_multiple(simd, &mut x[..k], -known, &column[..k]);
+        add_multiple(simd, &mut x[..k], -known, &column(k)[..k]);
+    }
+    for first in (0..whole).step_by(BLOCK).rev() {
+        let columns = block(first);
+        let (corner, mut known) = (corner(columns, first), four(&x[first..]));
+        for k in (0..BLOCK).rev() {
+            known[k] /= corner[k][k];
+            for i in 0..k {
+                known[i] -= known[k] * corner[k][i];
+            }
+        }
+        x[first..first + BLOCK].copy_from_slice(&known);
+        subtract_columns(simd, x, 0..first, known, columns);
+    }
+}
+
+#[inline(always)]
+fn four<T: Copy>(values: &[T]) -> [T; BLOCK] {
+    [values[0], values[1], values[2], values[3]]
+}
+
+/// The square of a block of columns that starts in row `first`.
+#[inline(always)]
+fn corner<T: Copy>([a, b, c, d]: [&[T]; BLOCK], first: usize) -> [[T; BLOCK]; BLOCK] {
+    [four(&a[first..]), four(&b[first..]), four(&c[first..]), four(&d[first..])]
+}
+
+/// Subtracts each column times its weight from some rows of `x`.
+#[inline(always)]
+fn subtract_columns<T: Real, S: Simd>(
+    simd: S,
+    x: &mut [T],
+    rows: Range<usize>,
+    weights: [T; BLOCK],
+    [a, b, c, d]: [&[T]; BLOCK],
+) {
+    let (x, width) = (&mut x[rows.clone()], Pack::<T, S>::WIDTH);
+    let [a, b, c, d] = [&a[rows.clone()], &b[rows.clone()], &c[rows.clone()], &d[rows]];
+    let (p, q, r, s) = (-weights[0], -weights[1], -weights[2], -weights[3]);
+    let packs = [Pack::splat(simd, p), Pack::splat(simd, q), Pack::splat(simd, r), Pack::splat(simd, s)];
+    let columns =
+        a.chunks_exact(width).zip(b.chunks_exact(width)).zip(c.chunks_exact(width).zip(d.chunks_exact(width)));
+    for (x, ((a, b), (c, d))) in x.chunks_exact_mut(width).zip(columns) {
+        let mut sum = Pack::load(simd, x);
+        for (weight, column) in packs.into_iter().zip([a, b, c, d]) {
+            sum = weight.mul_add(Pack::load(simd, column), sum);
+        }
+        sum.store(x);
+    }
+    for at in x.len() - x.len() % width..x.len() {
+        x[at] = x[at] + p * a[at] + q * b[at] + r * c[at] + s * d[at];
     }
 }
 

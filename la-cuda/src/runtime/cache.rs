@@ -7,6 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use etcetera::BaseStrategy;
 use la_core::Result;
 use sha2::{Digest, Sha256};
 
@@ -16,7 +17,7 @@ const CHECKSUM_BYTES: usize = 32;
 pub(super) fn folder() -> Option<PathBuf> {
     match env::var_os("MANYLANE_CACHE_DIR") {
         Some(folder) => (!folder.is_empty()).then(|| folder.into()),
-        None => dirs::cache_dir().map(|caches| caches.join("manylane")),
+        None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("manylane")),
     }
 }
 

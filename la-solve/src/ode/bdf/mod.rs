@@ -46,10 +46,10 @@ struct Batch<T: Scalar, C: Context> {
     table: Matrix<T, C>,
     /// Resamples the table for a new step. Mostly the identity.
     resampling: Matrix<T, C>,
-    /// The weights of the table's columns in `forecast`, a column for each.
+    /// The weights of the table's columns in `iterate`, a column for each.
     weights: Matrix<T, C>,
-    /// The predicted state, and the history term of the formula.
-    forecast: Matrix<T, C>,
+    /// The predicted state and the history term of the formula, each plus the correction.
+    iterate: Matrix<T, C>,
     /// The state's distance from the prediction.
     correction: Vector<T, C>,
     /// The residual, and then the Newton step: a column for each block.
@@ -76,7 +76,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             table: Matrix::zeros(context, size, COLUMNS, lanes)?,
             resampling: Matrix::zeros(context, USED_COLUMNS, USED_COLUMNS, lanes)?,
             weights: Matrix::zeros(context, USED_COLUMNS, 2, lanes)?,
-            forecast: Matrix::zeros(context, size, 2, lanes)?,
+            iterate: Matrix::zeros(context, size, 2, lanes)?,
             correction: Vector::zeros(context, size, lanes)?,
             change: Matrix::zeros(context, n, problem.blocks, lanes)?,
             matrix: Matrix::zeros(context, n, n, lanes)?,
@@ -113,19 +113,19 @@ impl<T: Scalar, C: Context> Batch<T, C> {
     }
 
     /// One Newton iteration, and the table's update in the lanes where it ends a good step.
-    fn iterate(&mut self, programs: &Programs, problem: &Problem<'_, T, C>) -> Result<()> {
+    fn round(&mut self, programs: &Programs, problem: &Problem<'_, T, C>) -> Result<()> {
         let (context, lanes, rtol) = (problem.context(), problem.lanes, problem.settings.rtol);
         self.table.columns_mut(..USED_COLUMNS)?.mix_columns_per_lane(&self.resampling)?;
         for k in 0..2 {
             let (history, weights) = (self.table.columns(..USED_COLUMNS)?, self.weights.column(k)?);
-            self.forecast.column_mut(k)?.gemv(T::one(), history, weights, T::zero())?;
+            self.iterate.column_mut(k)?.gemv(T::one(), history, weights, T::zero())?;
         }
+        self.iterate.as_vector_mut().reshape(self.correction.len(), 2 * lanes)?.try_add_assign(&self.correction)?;
         problem
             .bind(Launch::new(&programs.linearize, context, lanes))
             .output("saved reals", &mut self.saved_reals)
             .output_buffer("saved ints", &mut self.saved_ints)
-            .input("forecast", self.forecast.as_vector())
-            .input("correction", &self.correction)
+            .input("iterate", self.iterate.as_vector())
             .input_buffer("running", &self.running, lanes)
             .input_buffer("refactor", &self.refactor, lanes)
             .output("residual", self.change.as_vector_mut())
@@ -133,10 +133,10 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             .run()?;
         self.factors.refactor_where(&self.matrix, &self.refactor)?;
         self.factors.solve_in_place_where(&mut self.change, &self.running)?;
-        let (change, predicted) = (self.change.as_vector(), self.forecast.column(0)?);
+        let (change, state) = (self.change.as_vector(), self.iterate.column(0)?);
         self.correction.axpby_per_lane(&self.damping, change, T::one())?;
-        change.error_norm(predicted, problem.atol, rtol).write_to(self.norms.column_mut(0)?)?;
-        self.correction.error_norm(predicted, problem.atol, rtol).write_to(self.norms.column_mut(1)?)?;
+        change.error_norm(state, problem.atol, rtol).write_to(self.norms.column_mut(0)?)?;
+        self.correction.error_norm(state, problem.atol, rtol).write_to(self.norms.column_mut(1)?)?;
         Launch::new(&programs.judge, context, lanes)
             .output("saved reals", &mut self.saved_reals)
             .output_buffer("saved ints", &mut self.saved_ints)
@@ -184,7 +184,7 @@ fn run<T: Scalar, C: Context>(
             return Ok(solution);
         }
         for _ in 0..ROUNDS_PER_LOOK {
-            batch.iterate(programs, problem)?;
+            batch.round(programs, problem)?;
             batch.steer(&programs.advance, problem, &mut solution)?;
         }
     }

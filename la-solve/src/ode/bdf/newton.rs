@@ -1,7 +1,6 @@
 //! The corrector: Newton's method with factors that are kept for as long as they serve.
 
 use la_core::Result;
-use la_core::program::Expr;
 use la_core::program::build::{Int, Program, Var};
 
 use super::formulas;
@@ -64,20 +63,18 @@ pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
     Program::build(|b| {
         b.when(b.input_i32("running").get(0).ne(0), || {
             let (equations, corrector) = (Equations::new(b, model), Corrector::new(&Memory::saved(b)));
-            let (forecast, correction) = (b.input("forecast"), b.input("correction"));
             let (n, size) = (equations.n, equations.n * model.blocks);
-            let (y, differences): (Vec<Expr>, Vec<Expr>) = (0..size)
-                .map(|i| (forecast.get(i) + correction.get(i), forecast.get(size + i) + correction.get(i)))
-                .unzip();
+            let iterate = b.input("iterate").first(2 * size);
+            let (y, differences) = iterate.split_at(size);
             let (t, gain, residual) = (corrector.time.get(), corrector.gain.get(), b.output("residual"));
             for (i, (rate, inertia)) in
-                equations.rate(t, &y).into_iter().zip(equations.mass_times(&differences)).enumerate()
+                equations.rate(t, y).into_iter().zip(equations.mass_times(differences)).enumerate()
             {
                 residual.set(i, gain * rate - inertia);
             }
             let matrix = b.output("matrix");
             b.when(b.input_i32("refactor").get(0).ne(0), || {
-                for ((i, j), entry) in equations.iteration_matrix(gain.recip(), &equations.linearize(t, &y).1) {
+                for ((i, j), entry) in equations.iteration_matrix(gain.recip(), &equations.linearize(t, y).1) {
                     matrix.set(i + j * n, gain * entry);
                 }
             });
