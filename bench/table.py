@@ -12,6 +12,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 OURS = "manylane"
+# The copy rate is that of main memory, so it bounds only cases with more bytes than this.
+CACHE_BYTES = 100e6
 
 Record = dict[str, Any]
 
@@ -40,8 +42,9 @@ class Run:
 
     def floor_ms(self, record: Record) -> float:
         """Bytes over the measured copy rate, or operations over the measured product rate; 0 if unknown."""
+        size = record.get("bytes", 0)
         bounds = [
-            (record.get("bytes", 0), 1e6 * self.rate("limit/copy", "gb_per_s")),
+            (size if size > CACHE_BYTES else 0, 1e6 * self.rate("limit/copy", "gb_per_s")),
             (record.get("f16_operations", 0), 1e9 * self.rate("limit/gemm/float16", "tflops")),
         ]
         return max((float(amount / per_ms) for amount, per_ms in bounds if per_ms), default=0.0)

@@ -32,7 +32,7 @@ fn limit(bench: &Bench) -> Outcome {
         time(bench, "limit/copy", "manylane", 2 * len, &mut || target.copy_from(0, &source, 0, len))
     }
     match &bench.backend {
-        Backend::Cpu(cpu) => copy(bench, cpu, 300_000),
+        Backend::Cpu(cpu) => copy(bench, cpu, 1 << 25),
         Backend::Cuda(cuda) => copy(bench, cuda, 1 << 27),
     }
 }

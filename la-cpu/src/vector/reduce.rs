@@ -155,11 +155,18 @@ impl<T: Real, const FOLD: u8> WithSimd for Task<'_, T, FOLD> {
                 let atol = if FOLD == ERROR { atol.run(simd, batch, plan.len) } else { x };
                 folder.short_lanes([x, y, atol], plan.len, &mut terms, used);
             } else {
-                for (lane, result) in batch.zip(used.iter_mut()) {
+                let operands = |lane: usize| {
                     let x = x.lane(lane);
                     let y = if FOLD == DOT || FOLD == ERROR { y.lane(lane) } else { x };
-                    let atol = if FOLD == ERROR { atol.lane(lane) } else { x };
-                    *result = folder.one_lane([x, y, atol]);
+                    [x, y, if FOLD == ERROR { atol.lane(lane) } else { x }]
+                };
+                let grouped = if elements.len() < Folder::<T, S, FOLD>::LONG { used.len() / 4 * 4 } else { 0 };
+                for (lane, results) in batch.clone().step_by(4).zip(used[..grouped].as_chunks_mut::<4>().0) {
+                    *results =
+                        folder.four_lanes([operands(lane), operands(lane + 1), operands(lane + 2), operands(lane + 3)]);
+                }
+                for (lane, result) in batch.zip(used.iter_mut()).skip(grouped) {
+                    *result = folder.one_lane(operands(lane));
                 }
             }
             match &mut self.sink {
@@ -212,6 +219,8 @@ struct Folder<T: Real, S: Simd, const FOLD: u8> {
 
 impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
     const WIDTH: usize = Pack::<T, S>::WIDTH;
+    /// From this length on, a lane has several running sums.
+    const LONG: usize = 16 * Self::WIDTH;
 
     #[inline(always)]
     fn new(simd: S, fold: Fold<T>) -> Self {
@@ -269,7 +278,7 @@ impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
         let len = operands[0].len();
         let [(mut x, x_rest), (mut y, y_rest), (mut atol, atol_rest)] = split::<T, S>(operands);
         let mut sum = self.tail(x_rest, y_rest, atol_rest);
-        if len >= 8 * Self::WIDTH {
+        if len >= Self::LONG {
             let zero = Pack::splat(self.simd, T::zero());
             let (mut sums, xs, ys, atols) =
                 ([sum, zero, zero, zero], x.as_chunks::<4>(), y.as_chunks::<4>(), atol.as_chunks::<4>());
@@ -284,6 +293,30 @@ impl<T: Real, S: Simd, const FOLD: u8> Folder<T, S, FOLD> {
         for ((&x, &y), &atol) in x.iter().zip(y).zip(atol) {
             sum = Self::combine(sum, self.whole(x, y, atol));
         }
+        Self::total(sum)
+    }
+
+    /// The bits of [`one_lane`](Self::one_lane) for four lanes shorter than [`LONG`](Self::LONG), in one loop.
+    #[inline(always)]
+    fn four_lanes(&self, lanes: [[&[T]; 3]; 4]) -> [T; 4] {
+        let (len, simd) = (lanes[0][0].len(), self.simd);
+        assert!(lanes.as_flattened().iter().all(|operand| operand.len() == len));
+        let (whole, mut sums) = (len - len % Self::WIDTH, [Pack::splat(simd, T::zero()); 4]);
+        for (sum, [x, y, atol]) in sums.iter_mut().zip(lanes) {
+            *sum = self.tail(&x[whole..], &y[whole..], &atol[whole..]);
+        }
+        for at in (0..whole).step_by(Self::WIDTH) {
+            // SAFETY: every operand has `len` elements, as asserted, and so a whole register from `at` on.
+            let load = |operand: &[T]| unsafe { operand.as_ptr().add(at).cast::<T::Raw<S>>().read_unaligned() };
+            for (sum, [x, y, atol]) in sums.iter_mut().zip(lanes) {
+                *sum = Self::combine(*sum, self.whole(load(x), load(y), load(atol)));
+            }
+        }
+        [Self::total(sums[0]), Self::total(sums[1]), Self::total(sums[2]), Self::total(sums[3])]
+    }
+
+    #[inline(always)]
+    fn total(sum: Pack<T, S>) -> T {
         if FOLD == NORM_MAX { scalar_sum::<T, NORM_MAX>(sum.as_slice()) } else { sum.sum() }
     }
 

@@ -28,6 +28,20 @@ pub(super) struct Products<'a, T: Real, S: Simd> {
     pub(super) ahead: Ahead,
 }
 
+/// # Safety
+/// `across` points to `COLUMNS` values.
+#[inline(always)]
+unsafe fn add_row<T: Real, S: Simd, const COLUMNS: usize>(
+    sums: &mut [Pack<T, S>; COLUMNS],
+    down: Pack<T, S>,
+    across: *const T,
+) {
+    for (j, sum) in sums.iter_mut().enumerate() {
+        // SAFETY: the caller's promise.
+        *sum = down.mul_add(Pack::splat(down.simd, unsafe { *across.add(j) }), *sum);
+    }
+}
+
 impl<T: Real, S: Simd> Products<'_, T, S> {
     #[inline(always)]
     fn sweep<const COLUMNS: usize>(&mut self, pack: usize, column: usize) {
@@ -35,16 +49,19 @@ impl<T: Real, S: Simd> Products<'_, T, S> {
         let (simd, stride) = (solved[0].simd, (self.k + 1).div_ceil(width));
         assert!(self.count * stride + COLUMNS <= solved.len() && pack < stride && column < stride * width);
         let mut sums = [Pack::splat(simd, T::zero()); COLUMNS];
-        for row in 0..self.count {
-            ahead.nudge();
-            let start = row * stride * width + column;
-            // SAFETY: both start within a row, and there is room for a sweep after the last, as asserted.
-            let (down, across) = unsafe {
-                (*solved.get_unchecked(row * stride + pack), slots(solved).get_unchecked(start..start + COLUMNS))
-            };
-            for j in 0..COLUMNS {
-                sums[j] = down.mul_add(Pack::splat(simd, across[j]), sums[j]);
+        let (mut down, mut across) = (solved[pack..].as_ptr(), slots(solved)[column..].as_ptr());
+        // Rows go in pairs, which halves the loop's own instructions.
+        for _ in 0..self.count / 2 {
+            for _ in 0..2 {
+                ahead.nudge();
+                // SAFETY: both start within a row, and there is room for a sweep after the last, as asserted.
+                unsafe { add_row(&mut sums, *down, across) };
+                (down, across) = (down.wrapping_add(stride), across.wrapping_add(stride * width));
             }
+        }
+        if self.count % 2 == 1 {
+            // SAFETY: as above.
+            unsafe { add_row(&mut sums, *down, across) };
         }
         for (j, &sum) in sums.iter().enumerate() {
             let total = &mut self.gram[(column + j) * stride + pack];
@@ -62,7 +79,9 @@ impl<T: Real, S: Simd> WithSimd for Products<'_, T, S> {
         for (pack, column) in sweeps(self.k, Pack::<T, S>::WIDTH) {
             match self.k + 1 - column {
                 ..=4 => self.sweep::<4>(pack, column),
-                5..=9 => self.sweep::<9>(pack, column),
+                5 => self.sweep::<5>(pack, column),
+                6 => self.sweep::<6>(pack, column),
+                7..=9 => self.sweep::<9>(pack, column),
                 _ => self.sweep::<WIDEST_SWEEP>(pack, column),
             }
         }

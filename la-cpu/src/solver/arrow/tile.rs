@@ -49,22 +49,27 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     pub(super) fn load(&mut self, rows: &Rows<'_, T>) {
         let (d, packs) = (self.d, self.packs);
         self.used = rows.count.next_multiple_of(Self::WIDTH.max(8)) / Self::WIDTH;
-        for j in 0..d {
-            for i in j..d {
-                let entry = &mut self.factors[(j * d + i) * packs..][..self.used];
-                if rows.count < packs * Self::WIDTH {
-                    entry.fill(Pack::splat(self.simd, if i == j { T::one() } else { T::zero() }));
-                }
-                for (slot, block) in slots_mut(entry).iter_mut().zip(rows.blocks.chunks_exact(d * d)) {
-                    *slot = if i == j { block[j * d + i] + rows.ridge } else { block[j * d + i] };
-                }
+        if rows.count < packs * Self::WIDTH {
+            for (entry, slots) in self.factors.chunks_exact_mut(packs).enumerate() {
+                slots.fill(Pack::splat(self.simd, if entry % (d + 1) == 0 { T::one() } else { T::zero() }));
             }
-            let entry = &mut self.vectors[j * packs..][..self.used];
-            if rows.count < packs * Self::WIDTH {
-                entry.fill(Pack::splat(self.simd, T::zero()));
-            }
-            for (slot, gradient) in slots_mut(entry).iter_mut().zip(rows.gradients.chunks_exact(d)) {
-                *slot = gradient[j];
+            self.vectors.fill(Pack::splat(self.simd, T::zero()));
+        }
+        let pitch = packs * Self::WIDTH;
+        let (factors, vectors) =
+            (&mut slots_mut(self.factors)[..d * d * pitch], &mut slots_mut(self.vectors)[..d * pitch]);
+        let (blocks, gradients) = (&rows.blocks[..rows.count * d * d], &rows.gradients[..rows.count * d]);
+        for row in 0..rows.count.min(pitch) {
+            for j in 0..d {
+                // SAFETY: all four slices were just cut to hold these entries of this row.
+                unsafe {
+                    for i in j..d {
+                        let entry = *blocks.get_unchecked((row * d + j) * d + i);
+                        *factors.get_unchecked_mut((j * d + i) * pitch + row) =
+                            if i == j { entry + rows.ridge } else { entry };
+                    }
+                    *vectors.get_unchecked_mut(j * pitch + row) = *gradients.get_unchecked(row * d + j);
+                }
             }
         }
         Ahead::after(rows.blocks, 1).stride();
@@ -141,30 +146,34 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         assert!(
             count * d * k <= rows.couplings.len() && count * d * stride <= solved.len() && k < stride * Self::WIDTH
         );
+        let pitch = self.slot(1, 0);
+        assert!(d * d * pitch <= factors.len() && d * pitch <= vectors.len());
         for (pack, column) in (0..k).step_by(Self::WIDTH).enumerate() {
             let len = Self::WIDTH.min(k - column);
+            let (mut from, mut to) = (rows.couplings[column..].as_ptr(), solved[pack..].as_mut_ptr());
             for row in 0..count {
                 ahead.nudge();
-                for a in 0..d {
-                    // SAFETY: both arrays have `count * d` rows, as asserted, and `column + len ≤ k`.
-                    unsafe {
-                        let start = (row * d + a) * k + column;
-                        let mut x = Pack::load_partial(simd, rows.couplings.get_unchecked(start..start + len));
+                // SAFETY: every array has `count` rows, as asserted, and `column + len ≤ k`.
+                unsafe {
+                    let factor = |entry: usize| *factors.get_unchecked(entry * pitch + row);
+                    for a in 0..d {
+                        let mut x = Pack::load_partial(simd, std::slice::from_raw_parts(from.add(a * k), len));
                         for p in 0..a {
-                            let earlier = *solved.get_unchecked((row * d + p) * stride + pack);
-                            x = (-Pack::splat(simd, factors[self.slot(p * d + a, row)])).mul_add(earlier, x);
+                            x = (-Pack::splat(simd, factor(p * d + a))).mul_add(*to.add(p * stride), x);
                         }
-                        *solved.get_unchecked_mut((row * d + a) * stride + pack) =
-                            x * Pack::splat(simd, factors[self.slot(a * d + a, row)]);
+                        *to.add(a * stride) = x * Pack::splat(simd, factor(a * d + a));
                     }
                 }
+                (from, to) = (from.wrapping_add(d * k), to.wrapping_add(d * stride));
             }
         }
         for row in 0..count {
             for a in 0..d {
-                // SAFETY: `solved` has this row, and a row has more than `k` slots, as asserted.
-                let u = unsafe { slots_mut(solved).get_unchecked_mut((row * d + a) * stride * Self::WIDTH + k) };
-                *u = vectors[self.slot(a, row)];
+                // SAFETY: both have this row, and a row of `solved` has more than `k` slots, as asserted.
+                unsafe {
+                    *slots_mut(solved).get_unchecked_mut((row * d + a) * stride * Self::WIDTH + k) =
+                        *vectors.get_unchecked(a * pitch + row);
+                }
             }
         }
     }
@@ -174,20 +183,33 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     pub(super) fn add_couplings(&mut self, rows: &Rows<'_, T>, border_step: &[T]) {
         let (simd, d, k) = (self.simd, self.d, border_step.len());
         let packs = rows.count.div_ceil(Self::WIDTH);
-        let mut ahead = Ahead::after(rows.couplings, (packs * d * k.div_ceil(Self::WIDTH)).max(1));
+        let mut ahead = Ahead::after(rows.couplings, packs);
+        let (whole, rest) = Pack::<T, S>::split(border_step);
+        let (last_factor, last_column) = (Pack::load_partial(simd, rest), k - rest.len());
         assert!(rows.count * d * k <= rows.couplings.len());
         for pack in 0..packs {
+            ahead.stride();
+            let mut starts = [rows.couplings.as_ptr(); MAX_WIDTH];
+            for (slot, start) in starts[..Self::WIDTH].iter_mut().enumerate() {
+                // Slots that pad the register repeat the last row.
+                *start = start.wrapping_add((pack * Self::WIDTH + slot).min(rows.count - 1) * d * k);
+            }
             for a in 0..d {
+                // SAFETY: each start is that of a row that exists, as asserted, and callers stay within its `k` columns.
+                let coupling = |slot: usize, column, len| unsafe {
+                    std::slice::from_raw_parts(starts[slot].add(a * k + column), len)
+                };
                 let mut products = [Pack::splat(simd, T::zero()); MAX_WIDTH];
-                for (index, step) in border_step.chunks(Self::WIDTH).enumerate() {
-                    ahead.stride();
-                    let factor = Pack::load_partial(simd, step);
+                for (index, &raw) in whole.iter().enumerate() {
                     for (slot, product) in products[..Self::WIDTH].iter_mut().enumerate() {
-                        // Slots that pad the register repeat the last row.
-                        let start = ((pack * Self::WIDTH + slot).min(rows.count - 1) * d + a) * k + index * Self::WIDTH;
-                        // SAFETY: the row exists, as asserted, and `step` lies within its `k` columns.
-                        let coupling = unsafe { rows.couplings.get_unchecked(start..start + step.len()) };
-                        *product = Pack::load_partial(simd, coupling).mul_add(factor, *product);
+                        let entries = Pack::load(simd, coupling(slot, index * Self::WIDTH, Self::WIDTH));
+                        *product = entries.mul_add(Pack { raw, simd }, *product);
+                    }
+                }
+                if !rest.is_empty() {
+                    for (slot, product) in products[..Self::WIDTH].iter_mut().enumerate() {
+                        *product = Pack::load_partial(simd, coupling(slot, last_column, rest.len()))
+                            .mul_add(last_factor, *product);
                     }
                 }
                 let vector = &mut self.vectors[a * self.packs + pack];
