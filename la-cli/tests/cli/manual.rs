@@ -1,15 +1,29 @@
-//! The shell commands of `docs/command.md`, run as they are written.
+//! The shell commands of the manual, run as they are written.
 
 use std::path::Path;
 use std::process::Command;
 
+use la_io::{OutputDir, Tensor};
+
 use crate::sandbox::{Outcome, Sandbox};
 
-/// The files that the page's commands take for granted.
+/// All of a page's code in one language.
+fn code(page: &str, language: &str) -> String {
+    let text =
+        std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../docs/{page}.md"))).unwrap();
+    text.split(&format!("```{language}\n")).skip(1).filter_map(|rest| rest.split("```").next()).collect()
+}
+
+/// The files that the pages' commands take for granted.
 fn inputs() -> Sandbox {
     let sandbox = Sandbox::new();
     let rows: Vec<f32> = (0..4096_u32).map(|at| (at * at % 101) as f32 / 50.0 - 1.0).collect();
     sandbox.write_npy("x.npy", &[256, 16], &rows);
+    sandbox.write_npy("heldout.npy", &[64, 16], &rows[..1024]);
+    let mut folder = OutputDir::create(sandbox.path("")).unwrap();
+    folder.write_safetensors("model.safetensors", &[Tensor::new("wte.weight", &[256, 16], &rows)], &[]).unwrap();
+    folder.commit().unwrap();
+    sandbox.write("lorenz.toml", code("ode", "toml"));
     for (name, shape, values) in [
         ("a", &[2, 2, 2][..], &[2.0, 1.0, 1.0, 3.0, 1.0, 0.0, 0.0, 1.0][..]),
         ("b", &[2, 2], &[3.0, 4.0, 1.0, 2.0]),
@@ -31,19 +45,29 @@ fn inputs() -> Sandbox {
 
 #[test]
 fn the_page_shows_every_command_and_each_succeeds() {
-    let page = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/command.md")).unwrap();
-    let script: String = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    let sandbox = inputs();
+    let (script, sandbox) = (code("command", "sh"), inputs());
 
     let help = sandbox.run("--help").exits(0).stdout;
     let listed =
         help.lines().skip_while(|&line| line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
     let (shown, missing): (Vec<_>, Vec<_>) = listed.partition(|name| script.contains(&format!("manylane {name}")));
     assert!(shown.len() > 9 && missing == ["help"], "the page has no example of {missing:?}");
+    succeeds(&script, &sandbox);
+}
 
+#[test]
+fn the_commands_of_the_other_pages_succeed() {
+    for page in ["dictionaries", "fitting", "ode", "routing"] {
+        let script = code(page, "sh");
+        assert!(script.contains("manylane "), "{page} has no command");
+        succeeds(&script, &inputs());
+    }
+}
+
+fn succeeds(script: &str, sandbox: &Sandbox) {
     let folder = Path::new(env!("CARGO_BIN_EXE_manylane")).parent().unwrap();
     let mut shell = Command::new("bash");
-    shell.args(["-euxo", "pipefail", "-c", &script]).current_dir(sandbox.path("")).env("HOME", sandbox.path(""));
+    shell.args(["-euxo", "pipefail", "-c", script]).current_dir(sandbox.path("")).env("HOME", sandbox.path(""));
     shell.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
     Outcome::of(shell.env("CUDA_VISIBLE_DEVICES", "")).exits(0);
 }

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use la_core::Error;
 use la_cpu::Cpu;
 use la_io::{OutputDir, Tensor};
-use la_sae::{Error, Model, RowSlice, Training};
+use la_sae::{Model, RowSlice, Training};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -103,7 +104,7 @@ proptest! {
         check(folder.path())?;
         match training.checkpoint(folder.path()).resume(true).run(&*CPU, &RowSlice::new(rows, 4)?) {
             Ok(trained) => prop_assert!(Model::load(&folder)? == trained.model),
-            Err(error) => prop_assert!(matches!(error, Error::File(_)), "{error}"),
+            Err(error) => prop_assert!(matches!(error, Error::Input { .. }), "{error}"),
         }
     }
 
