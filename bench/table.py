@@ -2,7 +2,8 @@
 """Join the JSON lines of la-bench and the peer scripts into one Markdown table of ratios.
 
 usage: table.py RESULTS.jsonl...
-Give it the files of one run on one machine. A ratio above 1 means that manylane is faster.
+Give it the files of one run on one machine. A case that was repeated counts at its fastest, for
+manylane and each peer alike. A ratio above 1 means that manylane is faster.
 """
 
 import fileinput
@@ -26,7 +27,8 @@ class Run:
         self.setting: Record = {}
         for record in (json.loads(line) for line in lines if line.strip()):
             if "ms" in record:
-                self.cases.setdefault(record["case"], {})[record["impl"]] = record
+                by_name = self.cases.setdefault(record["case"], {})
+                by_name[record["impl"]] = min(record, by_name.get(record["impl"], record), key=lambda one: one["ms"])
             else:
                 self.setting |= record
 

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times SciPy on the data of the `fit` group, on one thread, and prints one JSON object a line.
 
 A loop takes the same time for each fit, so only the first `--fits` lanes are run, and `ms` is

@@ -1,32 +1,39 @@
 //! The size of a job, and the break-even between the backends.
 //!
-//! The figures here are fitted to the `policy` group of la-bench: see `docs/performance.md`.
+//! The figures are fitted to the `policy` group of la-bench, on the machine that `docs/performance.md` names.
 
 use std::ops::Add;
 
 /// Seconds to open a GPU and load cached kernels.
-const GPU_START: f64 = 0.6;
-/// Seconds of launches and waits in the smallest job.
-const GPU_LATENCY: f64 = 100e-6;
-/// Bytes a second between the caller's memory and a context's.
-const TRANSFER: Rates = Rates { cpu: 8e9, gpu: 8e9 };
+const GPU_START: f64 = 0.28;
+/// Bytes a second to or from the GPU: for as many as the CPU's cache holds, and for the rest.
+const TRANSFER_RATES: [f64; 2] = [9e9, 4.2e9];
+const CACHED_BYTES: f64 = 12e6;
+/// The share of a core that each of several threads gains, and the seconds that it takes to wake them.
+const THREAD_EFFICIENCY: f64 = 0.7;
+const THREAD_WAKING: f64 = 400e-6;
 
-/// Operations a second, as each kind of job counts them.
-const GENERAL: Rates = Rates { cpu: 8e9, gpu: 3e12 };
-const FITS: Rates = Rates { cpu: 15e9, gpu: 11e12 };
-const ODES: Rates = Rates { cpu: 30e9, gpu: 30e12 };
-const ROUTING: Rates = Rates { cpu: 110e9, gpu: 400e12 };
+/// What a kind of job costs.
+#[derive(Clone, Copy)]
+struct Costs {
+    /// Operations a second, as the kind counts them, on one CPU thread and on the GPU.
+    cpu_rate: f64,
+    gpu_rate: f64,
+    /// Bytes a second at which the CPU takes in the inputs and gives out the results.
+    cpu_intake: f64,
+    /// Seconds of launches and waits in the smallest job.
+    gpu_latency: f64,
+}
+
+const GENERAL: Costs = Costs { cpu_rate: 8e9, gpu_rate: 3e12, cpu_intake: 10e9, gpu_latency: 40e-6 };
+const ARROW: Costs = Costs { cpu_intake: 3e9, gpu_latency: 250e-6, ..GENERAL };
+const FITS: Costs = Costs { cpu_rate: 14e9, gpu_rate: 11e12, cpu_intake: 8e9, gpu_latency: 270e-6 };
+const ODES: Costs = Costs { cpu_rate: 25e9, gpu_rate: 30e12, cpu_intake: 8e9, gpu_latency: 110e-6 };
+const ROUTING: Costs = Costs { cpu_rate: 120e9, gpu_rate: 400e12, cpu_intake: 2.7e9, gpu_latency: 150e-6 };
 
 /// A typical fit's passes over its observations, and a typical integration's steps.
 const PASSES: f64 = 10.0;
 const STEPS: f64 = 150.0;
-
-/// On one CPU thread, and on the GPU.
-#[derive(Clone, Copy)]
-struct Rates {
-    cpu: f64,
-    gpu: f64,
-}
 
 /// Roughly how large a job is. The works of a job's parts add up with `+`.
 ///
@@ -38,7 +45,10 @@ struct Rates {
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Work {
+    /// Computing, on one thread.
     cpu_seconds: f64,
+    /// Taking in and giving out, which more threads do not shorten.
+    intake_seconds: f64,
     gpu_seconds: f64,
     bytes: f64,
 }
@@ -58,7 +68,7 @@ impl Work {
     /// Arrow systems with this many rows in all, `d` unknowns in a row and `k` in a border.
     pub fn arrow(rows: usize, d: usize, k: usize) -> Self {
         let values = rows as f64 * d as f64 * (d as f64 + k as f64 + 2.0);
-        Self::new(values * (d as f64 + k as f64 + 4.0), 8.0 * values)
+        Self::at(ARROW, values * (d as f64 + k as f64 + 4.0), 8.0 * values)
     }
 
     /// Curve fits to this many observations in all, of a model that takes this many operations.
@@ -85,14 +95,21 @@ impl Work {
         Self { cpu_seconds: times * self.cpu_seconds, gpu_seconds: times * self.gpu_seconds, ..self }
     }
 
-    fn at(rates: Rates, operations: f64, bytes: f64) -> Self {
-        Self { cpu_seconds: operations / rates.cpu, gpu_seconds: operations / rates.gpu, bytes }
+    fn at(costs: Costs, operations: f64, bytes: f64) -> Self {
+        Self {
+            cpu_seconds: operations / costs.cpu_rate,
+            intake_seconds: bytes / costs.cpu_intake,
+            gpu_seconds: costs.gpu_latency + operations / costs.gpu_rate,
+            bytes,
+        }
     }
 
     pub(super) fn repays_gpu(self, threads: usize, gpu_is_open: bool) -> bool {
         let start = if gpu_is_open { 0.0 } else { GPU_START };
-        let gpu = start + GPU_LATENCY + self.bytes / TRANSFER.gpu + self.gpu_seconds;
-        gpu < self.bytes / TRANSFER.cpu + self.cpu_seconds / threads as f64
+        let cached = self.bytes.min(CACHED_BYTES);
+        let transfers = cached / TRANSFER_RATES[0] + (self.bytes - cached) / TRANSFER_RATES[1];
+        let spread = THREAD_WAKING + self.cpu_seconds / (THREAD_EFFICIENCY * threads as f64);
+        start + transfers + self.gpu_seconds < self.intake_seconds + self.cpu_seconds.min(spread)
     }
 }
 
@@ -102,6 +119,7 @@ impl Add for Work {
     fn add(self, other: Self) -> Self {
         Self {
             cpu_seconds: self.cpu_seconds + other.cpu_seconds,
+            intake_seconds: self.intake_seconds + other.intake_seconds,
             gpu_seconds: self.gpu_seconds + other.gpu_seconds,
             bytes: self.bytes + other.bytes,
         }
@@ -122,6 +140,34 @@ mod tests {
         let large = Work::routing(8192, 768, 32_768);
         assert!(large.repays_gpu(2, false));
         assert!(!large.repays_gpu(64, false));
-        assert_eq!(large + Work::default(), large);
+        assert!((large + large + large + large + large + large).repays_gpu(64, false));
+    }
+
+    /// The work of each case is as `bench/src/whole/jobs.rs` declares it.
+    #[test]
+    fn every_choice_in_the_recorded_sweep_is_near_the_better_one() {
+        let recorded = std::fs::read_to_string("bench/results/whole.jsonl").unwrap();
+        let records: Vec<serde_json::Value> =
+            recorded.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let times = |backend: &'static str| records.iter().filter(move |record| record["impl"] == backend);
+        assert!(times("cpu").count() > 50 && times("cpu").count() == times("cuda").count());
+        for (cpu, cuda) in times("cpu").zip(times("cuda")) {
+            let case = cpu["case"].as_str().unwrap();
+            let (kind, size) = case.split_at(case.trim_end_matches(char::is_numeric).len());
+            let size: usize = size.parse().unwrap();
+            let work = match kind {
+                "policy/lu/n8/lanes" => Work::dense(size, 8, 8),
+                "policy/lu/n64/lanes" => Work::dense(size, 64, 64),
+                "policy/arrow/systems" => Work::arrow(256 * size, 2, 8),
+                "policy/fit/lanes" => Work::fits(64 * size, 4, 7),
+                "policy/ode/lanes" => Work::odes(size, 3, 8, 1),
+                "policy/route/atoms8192/rows" => Work::routing(size, 256, 8192),
+                "policy/route/rows256/atoms" => Work::routing(256, 256, size),
+                _ => panic!("{case} is of no known kind"),
+            };
+            let [cpu, cuda] = [cpu, cuda].map(|record| record["ms"].as_f64().unwrap());
+            let chosen = if work.repays_gpu(16, true) { cuda } else { cpu };
+            assert!(chosen <= 1.3 * cpu.min(cuda), "{case}: {cpu} ms on the CPU and {cuda} ms on the GPU");
+        }
     }
 }

@@ -1,0 +1,133 @@
+#!/usr/bin/env python3
+"""Fill the tables of docs/performance.md, and draw its chart, from the JSON lines in bench/results.
+
+usage: page.py [--check]
+With --check it writes nothing, and fails if either file is out of date.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from chart import chart
+from table import Run, markdown, number, table
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# The chart's labels and cases, and the peer in each.
+HEADLINES = [
+    ("Robertson, 100,000 lanes (diffrax)", "ode/robertson/lanes100000", "diffrax"),
+    ("Lorenz, a million lanes (diffrax)", "ode/lorenz/lanes1000000", "diffrax"),
+    ("Arrow systems, d = 2, k = 8 (PyTorch)", "arrow/systems16384/rows256/d2/k8", "torch"),
+    ("Arrow systems, d = 2, k = 32 (PyTorch)", "arrow/systems2048/rows1024/d2/k32", "torch"),
+    ("LU solves, n = 4 (PyTorch)", "lu_solve/n4/lanes1000000", "torch"),
+    ("LU solves, n = 32 (PyTorch)", "lu_solve/n32/lanes100000", "torch"),
+    ("Exact top 32 of 32,768 atoms (PyTorch fp32)", "route/m8192/p768/atoms32768/b1/k32", "torch-fp32"),
+    ("The same (PyTorch bf16, inexact)", "route/m8192/p768/atoms32768/b1/k32", "torch-bf16"),
+    ("TopK training step (PyTorch bf16)", "train/m8192/p768/atoms32768/k32", "torch-bf16"),
+    ("Error norm, length 30 (torch.compile)", "error_norm/n30/lanes2000000", "torch-compile"),
+    ("axpy, length 30 (PyTorch)", "axpy/n30/lanes2000000", "torch"),
+]
+
+
+def load(name: str) -> Run:
+    return Run((ROOT / "bench" / "results" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines())
+
+
+def split(case: str) -> tuple[str, int]:
+    """A case's name without its group and its last number, and that number."""
+    stem = case.rstrip("0123456789")
+    return stem.split("/", 1)[1], int(case[len(stem) :])
+
+
+def bandwidth(run: Run, copy_rate: float) -> str:
+    shares: dict[str, list[tuple[float, str]]] = {}
+    for case, record in run.ours("").items():
+        operation, length, _ = case.split("/")
+        shares.setdefault(operation, []).append((record["gb_per_s"] / copy_rate, f"{int(length[1:]):,}"))
+    rows = (
+        [f"`{name}`", f"{min(timed)[0]:.0%} to {max(timed)[0]:.0%}", ", ".join(n for share, n in timed if share < 0.9)]
+        for name, timed in shares.items()
+    )
+    return markdown(["Operation", "Share of the copy rate", "Lengths under 90%"], rows)
+
+
+def cores(one: Run, many: Run) -> str:
+    """A sweep has as many lanes for each thread, so its times are compared lane for lane."""
+    rows = []
+    for (case, alone), (other, shared) in zip(one.ours("").items(), many.ours("route", "ode", "fit").items()):
+        more_work = split(other)[1] / split(case)[1]
+        rows.append([f"`{other}`", number(shared["ms"]), f"{number(more_work * alone['ms'] / shared['ms'])}×"])
+    return markdown(["Case", "16 threads", "Speed-up over one"], rows)
+
+
+def break_evens(run: Run) -> str:
+    sizes: dict[str, list[tuple[int, bool]]] = {}
+    for case, by in run.cases.items():
+        if case.startswith("policy/"):
+            kind, size = split(case)
+            sizes.setdefault(kind, []).append((size, by["cuda"]["ms"] < by["cpu"]["ms"]))
+
+    def span(values: list[int]) -> str:
+        return f"{min(values):,} to {max(values):,}" if values else "none"
+
+    rows = (
+        [f"`{kind}`", span([size for size, _ in timed]), span([size for size, gpu_wins in timed if gpu_wins])]
+        for kind, timed in sizes.items()
+    )
+    return markdown(["Job, and what its size counts", "Sizes timed", "Sizes at which the GPU is faster"], rows)
+
+
+def growth(run: Run) -> str:
+    rows = (
+        [
+            f"`{case.removeprefix('growth/')}`",
+            number(record["ms"]),
+            f"{number(record['ms'] / record['tenth_ms'])}×",
+            number(record["peak_bytes"] / 1e6),
+            f"{number(record['peak_bytes'] / record['tenth_peak_bytes'])}×",
+        ]
+        for case, record in run.ours("growth/").items()
+    )
+    return markdown(["Job", "Time", "Over a tenth", "Peak MB", "Over a tenth"], rows)
+
+
+def render() -> dict[Path, str]:
+    gpu, whole, sixteen = load("gpu"), load("whole"), load("cores-16")
+    vector, dense = ("axpy/", "norm2/", "error_norm/"), ("lu_solve/", "cholesky_solve/")
+    odes, peaks = ("ode/lorenz", "ode/robertson", "ode/brusselator"), "fit/gaussian/f64/lanes100000/"
+    tables = {
+        "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *odes, "fit", *vector),
+        "bandwidth": bandwidth(load("vector-more"), gpu.rate("limit/copy", "gb_per_s")),
+        "cpu": table(load("cpu"), "route", "arrow", *dense, *odes, peaks, "newton", "program", *vector),
+        "cores": cores(load("cores-1"), sixteen),
+        "cpu-train": table(sixteen, "train"),
+        "break-evens": break_evens(whole),
+        "growth": growth(whole),
+    }
+    page = ROOT / "docs" / "performance.md"
+    text = re.sub(
+        r"(<!-- table (\S+) -->\n).*?(<!-- end -->)",
+        lambda found: f"{found[1]}{tables[found[2]]}\n{found[3]}",
+        page.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    bars = [(label, gpu.cases[case][peer]["ms"] / gpu.ours(case)[case]["ms"]) for label, case, peer in HEADLINES]
+    return {
+        page: text,
+        page.with_suffix(".svg"): chart(f"Speed-up over each peer, on an {gpu.setting['device']}", bars),
+    }
+
+
+def main() -> None:
+    if sys.argv[1:] not in ([], ["--check"]):
+        sys.exit(__doc__)
+    for path, text in render().items():
+        if not sys.argv[1:]:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            sys.exit(f"{path} is out of date: run bench/page.py")
+
+
+if __name__ == "__main__":
+    main()
