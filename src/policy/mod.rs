@@ -167,7 +167,7 @@ impl Runner {
 #[cfg(not(feature = "cuda"))]
 impl Runner {
     fn open_gpu(&self) -> Result<()> {
-        let reason = "manylane was built without its `cuda` feature".into();
+        let reason = "manylane was built without its `cuda` feature";
         Err(la_core::Error::unavailable("cuda", reason))
     }
 
