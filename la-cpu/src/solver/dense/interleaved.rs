@@ -22,15 +22,18 @@ pub(super) struct Task<'a, T> {
 struct Group {
     lanes: [usize; MAX_WIDTH],
     width: usize,
+    /// Whether every slot holds the lane after that of the slot before.
+    is_consecutive: bool,
 }
 
 impl Group {
     #[inline(always)]
     fn next(lanes: &mut impl Iterator<Item = usize>, width: usize) -> Option<Self> {
-        let mut group = Self { lanes: [lanes.next()?; MAX_WIDTH], width };
+        let mut group = Self { lanes: [lanes.next()?; MAX_WIDTH], width, is_consecutive: false };
         for slot in 1..width {
             group.lanes[slot] = lanes.next().unwrap_or(group.lanes[slot - 1]);
         }
+        group.is_consecutive = (1..width).all(|slot| group.lanes[slot] == group.lanes[0] + slot);
         Some(group)
     }
 
@@ -86,6 +89,9 @@ impl<T: Real, S: Simd> Worker<'_, T, S> {
     #[inline(always)]
     fn settle(&mut self, group: &Group, is_solution: bool) {
         let is_clean = self.tile.is_clean(is_solution);
+        if is_clean && group.is_consecutive {
+            return self.run.record_successes(group.lanes[0], group.width);
+        }
         for (slot, lane) in group.slots() {
             if is_clean {
                 self.run.record(lane, Status::Success, -1);

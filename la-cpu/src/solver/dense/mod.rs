@@ -154,6 +154,15 @@ impl<'a, T: Real> Run<'a, T> {
         }
     }
 
+    #[inline(always)]
+    fn record_successes(&mut self, first: usize, count: usize) {
+        let index = self.index(first);
+        if !self.status_codes.is_empty() {
+            self.status_codes[index..][..count].fill(Status::Success.code());
+            self.failed_pivots[index..][..count].fill(-1);
+        }
+    }
+
     /// Gives a lane its outcome, and NaN if that is bad. Without a `failure`, a lane whose
     /// result is a solution fails if that is not finite.
     fn settle(&mut self, lane: usize, failure: Option<Failure>, is_solution: bool) {

@@ -19,6 +19,25 @@ use crate::solver::{quotient, take};
 const UNBLOCKED_LIMIT: usize = 12;
 const PANEL: usize = 4;
 
+/// The largest size that has code of its own.
+const UNROLLED_LIMIT: usize = 8;
+
+/// Runs `$body` for each `$k` of a range. If `$unrolled`, the range lies below [`UNROLLED_LIMIT`] and
+/// each `$k` is a constant, so that the compiler unrolls the triangular loops inside.
+macro_rules! steps {
+    ($unrolled:ident, $k:ident in $range:expr => $body:block) => {
+        if $unrolled {
+            steps!([0 1 2 3 4 5 6 7], $k in $range => $body);
+        } else {
+            for $k in $range $body
+        }
+    };
+    ([$($step:literal)*], $k:ident in $range:expr => $body:block) => {$(
+        let $k: usize = $step;
+        if $range.contains(&$k) $body
+    )*};
+}
+
 /// One matrix for each slot, followed by one more column: a right-hand side, or the row order.
 pub(super) struct Tile<'a, T: Real, S: Simd> {
     pub(super) simd: S,
@@ -150,8 +169,8 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     /// Eliminates with the pivots of `panel`, within the panel.
     #[inline(always)]
-    fn eliminate(&mut self, panel: Range<usize>, n: usize, stride: usize, symmetric: bool) {
-        for k in panel.clone() {
+    fn eliminate<const UNROLLED: bool>(&mut self, panel: Range<usize>, n: usize, stride: usize, symmetric: bool) {
+        steps!(UNROLLED, k in panel.clone() => {
             self.ahead.stride();
             if !symmetric {
                 self.pivot(k, n, stride);
@@ -172,15 +191,15 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 let (amount, first) = if symmetric { (column[j], j) } else { (target[k], k + 1) };
                 subtract_multiple(&mut target[first..], amount, &column[first..]);
             }
-        }
+        });
     }
 
     /// LU or Cholesky, each panel taking all its updates just before it is eliminated.
     #[inline(always)]
-    fn factor_in_panels(&mut self, symmetric: bool) {
+    fn factor_in_panels<const UNROLLED: bool>(&mut self, symmetric: bool) {
         let (n, stride) = (self.shape.columns, self.stride);
-        if n <= UNBLOCKED_LIMIT {
-            return self.eliminate(0..n, n, stride, symmetric);
+        if UNROLLED || n <= UNBLOCKED_LIMIT {
+            return self.eliminate::<UNROLLED>(0..n, n, stride, symmetric);
         }
         for start in (0..n).step_by(PANEL) {
             let end = n.min(start + PANEL);
@@ -193,7 +212,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                     symmetric,
                 });
             }
-            self.eliminate(start..end, n, stride, symmetric);
+            self.eliminate::<false>(start..end, n, stride, symmetric);
             if symmetric || end == n {
                 continue;
             }
@@ -240,23 +259,24 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     }
 
     #[inline(always)]
-    fn solve_extra(&mut self, method: Method) {
+    fn solve_extra<const UNROLLED: bool>(&mut self, method: Method) {
         let (DenseShape { rows, columns: n, .. }, stride) = (self.shape, self.stride);
         let (a, x) = self.entries.split_at_mut(n * stride);
         let (x, reciprocals) = (&mut x[..rows], &self.reciprocals[..n]);
-        for k in 0..n {
+        steps!(UNROLLED, k in 0..n => {
             let column = &a[k * stride..][..rows];
             if method == Method::Qr {
                 reflect(&column[k + 1..], self.reflector_scales[k], &mut x[k..]);
-                continue;
+            } else {
+                if method == Method::Cholesky {
+                    x[k] = quotient(x[k], column[k], reciprocals[k]);
+                }
+                let known = x[k];
+                subtract_multiple(&mut x[k + 1..], known, &column[k + 1..]);
             }
-            if method == Method::Cholesky {
-                x[k] = quotient(x[k], column[k], reciprocals[k]);
-            }
-            let known = x[k];
-            subtract_multiple(&mut x[k + 1..], known, &column[k + 1..]);
-        }
-        for k in (0..n).rev() {
+        });
+        steps!(UNROLLED, done in 0..n => {
+            let k = n - 1 - done;
             let (column, mut known) = (&a[k * stride..][..rows], x[k]);
             if method == Method::Cholesky {
                 for i in (k + 1..n).rev() {
@@ -268,7 +288,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             if method != Method::Cholesky {
                 subtract_multiple(&mut x[..k], known, &column[..k]);
             }
-        }
+        });
     }
 }
 
@@ -300,20 +320,17 @@ fn reflect<T: Real, S: Simd>(tail: &[Pack<T, S>], scale: Pack<T, S>, x: &mut [Pa
     subtract_multiple(&mut x[1..], scale * along, tail);
 }
 
-/// Runs `$work` on a square `$tile` whose size is a constant if it is small.
+/// Calls a method of a square `$tile`, whose size is a constant if it is small.
 macro_rules! with_constant_size {
-    ($tile:ident, $work:expr) => {
+    ($tile:ident.$method:ident($argument:expr)) => {
+        with_constant_size!([2 3 4 5 6 7 UNROLLED_LIMIT], $tile.$method($argument))
+    };
+    ([$($n:tt)*], $tile:ident.$method:ident($argument:expr)) => {
         match if Pack::<T, S>::WIDTH > 1 { $tile.shape.columns } else { 0 } {
-            2 => with_constant_size!(2, $tile, $work),
-            3 => with_constant_size!(3, $tile, $work),
-            4 => with_constant_size!(4, $tile, $work),
-            _ => $work,
+            $($n => $tile.sized($n).$method::<true>($argument),)*
+            _ => $tile.$method::<false>($argument),
         }
     };
-    ($n:literal, $tile:ident, $work:expr) => {{
-        let $tile = &mut $tile.sized($n);
-        $work
-    }};
 }
 
 struct Factor<'t, 'a, T: Real, S: Simd>(&'t mut Tile<'a, T, S>);
@@ -325,8 +342,8 @@ impl<T: Real, S: Simd> WithSimd for Factor<'_, '_, T, S> {
     fn with_simd<Same: Simd>(self, _: Same) {
         let tile = self.0;
         match tile.shape.method {
-            Method::Lu => with_constant_size!(tile, tile.factor_in_panels(false)),
-            Method::Cholesky => with_constant_size!(tile, tile.factor_in_panels(true)),
+            Method::Lu => with_constant_size!(tile.factor_in_panels(false)),
+            Method::Cholesky => with_constant_size!(tile.factor_in_panels(true)),
             _ => tile.factor_qr(),
         }
     }
@@ -341,9 +358,9 @@ impl<T: Real, S: Simd> WithSimd for Substitute<'_, '_, T, S> {
     fn with_simd<Same: Simd>(self, _: Same) {
         let tile = self.0;
         match tile.shape.method {
-            Method::Lu => with_constant_size!(tile, tile.solve_extra(Method::Lu)),
-            Method::Cholesky => with_constant_size!(tile, tile.solve_extra(Method::Cholesky)),
-            _ => tile.solve_extra(Method::Qr),
+            Method::Lu => with_constant_size!(tile.solve_extra(Method::Lu)),
+            Method::Cholesky => with_constant_size!(tile.solve_extra(Method::Cholesky)),
+            _ => tile.solve_extra::<false>(Method::Qr),
         }
     }
 }

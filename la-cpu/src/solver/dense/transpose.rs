@@ -26,11 +26,16 @@ pub(super) fn gather<T: Real, S: Simd>(simd: S, array: &[T], starts: &Starts, of
         }
         return;
     }
-    for first in (0..len).step_by(width) {
+    let mut lanes = [array.as_ptr(); MAX_WIDTH];
+    for slot in 0..width {
+        lanes[slot] = array[starts[slot] + offset..][..len].as_ptr();
+    }
+    for index in 0..len.div_ceil(width) {
         // The last square overlaps the one before it.
-        let first = first.min(len - width);
+        let first = (index * width).min(len - width);
         for slot in 0..width {
-            square[slot] = Pack::load(simd, &array[starts[slot] + offset + first..]);
+            // SAFETY: each lane was just cut to `len` elements, and `first + width` is at most that.
+            square[slot] = Pack::load(simd, unsafe { std::slice::from_raw_parts(lanes[slot].add(first), width) });
         }
         transpose(&mut square);
         packs[first..][..width].copy_from_slice(&square[..width]);
