@@ -66,9 +66,6 @@ impl From<manylane::Error> for Failure {
 
 impl From<la_io::Error> for Failure {
     fn from(error: la_io::Error) -> Self {
-        match error {
-            la_io::Error::Input { .. } => Self::input(error),
-            _ => Self::fault(error),
-        }
+        manylane::Error::from(error).into()
     }
 }
