@@ -1,5 +1,6 @@
 //! A stream, and the pool from which it allocates.
 
+use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -9,7 +10,12 @@ use la_core::{Error, Result};
 
 use super::blas::Blas;
 use super::staging::Staging;
-use super::{Device, During};
+use super::{Device, During, lock};
+
+/// So many freed arrays, of at most so many bytes, are kept for a request of the same size. Even
+/// the pool takes a microsecond or two, which a small call would spend before its first launch.
+const SPARES: usize = 16;
+const LARGEST_SPARE: usize = 16 << 20;
 
 /// All work of one context runs in order on this stream, so buffers need no tracking.
 pub(crate) struct Stream {
@@ -19,6 +25,8 @@ pub(crate) struct Stream {
     device: &'static Device,
     raw: sys::CUstream,
     pool: sys::CUmemoryPool,
+    /// Addresses and sizes, oldest first.
+    spares: Mutex<VecDeque<(sys::CUdeviceptr, usize)>>,
     allocated: AtomicUsize,
     peak: AtomicUsize,
 }
@@ -39,6 +47,7 @@ impl Stream {
             device,
             raw: result::stream::create(result::stream::StreamKind::NonBlocking).during(OPERATION)?,
             pool: std::ptr::null_mut(),
+            spares: Mutex::default(),
             allocated: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
         };
@@ -50,7 +59,7 @@ impl Stream {
             properties.location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
             properties.location.id = device.info.ordinal as i32;
             stream.pool = result::mem_pool::create(&properties).during(OPERATION)?;
-            // The pool keeps what is freed, so that a repeated call allocates in a microsecond.
+            // The pool keeps what is freed, so that a repeated call maps no memory.
             let mut keep = u64::MAX;
             let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             result::mem_pool::set_attribute(stream.pool, attribute, (&raw mut keep).cast()).during(OPERATION)?;
@@ -78,6 +87,18 @@ impl Stream {
     }
 
     pub(super) fn allocate(&self, bytes: usize) -> Result<sys::CUdeviceptr> {
+        let address = self.take_spare(bytes).map_or_else(|| self.take_from_pool(bytes), Ok)?;
+        self.peak.fetch_max(self.allocated.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        Ok(address)
+    }
+
+    fn take_spare(&self, bytes: usize) -> Option<sys::CUdeviceptr> {
+        let mut spares = lock(&self.spares);
+        let at = spares.iter().rposition(|spare| spare.1 == bytes)?;
+        Some(spares.remove(at)?.0)
+    }
+
+    fn take_from_pool(&self, bytes: usize) -> Result<sys::CUdeviceptr> {
         const EXHAUSTED: DriverError = DriverError(sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY);
         let exhausted = Error::allocation::<u8>("cuda", bytes);
         if bytes > self.device.info.memory {
@@ -95,12 +116,26 @@ impl Stream {
             self.release_unused()?;
             return Err(exhausted);
         }
-        let address = outcome.during("allocating")?;
-        self.peak.fetch_max(self.allocated.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        Ok(address)
+        outcome.during("allocating")
+    }
+
+    /// Returns all but the newest `kept` spares to the pool.
+    fn trim_spares(&self, kept: usize) -> Result<()> {
+        let mut spares = lock(&self.spares);
+        let excess = spares.len().saturating_sub(kept);
+        // SAFETY: a spare is an allocation that nothing else refers to.
+        spares.drain(..excess).try_for_each(|(address, _)| unsafe { self.return_to_pool(address) })
+    }
+
+    /// # Safety
+    /// `address` came from the pool, and is not used again.
+    unsafe fn return_to_pool(&self, address: sys::CUdeviceptr) -> Result<()> {
+        // SAFETY: by the caller's promise.
+        unsafe { result::free_async(address, self.bound()?) }.during("freeing")
     }
 
     fn release_unused(&self) -> Result<()> {
+        self.trim_spares(0)?;
         self.synchronize()?;
         // SAFETY: the pool lives as long as `self`.
         unsafe { result::mem_pool::trim_to(self.pool, 0) }.during("releasing memory")
@@ -112,17 +147,21 @@ impl Stream {
     /// `address` and `bytes` are those of one call to [`allocate`](Self::allocate), and are not used again.
     pub(super) unsafe fn free(&self, address: sys::CUdeviceptr, bytes: usize) -> Result<()> {
         self.allocated.fetch_sub(bytes, Relaxed);
-        // SAFETY: by the caller's promise.
-        unsafe { result::free_async(address, self.bound()?) }.during("freeing")
+        if bytes > LARGEST_SPARE {
+            // SAFETY: by the caller's promise.
+            return unsafe { self.return_to_pool(address) };
+        }
+        lock(&self.spares).push_back((address, bytes));
+        self.trim_spares(SPARES)
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let Err(error) = self.synchronize() {
+        if let Err(error) = self.trim_spares(0).and(self.synchronize()) {
             log::warn!("closing a CUDA context: {error}");
         }
-        *super::lock(&self.blas) = None;
+        *lock(&self.blas) = None;
         // SAFETY: every array holds the stream, so none is left, and no work is pending.
         unsafe {
             if !self.pool.is_null() {
