@@ -28,48 +28,101 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     *target = fma(alpha, sum, old);
 }
 
-// a = a r: one thread a row.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    mix_columns(Lanes<real> a, const __grid_constant__ Weights r, Divisor rows, u32 cols, u64 total) {
-    const u64 at = global_thread();
-    if (at >= total) return;
-    const u64 lane = rows.quotient(at);
-    real *row = a.lane(lane) + (at - lane * rows.value);
-    real old[MAX_MIXED_COLUMNS];
-#pragma unroll
-    for (u32 i = 0; i < MAX_MIXED_COLUMNS; i++) old[i] = i < cols ? row[i * rows.value] : 0;
-    for (u32 col = 0; col < cols; col++) {
-        real sum = 0;
-#pragma unroll
-        for (u32 i = 0; i < MAX_MIXED_COLUMNS; i++) {
-            if (i < cols) sum = fma(old[i], r.at(lane, col * cols + i), sum);
+// Matrices that are changed in place, by one thread a row.
+struct Rows {
+    Lanes<real> matrices;
+    Divisor rows;
+    u64 lanes;
+    // With STAGED, the leading entries of each matrix that are read, and that are written.
+    u32 read, written;
+};
+
+// A thread's row. Short columns would be many partial transactions, so with STAGED a block takes
+// whole matrices, and moves them through shared memory in the order in which they lie.
+struct Row {
+    const Rows &job;
+    u64 first, lane, index;
+    u32 lanes;
+    bool exists;
+
+    template <class Move> __device__ __forceinline__ void each_entry(u32 len, Move move) const {
+        extern __shared__ real stage[];
+        const u32 lane_step = THREADS / len, entry_step = THREADS % len;
+        for (u32 own = threadIdx.x / len, entry = threadIdx.x % len; own < lanes;) {
+            move(stage + own * job.written + entry, job.matrices.data + (first + own) * job.matrices.stride + entry);
+            own += lane_step, entry += entry_step;
+            if (entry >= len) own++, entry -= len;
         }
-        row[col * rows.value] = sum;
     }
+
+    __device__ __forceinline__ Row(const Rows &job) : job(job) {
+        if (STAGED) {
+            const u32 rows = job.rows.value, per_block = THREADS / rows;
+            first = (u64)blockIdx.x * per_block, lanes = min((u64)per_block, job.lanes - first);
+            lane = first + threadIdx.x / rows, index = threadIdx.x % rows, exists = threadIdx.x < lanes * rows;
+            each_entry(job.read, [](real *shared, real *global) { start_copy(shared, global); });
+        } else {
+            lane = job.rows.quotient(global_thread()), index = global_thread() - lane * job.rows.value;
+            exists = lane < job.lanes;
+        }
+    }
+
+    // Calls `change` with the row's first entry and the distance between columns, if there is a row.
+    // The whole block calls this.
+    template <class Change> __device__ __forceinline__ void change(Change change) const {
+        if (STAGED) {
+            extern __shared__ real stage[];
+            finish_copies();
+            __syncthreads();
+            if (exists) change(stage + (u32)(lane - first) * job.written + (u32)index, job.rows.value);
+            __syncthreads();
+            each_entry(job.written, [](real *shared, real *global) { *global = *shared; });
+        } else if (exists) {
+            change(job.matrices.lane(lane) + index, job.rows.value);
+        }
+    }
+};
+
+// a = a r.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    mix_columns(const __grid_constant__ Rows a, const __grid_constant__ Weights r, u32 cols) {
+    const Row own(a);
+    own.change([&](real *row, u64 rows) {
+        real old[MAX_MIXED_COLUMNS];
+#pragma unroll
+        for (u32 i = 0; i < MAX_MIXED_COLUMNS; i++) old[i] = i < cols ? row[i * rows] : 0;
+        for (u32 col = 0; col < cols; col++) {
+            real sum = 0;
+#pragma unroll
+            for (u32 i = 0; i < MAX_MIXED_COLUMNS; i++) {
+                if (i < cols) sum = fma(old[i], r.at(own.lane, col * cols + i), sum);
+            }
+            row[col * rows] = sum;
+        }
+    });
 }
 
-// The backward-difference update: one thread a row, which loads several columns before it stores any.
+// The backward-difference update. A thread loads several columns before it stores any.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    update_differences(Lanes<real> table, Lanes<const real> d, Lanes<const int> orders, i64 shared_order,
-                       Divisor rows, i64 cols, u64 total) {
-    constexpr int BATCH = 8;
-    const u64 at = global_thread();
-    if (at >= total) return;
-    const u64 lane = rows.quotient(at), index = at - lane * rows.value;
-    const i64 order = orders.data ? *orders.lane(lane) : shared_order;
-    if (order < 0 || order + 2 >= cols) return;
-    real *row = table.lane(lane) + index;
-    real sum = d.lane(lane)[index];
-    for (i64 top = order + 1; top >= 0; top -= BATCH) {
-        real old[BATCH];
+    update_differences(const __grid_constant__ Rows table, Lanes<const real> d, Lanes<const int> orders,
+                       i64 shared_order, i64 cols) {
+    constexpr int BATCH = STAGED ? 1 : 8;
+    const Row own(table);
+    const i64 order = !own.exists ? -1 : orders.data ? *orders.lane(own.lane) : shared_order;
+    const bool fits = order >= 0 && order + 2 < cols;
+    real sum = fits ? d.lane(own.lane)[own.index] : 0;
+    own.change([&](real *row, u64 rows) {
+        for (i64 top = order + 1; fits && top >= 0; top -= BATCH) {
+            real old[BATCH];
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) old[i] = i <= top ? row[(top - i) * rows.value] : 0;
-        if (top == order + 1) row[(order + 2) * rows.value] = sum -= old[0];
+            for (int i = 0; i < BATCH; i++) old[i] = i <= top ? row[(top - i) * rows] : 0;
+            if (top == order + 1) row[(order + 2) * rows] = sum -= old[0];
 #pragma unroll
-        for (int i = 0; i < BATCH; i++) {
-            if (i <= top) row[(top - i) * rows.value] = sum += old[i];
+            for (int i = 0; i < BATCH; i++) {
+                if (i <= top) row[(top - i) * rows] = sum += old[i];
+            }
         }
-    }
+    });
 }
 
 // out = a transposed, for small or thin matrices, which the cache gathers: one thread an entry.

@@ -1,7 +1,7 @@
 //! The matrix kernels.
 
 use la_core::backend::{
-    Checked, MAX_HOST_WEIGHTS, MAX_MIXED_COLUMNS, MatrixKernels, MixColumns, Orders, Product, Transpose,
+    Checked, MAX_HOST_WEIGHTS, MAX_MIXED_COLUMNS, MatrixKernels, MixColumns, Orders, Product, Target, Transpose,
     UpdateDifferences, Weights,
 };
 use la_core::{Result, Scalar};
@@ -12,9 +12,14 @@ use crate::vector::{THREADS, unit};
 
 /// The side of a tile of the transpose.
 const TILE: usize = 32;
+/// Up to these sizes, matrices that are changed in place gain from going through shared memory.
+const STAGED_MIXED_ROWS: usize = 16;
+const STAGED_DIFFERENCE_ROWS: usize = 32;
+const STAGED_COLUMNS: usize = 16;
 
-fn source<T: Scalar>() -> Source {
+fn source<T: Scalar>(staged: bool) -> Source {
     unit::<T>("matrix/matrix.cu", include_str!("matrix.cu"))
+        .define("STAGED", staged)
         .define("MAX_HOST_WEIGHTS", MAX_HOST_WEIGHTS)
         .define("MAX_MIXED_COLUMNS", MAX_MIXED_COLUMNS)
         .define("TILE", TILE)
@@ -36,6 +41,35 @@ impl<T: Scalar> LaunchWeights<T> {
             Weights::Lanes(operand) => launch.lanes = Lanes::of(operand),
         }
         launch
+    }
+}
+
+/// The kernels' `Rows`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Rows {
+    matrices: Lanes,
+    rows: Divisor,
+    lanes: usize,
+    read: u32,
+    written: u32,
+}
+
+impl Rows {
+    /// The argument, source and grid of a kernel that reads and writes so many leading columns.
+    fn launch<T: Scalar>(
+        matrices: &Target<'_, T, Cuda>,
+        [rows, most_staged]: [usize; 2],
+        [read, written]: [usize; 2],
+    ) -> (Self, Source, Grid) {
+        let (lanes, staged) = (matrices.layout().lanes, rows <= most_staged && written <= STAGED_COLUMNS);
+        let grid = match staged {
+            true => Grid::new(lanes.div_ceil(THREADS / rows), THREADS).shared(THREADS * written * size_of::<T>()),
+            false => Grid::covering(rows * lanes, THREADS),
+        };
+        let [read, written] = [read, written].map(|cols| if staged { (rows * cols) as u32 } else { 0 });
+        let job = Self { matrices: Lanes::of_target(matrices), rows: Divisor::new(rows), lanes, read, written };
+        (job, source::<T>(staged), grid)
     }
 }
 
@@ -71,23 +105,23 @@ impl MatrixKernels for Cuda {
         let (out, a, b) = (Lanes::of_target(&call.out), Lanes::of(&call.a), LaunchWeights::new(&call.b));
         let (entries, rows) = (Divisor::new(call.rows * call.cols), Divisor::new(call.rows));
         let total = call.rows * call.cols * call.out.layout().lanes;
-        let (kernel, grid) = (self.kernel(&source::<T>(), "product")?, Grid::covering(total, THREADS));
+        let (kernel, grid) = (self.kernel(&source::<T>(false), "product")?, Grid::covering(total, THREADS));
         // SAFETY: the arguments match the kernel's, and la-core checked the sizes.
         unsafe { kernel.launch(grid, &[&out, &a, &b, &call.alpha, &call.beta, &entries, &rows, &call.depth, &total]) }
     }
 
     fn mix_columns<T: Scalar>(&self, call: Checked<MixColumns<'_, T, Self>>) -> Result<()> {
-        let (a, r, total) = (Lanes::of_target(&call.a), LaunchWeights::new(&call.r), call.rows * call.a.layout().lanes);
-        let (kernel, grid) = (self.kernel(&source::<T>(), "mix_columns")?, Grid::covering(total, THREADS));
+        let ((a, source, grid), r) =
+            (Rows::launch(&call.a, [call.rows, STAGED_MIXED_ROWS], [call.cols; 2]), LaunchWeights::new(&call.r));
         // SAFETY: the arguments match the kernel's, and la-core checked the sizes.
-        unsafe { kernel.launch(grid, &[&a, &r, &Divisor::new(call.rows), &(call.cols as u32), &total]) }
+        unsafe { self.kernel(&source, "mix_columns")?.launch(grid, &[&a, &r, &(call.cols as u32)]) }
     }
 
     fn transpose<T: Scalar>(&self, call: Checked<Transpose<'_, T, Self>>) -> Result<()> {
         let (out, a, lanes) = (Lanes::of_target(&call.out), Lanes::of(&call.a), call.out.layout().lanes);
         let (rows, cols) = (call.rows, call.cols);
         if rows.min(cols) < TILE / 2 {
-            let (kernel, total) = (self.kernel(&source::<T>(), "transpose_small")?, rows * cols * lanes);
+            let (kernel, total) = (self.kernel(&source::<T>(false), "transpose_small")?, rows * cols * lanes);
             let (entries, cols) = (Divisor::new(rows * cols), Divisor::new(cols));
             // SAFETY: the arguments match the kernel's, and la-core checked the sizes.
             return unsafe {
@@ -95,27 +129,27 @@ impl MatrixKernels for Cuda {
             };
         }
         let (kernel, down, across) =
-            (self.kernel(&source::<T>(), "transpose_tiled")?, rows.div_ceil(TILE), cols.div_ceil(TILE));
+            (self.kernel(&source::<T>(false), "transpose_tiled")?, rows.div_ceil(TILE), cols.div_ceil(TILE));
         let grid = Grid::new(down * across * lanes, THREADS);
         // SAFETY: as above; a grid that is accepted has fewer than 2^31 tiles.
         unsafe { kernel.launch(grid, &[&out, &a, &rows, &cols, &(down as u32), &(across as u32)]) }
     }
 
     fn update_differences<T: Scalar>(&self, call: Checked<UpdateDifferences<'_, T, Self>>) -> Result<()> {
-        let (orders, shared_order) = match &call.orders {
-            Orders::Shared(order) => (Lanes::default(), *order),
-            Orders::Lanes(orders) => (Lanes::of(orders), 0),
+        let (orders, shared_order, cols) = match call.orders {
+            Orders::Shared(order) => (Lanes::default(), order, [order + 2, order + 3]),
+            Orders::Lanes(ref orders) => (Lanes::of(orders), 0, [call.cols; 2]),
         };
-        let (table, d, rows) = (Lanes::of_target(&call.table), Lanes::of(&call.d), call.d.layout().len);
-        let total = rows * call.table.layout().lanes;
-        let (kernel, grid) = (self.kernel(&source::<T>(), "update_differences")?, Grid::covering(total, THREADS));
-        // SAFETY: the arguments match the kernel's, la-core checked the sizes, and the kernel checks each order.
-        unsafe { kernel.launch(grid, &[&table, &d, &orders, &shared_order, &Divisor::new(rows), &call.cols, &total]) }
+        let (table, source, grid) = Rows::launch(&call.table, [call.d.layout().len, STAGED_DIFFERENCE_ROWS], cols);
+        let (kernel, d) = (self.kernel(&source, "update_differences")?, Lanes::of(&call.d));
+        // SAFETY: the arguments match the kernel's, la-core checked the sizes and a shared order, and
+        // the kernel checks each lane's own.
+        unsafe { kernel.launch(grid, &[&table, &d, &orders, &shared_order, &call.cols]) }
     }
 }
 
 /// The variants that the compile-only test covers.
 #[cfg(test)]
 pub(crate) fn variants() -> Vec<Source> {
-    vec![source::<f32>(), source::<f64>()]
+    [false, true].into_iter().flat_map(|staged| [source::<f32>(staged), source::<f64>(staged)]).collect()
 }

@@ -23,6 +23,15 @@ constexpr real REAL_MAX = 3.40282347e38f;
 
 __device__ __forceinline__ real real_nan() { return (real)__int_as_float(0x7fc00000); }
 __device__ __forceinline__ real real_infinity() { return (real)__int_as_float(0x7f800000); }
+
+// Starts to copy one value from global to shared memory. It needs no register, so any number can be in flight.
+__device__ __forceinline__ void start_copy(real *shared, const real *global) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"((u32)__cvta_generic_to_shared(shared)),
+                 "l"(__cvta_generic_to_global(global)), "n"(REAL_BYTES) : "memory");
+}
+
+// Waits for this thread's copies. Other threads see them after a barrier.
+__device__ __forceinline__ void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 #endif
 
 // The larger value, or NaN if either is NaN.

@@ -47,7 +47,9 @@ impl Items {
     }
 
     pub(super) fn specialise(&self, source: Source) -> Source {
-        let batch = if self.len <= self.group() * BATCH / 2 { BATCH / 2 } else { BATCH };
+        // Equal rounds leave no load idle, which would hold a register and move no byte.
+        let each = self.len.clamp(1, SEGMENT).div_ceil(self.group());
+        let batch = each.div_ceil(each.div_ceil(BATCH)).max(BATCH / 2);
         source.header("groups.cuh", include_str!("groups.cuh")).define("GROUP", self.group()).define("BATCH", batch)
     }
 }

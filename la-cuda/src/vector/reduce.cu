@@ -16,6 +16,17 @@ struct Larger {
 
 __device__ __forceinline__ real combine(real a, real b) { return IS_MAXIMUM ? max_or_nan(a, b) : a + b; }
 
+// A load that also brings the 256 bytes around it into the second-level cache, for the neighbouring groups.
+__device__ __forceinline__ real load_widely(const real *address) {
+    real value;
+#if REAL_BYTES == 8
+    asm volatile("ld.global.nc.L2::256B.f64 %0, [%1];" : "=d"(value) : "l"(address));
+#else
+    asm volatile("ld.global.nc.L2::256B.f32 %0, [%1];" : "=f"(value) : "l"(address));
+#endif
+    return value;
+}
+
 // |x| to the power k.
 __device__ __forceinline__ real raise(real x, u32 k) {
     if (FOLD == NORM_2) return x * x;
@@ -75,8 +86,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             real a[BATCH], b[BATCH], c[BATCH];
 #pragma unroll
             for (u32 i = 0, at = start; i < BATCH; i++, at += GROUP) {
-                a[i] = at < segment.len ? __ldg(x + at) : 0;
-                b[i] = at < segment.len && READS_Y ? __ldg(y + at) : 0;
+                a[i] = at < segment.len ? load_widely(x + at) : 0;
+                b[i] = at < segment.len && READS_Y ? load_widely(y + at) : 0;
                 c[i] = at < segment.len && FOLD == ERROR_NORM ? __ldg(atol + at) : 0;
             }
 #pragma unroll
