@@ -12,6 +12,8 @@ use crate::runtime::{Grid, Source};
 
 /// The size of `Shared` in `screen_wgmma.cu`, and room to align it.
 const WARPGROUP_SHARED_BYTES: usize = 4 * (48 << 10) + 5 * (4 << 10) + 64 + 1024;
+/// Up to this `k`, a row's candidates seldom outnumber the threads of a warp.
+const MOST_SETTLED_BY_A_WARP: usize = 24;
 
 pub(super) fn route(cuda: &Cuda, op: Route<'_, Cuda>) -> Result<()> {
     let (shape, gate, k) = (op.dictionary.shape(), op.dictionary.gate(), op.k);
@@ -102,6 +104,9 @@ impl<'a> Stages<'a> {
     }
 
     fn rescore(&self, k: usize) -> Result<()> {
+        if self.routing.bucket_count == 0 && k <= MOST_SETTLED_BY_A_WARP {
+            return self.launch(&self.sources.settle, "settle_rows", warp_each(self.rows()));
+        }
         // Only the device knows how many pairs there are. Its threads stride if there are more.
         let pairs = striding(self.rows() * (2 * k + 8).min(self.routing.candidate_limit as usize), 128);
         self.launch(&self.sources.select, "select_candidates", warp_each(self.rows()))?;

@@ -36,6 +36,7 @@ pub(super) struct RoutingSources {
     pub(super) screen: Source,
     pub(super) select: Source,
     pub(super) rescore: Source,
+    pub(super) settle: Source,
     pub(super) exact: Source,
 }
 
@@ -58,8 +59,16 @@ impl RoutingSources {
             product,
             prepare: shaped(source!("prepare.cu", "layout.cuh", "convert_ptx.cuh"), shape).define("SIGNED", 0),
             screen: blocked(screen),
-            select: blocked(source!("select.cu", "layout.cuh")),
-            rescore: reporting(source!("rescore.cu", "layout.cuh", "defined.cuh", "choice.cuh")),
+            select: blocked(source!("select.cu", "layout.cuh", "candidates.cuh")),
+            rescore: reporting(source!("rescore.cu", "layout.cuh", "defined.cuh", "choice.cuh", "rescore.cuh")),
+            settle: reporting(source!(
+                "settle.cu",
+                "layout.cuh",
+                "defined.cuh",
+                "choice.cuh",
+                "rescore.cuh",
+                "candidates.cuh"
+            )),
             exact: reporting(source!("exact.cu", "layout.cuh", "defined.cuh", "choice.cuh")),
         }
     }
@@ -91,8 +100,9 @@ pub(crate) fn variants() -> Vec<Source> {
         (64, 3, Gate::Norm, Product::Warpgroup),
     ] {
         let shape = DictionaryShape::of(0, width, block).unwrap();
-        let RoutingSources { prepare, screen, select, rescore, exact, .. } = RoutingSources::new(shape, gate, product);
-        sources.extend([prepare, screen, select, rescore, exact, decode(shape), group(shape)]);
+        let RoutingSources { prepare, screen, select, rescore, settle, exact, .. } =
+            RoutingSources::new(shape, gate, product);
+        sources.extend([prepare, screen, select, rescore, settle, exact, decode(shape), group(shape)]);
         sources.extend((block == 1).then(|| train(shape).0));
     }
     sources
