@@ -125,10 +125,12 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         }
     }
 
+    /// Inlined though it is rare: a tile whose address escapes loses its constant sizes.
+    #[inline(always)]
     pub(super) fn first_failed_row(&self) -> usize {
         let is_good = |root: T| root > T::zero() && root.is_finite();
-        let rows = 0..self.used * Self::WIDTH;
-        rows.take_while(|&row| (0..self.d).all(|a| is_good(slots(self.roots)[self.slot(a, row)]))).count()
+        let (roots, d, pitch) = (slots(self.roots), self.d, self.slot(1, 0));
+        (0..self.used * Self::WIDTH).take_while(move |&row| (0..d).all(|a| is_good(roots[a * pitch + row]))).count()
     }
 
     /// Writes the rows of `[Y u]`, each `stride` registers long.
