@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use la_core::backend::Meter;
+use la_core::backend::{Meter, host_zeros};
 use la_core::{Context, Element, Result};
 
 use crate::threads::Threads;
@@ -76,7 +76,7 @@ impl Context for Cpu {
     }
 
     fn allocate<E: Element>(&self, len: usize) -> Result<Vec<E>> {
-        memory::zeros(len)
+        host_zeros(len)
     }
 
     fn storage_len<E: Element>(storage: &Vec<E>) -> usize {

@@ -3,13 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Layout, Operand, Target};
-use crate::{Buffer, Context, Element, Error, Result};
-
-/// `len` zeros on the host, or [`Error::Allocation`] where `vec!` would abort.
-pub fn host_zeros<E: Element>(len: usize) -> Result<Vec<E>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::allocation::<E>("host", len))
-}
+use super::{Layout, Operand, Target, host_zeros};
+use crate::{Buffer, Context, Element, Result};
 
 impl<E: Element, C: Context> Buffer<E, C> {
     /// The elements in `range`, on the host.

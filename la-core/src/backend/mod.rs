@@ -11,6 +11,7 @@ mod checked;
 mod host;
 mod meter;
 mod operand;
+mod pages;
 
 pub use crate::dictionary::DictionaryKernels;
 pub use crate::matrix::kernels::*;
@@ -18,7 +19,7 @@ pub use crate::program::kernels::ProgramKernels;
 pub use crate::solver::SolverKernels;
 pub use crate::vector::kernels::*;
 pub use checked::Checked;
-pub use host::host_zeros;
 pub(crate) use host::{Host, HostMut};
 pub use meter::Meter;
 pub use operand::{Layout, Operand, Target};
+pub use pages::host_zeros;
