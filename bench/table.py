@@ -45,9 +45,12 @@ class Run:
     def floor_ms(self, record: Record) -> float:
         """Bytes over the measured copy rate, or operations over the measured product rate; 0 if unknown."""
         size = record.get("bytes", 0)
+        half, single, double = (1e9 * self.rate(f"limit/gemm/float{bits}", "tflops") for bits in (16, 32, 64))
         bounds = [
             (size if size > CACHE_BYTES else 0, 1e6 * self.rate("limit/copy", "gb_per_s")),
-            (record.get("f16_operations", 0), 1e9 * self.rate("limit/gemm/float16", "tflops")),
+            (record.get("f16_operations", 0), half or single),
+            (record.get("f32_operations", 0), single),
+            (record.get("f64_operations", 0), double),
         ]
         return max((float(amount / per_ms) for amount, per_ms in bounds if per_ms), default=0.0)
 

@@ -36,13 +36,13 @@ pub use la_core::{
 #[cfg(feature = "cpu")]
 pub use la_cpu::{Cpu, SimdLevel};
 #[cfg(feature = "cuda")]
-pub use la_cuda::{Cuda, DeviceInfo, Version};
+pub use la_cuda::{Cuda, CudaVersion, DeviceInfo};
 #[cfg(feature = "sae")]
 pub use la_sae as sae;
 #[cfg(feature = "solve")]
 pub use la_solve::{arrow, dense, fit, newton, ode};
 #[cfg(feature = "cpu")]
-pub use policy::{Job, Path, Policy, Report, Runner, Work};
+pub use policy::{Backend, Job, Policy, Report, Runner, Work};
 
 /// Runs the Rust in the manual as doctests.
 #[cfg(all(doctest, feature = "cpu", feature = "solve", feature = "sae"))]

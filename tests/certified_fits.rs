@@ -41,7 +41,7 @@ fn nist_problem<C: Context>(context: &C, problem: &Value) -> Result<bool> {
     let starts = Vector::from_vec(context, p, 2, [numbers(&problem["start1"]), numbers(&problem["start2"])].concat())?;
 
     let data = predictors.iter().fold(FitData::new(&y), FitData::predictor);
-    let fits = CurveFit::from_function(formula.function(&names)?, p)?.fit(&data, &starts)?;
+    let fits = CurveFit::from_function(&formula.function(&names)?, p)?.fit(&data, &starts)?;
     let mut passed = true;
     for (start, (status, iterations)) in fits.statuses()?.into_iter().zip(fits.iterations()?).enumerate() {
         let of_parameters = digits(&fits.parameters().lane(start)?.to_vec()?, &certified);

@@ -2,7 +2,7 @@
 #![cfg(feature = "cpu")]
 
 use manylane::prelude::*;
-use manylane::{Path, Result};
+use manylane::{Backend, Result};
 
 #[test]
 fn faer_matrices_and_columns_convert_both_ways() -> Result<()> {
@@ -49,22 +49,22 @@ impl Job for Sum {
     }
 }
 
-fn outcome(policy: Policy, operations: f64) -> Result<(Path, u64)> {
+fn outcome(policy: Policy, operations: f64) -> Result<(Backend, u64)> {
     let report = Runner::new(policy).threads(2).run(Sum(Work::new(operations, 8008.0)))?;
-    assert_eq!(report.output?, (2000.0, report.path.to_string().as_str()));
-    Ok((report.path, report.bytes_moved))
+    assert_eq!(report.output?, (2000.0, report.backend.to_string().as_str()));
+    Ok((report.backend, report.bytes_moved))
 }
 
 #[test]
 fn off_and_small_automatic_jobs_stay_on_the_cpu() {
-    assert_eq!(outcome(Policy::Off, 1e15), Ok((Path::Cpu, 0)));
-    assert_eq!(outcome(Policy::Auto, 1e3), Ok((Path::Cpu, 0)));
+    assert_eq!(outcome(Policy::Off, 1e15), Ok((Backend::Cpu, 0)));
+    assert_eq!(outcome(Policy::Auto, 1e3), Ok((Backend::Cpu, 0)));
 }
 
 #[cfg(feature = "cuda")]
 #[test]
 #[ignore = "needs a GPU"]
 fn required_and_large_automatic_jobs_take_the_gpu() {
-    assert_eq!(outcome(Policy::Required, 1e3), Ok((Path::Cuda, 8008)));
-    assert_eq!(outcome(Policy::Auto, 1e15), Ok((Path::Cuda, 8008)));
+    assert_eq!(outcome(Policy::Required, 1e3), Ok((Backend::Cuda, 8008)));
+    assert_eq!(outcome(Policy::Auto, 1e15), Ok((Backend::Cuda, 8008)));
 }

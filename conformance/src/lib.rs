@@ -33,7 +33,8 @@ pub mod vector;
 
 /// Stamps out the whole suite for one backend. See the [crate] documentation.
 ///
-/// A last argument such as `areas: [vector_cases, matrix_cases]` keeps only those areas.
+/// A last argument such as `areas: [vector_cases, matrix_cases]` keeps only those areas. The others
+/// are `solver_cases`, `dictionary_cases`, `program_cases`, `fit_cases`, `ode_cases` and `sharing_cases`.
 #[macro_export]
 macro_rules! suite {
     ($(#[$attribute:meta])* $name:ident, context: $context:expr, scalars: $scalars:tt $(, tuned: $tuned:expr)? $(,)?) => {

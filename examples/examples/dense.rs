@@ -9,10 +9,10 @@ fn main() -> manylane::Result<()> {
     let b = Vector::from_slice(&cpu, 4, 1, &[1.0, 2.0, 3.0, 4.0])?;
 
     let solution = dense::solve(dense::Method::Lu, &a, &b)?;
-    println!("statuses {:?}, lane 1: {:.3?}", &solution.statuses()?[..2], solution.x.lane(1)?.to_vec()?);
+    println!("statuses {:?}, lane 1: {:.3?}", &solution.statuses()?[..2], solution.x().lane(1)?.to_vec()?);
 
     let factors = Factors::new(dense::Method::Cholesky, &a)?;
-    let twice = factors.solve(&factors.solve(&b)?.x)?;
-    println!("lane 1: A⁻²b = {:.3?}, log det = {:.3}", twice.x.lane(1)?.to_vec()?, factors.log_det()?.log.get(1, 0)?);
+    let twice = factors.solve(factors.solve(&b)?.x())?;
+    println!("lane 1: A⁻²b = {:.3?}, log det = {:.3}", twice.x().lane(1)?.to_vec()?, factors.log_det()?.log.get(1, 0)?);
     Ok(())
 }

@@ -16,7 +16,7 @@ fn route(context: &impl Context) -> manylane::Result<()> {
         .collect();
 
     let dictionary = DictionaryBuilder::new(WIDTH).block(2).build(context, atoms)?;
-    for row in dictionary.route(&rows, 2)?.rows() {
+    for row in dictionary.route(&rows, 2)?.iter() {
         println!("{}: frequencies {:?} with gates {:.1?}", context.name(), row.indices, row.gates);
     }
     Ok(())

@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for first in (0..rows.count()).step_by(8192) {
         let mut chunk = vec![0.0; (rows.count() - first).min(8192) * rows.width()];
         rows.read(first, &mut chunk)?;
-        for (at, row) in (first..).zip(model.encode(&chunk)?.rows()) {
+        for (at, row) in (first..).zip(model.encode(&chunk)?.iter()) {
             firings.extend(row.indices.iter().position(|&index| index == feature).map(|slot| (row.codes[slot], at)));
         }
     }

@@ -9,7 +9,7 @@ fn main() -> manylane::Result<()> {
 
     let model = Training::new(64, 2).epochs(8).run(&cpu, &rows)?.model.on(&cpu)?;
     println!("unexplained variance: {:.4}", model.evaluate(&rows)?.fvu);
-    for row in model.encode(&values[32..64])?.rows() {
+    for row in model.encode(&values[32..64])?.iter() {
         println!("row 1 uses atoms {:?} with codes {:.2?}", row.indices, row.codes);
     }
     Ok(())

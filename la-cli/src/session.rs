@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use manylane::{Job, Path, Policy, Runner, Work};
+use manylane::{Backend, Job, Policy, Runner, Work};
 
 use crate::failure::{Failure, Result};
 
@@ -13,8 +13,8 @@ const MAX_THREADS: i64 = 4096;
 #[command(next_help_heading = "Options of every command")]
 pub struct CommonFlags {
     /// Where to run; `auto` takes the GPU when there is one and the work is large enough
-    #[arg(long, global = true, value_enum, default_value_t = Backend::Auto)]
-    backend: Backend,
+    #[arg(long, global = true, value_enum, default_value_t = BackendName::Auto)]
+    backend: BackendName,
     /// CPU threads [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
     threads: Option<u16>,
@@ -24,7 +24,7 @@ pub struct CommonFlags {
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Backend {
+enum BackendName {
     Auto,
     Cpu,
     Cuda,
@@ -43,7 +43,7 @@ pub enum Dtype {
 pub struct Session {
     runner: Runner,
     json: bool,
-    path: Cell<Path>,
+    backend: Cell<Backend>,
     bytes_moved: Cell<u64>,
 }
 
@@ -51,22 +51,22 @@ impl Session {
     /// A missing backend is reported here, before any input is read or output made.
     pub fn new(flags: CommonFlags) -> Result<Self> {
         let runner = Runner::new(match flags.backend {
-            Backend::Auto => Policy::Auto,
-            Backend::Cpu => Policy::Off,
-            Backend::Cuda => Policy::Required,
+            BackendName::Auto => Policy::Auto,
+            BackendName::Cpu => Policy::Off,
+            BackendName::Cuda => Policy::Required,
         });
         let runner = match flags.threads {
             Some(threads) => runner.threads(threads.into()),
             None => runner,
         };
-        let path = Cell::new(runner.path(Work::default())?);
-        Ok(Self { runner, json: flags.json, path, bytes_moved: Cell::new(0) })
+        let backend = Cell::new(runner.backend(Work::default())?);
+        Ok(Self { runner, json: flags.json, backend, bytes_moved: Cell::new(0) })
     }
 
     /// Runs a job on the backend that `--backend` picks for it.
     pub fn run<O, E: Into<Failure>>(&self, job: impl Job<Output = Result<O, E>>) -> Result<O> {
         let report = self.runner.run(job)?;
-        self.path.set(report.path);
+        self.backend.set(report.backend);
         self.bytes_moved.set(self.bytes_moved.get() + report.bytes_moved);
         report.output.map_err(Into::into)
     }
@@ -77,7 +77,7 @@ impl Session {
 
     /// The backend on which the last job ran.
     pub fn backend(&self) -> String {
-        self.path.get().to_string()
+        self.backend.get().to_string()
     }
 
     pub fn bytes_moved(&self) -> u64 {

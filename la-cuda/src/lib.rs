@@ -12,7 +12,7 @@ mod solver;
 mod vector;
 
 pub use context::Cuda;
-pub use runtime::{DeviceArray, DeviceInfo, Version};
+pub use runtime::{CudaVersion, DeviceArray, DeviceInfo};
 
 #[cfg(test)]
 mod tests {

@@ -11,6 +11,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     /// An input is missing, malformed or not what was asked for.
     #[error("{place}: {cause}")]
+    #[non_exhaustive]
     Input {
         /// The file, followed by `:NAME` for an array inside an archive.
         place: String,
@@ -19,6 +20,7 @@ pub enum Error {
     },
     /// An output or a temporary file could not be written.
     #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
     Write {
         /// The file or folder being written.
         path: PathBuf,

@@ -125,12 +125,22 @@ impl<C: Context> Dictionary<C> {
             // The host stages the next rows while a device works on these.
             next = uploads.next().transpose()?;
             routing.append(&codes)?;
-            Progress::report(&mut progress, routing.status.len() as u64, total)?;
+            Progress::report(&mut progress, routing.statuses.len() as u64, total)?;
         }
         Ok(routing)
     }
 
     /// Routes rows that are on the dictionary's context, and leaves the result there.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let axes = Dictionary::new(&cpu, vec![1.0, 0.0, 0.0, 1.0], 2)?;
+    /// let codes = axes.route_resident(&Buffer::from_slice(&cpu, &[3.0, -4.0])?, 1)?;
+    /// assert_eq!(axes.decode_resident(&codes)?.to_vec()?, [0.0, -4.0]);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn route_resident(&self, rows: &Buffer<f32, C>, k: usize) -> Result<Codes<C>> {
         self.0.route(rows, k)
     }
@@ -141,7 +151,7 @@ impl<C: Context> Dictionary<C> {
         check::size("decode", "the block size", self.shape().block, routing.block)?;
         let (indices, codes) =
             (Buffer::from_slice(context, &routing.indices)?, Buffer::from_slice(context, &routing.codes)?);
-        Selection::new(self.shape(), self.atoms(), &indices, routing.status.len())?.decode(&codes, None)?.to_vec()
+        Selection::new(self.shape(), self.atoms(), &indices, routing.statuses.len())?.decode(&codes, None)?.to_vec()
     }
 
     /// Like [`decode`](Self::decode), with the codes and the rows on the dictionary's context.

@@ -20,7 +20,7 @@ pub struct Routing {
     /// `rows × k × block` codes.
     pub codes: Vec<f32>,
     /// Each row's status: success, or [`Status::NotFinite`].
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
     /// How many blocks were scored exactly for each row. Unlike the rest, this depends on the backend.
     pub candidates: Vec<u32>,
 }
@@ -41,7 +41,7 @@ pub struct RoutedRow<'a> {
 
 impl Routing {
     pub(crate) fn empty(k: usize, block: usize) -> Self {
-        Self { k, block, indices: vec![], gates: vec![], codes: vec![], status: vec![], candidates: vec![] }
+        Self { k, block, indices: vec![], gates: vec![], codes: vec![], statuses: vec![], candidates: vec![] }
     }
 
     /// Copies a result to the host.
@@ -56,14 +56,17 @@ impl Routing {
         append(&mut self.gates, codes.gates())?;
         append(&mut self.codes, codes.codes())?;
         append(&mut self.candidates, codes.candidates())?;
-        self.status.extend(Status::from_codes(&codes.status().to_vec()?)?);
+        self.statuses.extend(Status::from_codes(&codes.status_codes().to_vec()?)?);
         Ok(())
     }
 
     /// Each row in turn.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = RoutedRow<'_>> {
+    ///
+    /// # Panics
+    /// If the fields were changed to lengths that do not agree.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = RoutedRow<'_>> {
         let (k, codes) = (self.k, self.k * self.block);
-        self.status.iter().enumerate().map(move |(row, &status)| RoutedRow {
+        self.statuses.iter().enumerate().map(move |(row, &status)| RoutedRow {
             indices: &self.indices[row * k..][..k],
             gates: &self.gates[row * k..][..k],
             codes: &self.codes[row * codes..][..codes],
@@ -73,7 +76,7 @@ impl Routing {
 
     /// The mean of [`candidates`](Self::candidates) over the rows that did not fail.
     pub fn mean_candidates(&self) -> f64 {
-        let routed = self.status.iter().filter(|status| status.is_success()).count();
+        let routed = self.statuses.iter().filter(|status| status.is_success()).count();
         self.candidates.iter().map(|&count| f64::from(count)).sum::<f64>() / routed as f64
     }
 }

@@ -6,6 +6,30 @@ use la_core::dictionary::{DictionaryShape, host};
 use crate::{Error, Result};
 
 /// Rows that can be read in any order, and may be too many for memory.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// struct Waves;
+///
+/// impl RowSource for Waves {
+///     fn count(&self) -> usize {
+///         200
+///     }
+///
+///     fn width(&self) -> usize {
+///         8
+///     }
+///
+///     fn read(&self, first: usize, out: &mut [f32]) -> manylane::Result<()> {
+///         out.iter_mut().zip(8 * first..).for_each(|(value, at)| *value = (at as f32).sin());
+///         Ok(())
+///     }
+/// }
+///
+/// assert_eq!(Training::new(16, 2).run(&Cpu::new()?, &Waves)?.model.shape().width, 8);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 pub trait RowSource: Sync {
     /// The number of rows.
     fn count(&self) -> usize;

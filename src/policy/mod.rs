@@ -25,14 +25,14 @@ pub enum Policy {
 /// The backend on which a job ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Path {
+pub enum Backend {
     /// The CPU.
     Cpu,
     /// An NVIDIA GPU.
     Cuda,
 }
 
-impl fmt::Display for Path {
+impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Cpu => "cpu",
@@ -60,7 +60,7 @@ pub struct Report<O> {
     /// What the job returned.
     pub output: O,
     /// The backend that ran it.
-    pub path: Path,
+    pub backend: Backend,
     /// The bytes that crossed between host and device while it ran, other threads' too: none on the CPU.
     pub bytes_moved: u64,
 }
@@ -85,7 +85,7 @@ pub struct Report<O> {
 /// }
 ///
 /// let report = Runner::new(Policy::Auto).run(LargestNorm(vec![1.0, 0.0, 3.0, 4.0]))?;
-/// assert_eq!((report.output?, report.path), (5.0, manylane::Path::Cpu));
+/// assert_eq!((report.output?, report.backend), (5.0, manylane::Backend::Cpu));
 /// # Ok::<(), manylane::Error>(())
 /// ```
 #[derive(Debug, Default)]
@@ -110,28 +110,28 @@ impl Runner {
     }
 
     /// The backend that would run this much work, or why the required one cannot.
-    pub fn path(&self, work: Work) -> Result<Path> {
+    pub fn backend(&self, work: Work) -> Result<Backend> {
         match self.policy {
-            Policy::Off => Ok(Path::Cpu),
-            Policy::Required => self.open_gpu().map(|()| Path::Cuda),
+            Policy::Off => Ok(Backend::Cpu),
+            Policy::Required => self.open_gpu().map(|()| Backend::Cuda),
             Policy::Auto => {
                 let worthwhile = work.repays_gpu(self.cpu()?.threads(), self.gpu_is_open());
-                Ok(if worthwhile && self.open_gpu().is_ok() { Path::Cuda } else { Path::Cpu })
+                Ok(if worthwhile && self.open_gpu().is_ok() { Backend::Cuda } else { Backend::Cpu })
             }
         }
     }
 
     /// Runs `job` on the backend that the policy picks.
     pub fn run<J: Job>(&self, job: J) -> Result<Report<J::Output>> {
-        match self.path(job.work())? {
+        match self.backend(job.work())? {
             #[cfg(feature = "cuda")]
-            Path::Cuda => {
+            Backend::Cuda => {
                 let cuda = self.cuda()?;
                 let before = cuda.traffic();
                 let output = job.run(cuda);
-                Ok(Report { output, path: Path::Cuda, bytes_moved: cuda.traffic().since(before).total() })
+                Ok(Report { output, backend: Backend::Cuda, bytes_moved: cuda.traffic().since(before).total() })
             }
-            _ => Ok(Report { output: job.run(self.cpu()?), path: Path::Cpu, bytes_moved: 0 }),
+            _ => Ok(Report { output: job.run(self.cpu()?), backend: Backend::Cpu, bytes_moved: 0 }),
         }
     }
 

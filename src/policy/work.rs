@@ -6,9 +6,9 @@ use std::ops::Add;
 
 /// Seconds to open a GPU and load cached kernels.
 const GPU_START: f64 = 0.28;
-/// Bytes a second to or from the GPU: for as many as the CPU's cache holds, and for the rest.
-const TRANSFER_RATES: [f64; 2] = [9e9, 4.2e9];
-const CACHED_BYTES: f64 = 12e6;
+/// Bytes a second to or from the GPU: for the first few, which one thread feeds, and for the rest.
+const TRANSFER_RATES: [f64; 2] = [11e9, 30e9];
+const FIRST_BYTES: f64 = 12e6;
 /// The share of a core that each of several threads gains, and the seconds that it takes to wake them.
 const THREAD_EFFICIENCY: f64 = 0.7;
 const THREAD_WAKING: f64 = 400e-6;
@@ -21,15 +21,18 @@ struct Costs {
     gpu_rate: f64,
     /// Bytes a second at which the CPU takes in the inputs and gives out the results.
     cpu_intake: f64,
-    /// Seconds of launches and waits in the smallest job.
+    /// Seconds of the smallest job: part-filled tiles on the CPU, and launches and waits on the GPU.
+    cpu_latency: f64,
     gpu_latency: f64,
 }
 
-const GENERAL: Costs = Costs { cpu_rate: 8e9, gpu_rate: 3e12, cpu_intake: 10e9, gpu_latency: 40e-6 };
+const GENERAL: Costs = Costs { cpu_rate: 8e9, gpu_rate: 3e12, cpu_intake: 10e9, cpu_latency: 8e-6, gpu_latency: 40e-6 };
 const ARROW: Costs = Costs { cpu_intake: 3e9, gpu_latency: 250e-6, ..GENERAL };
-const FITS: Costs = Costs { cpu_rate: 14e9, gpu_rate: 11e12, cpu_intake: 8e9, gpu_latency: 270e-6 };
-const ODES: Costs = Costs { cpu_rate: 25e9, gpu_rate: 30e12, cpu_intake: 8e9, gpu_latency: 110e-6 };
-const ROUTING: Costs = Costs { cpu_rate: 120e9, gpu_rate: 400e12, cpu_intake: 2.7e9, gpu_latency: 150e-6 };
+const FITS: Costs =
+    Costs { cpu_rate: 14e9, gpu_rate: 11e12, cpu_intake: 8e9, cpu_latency: 110e-6, gpu_latency: 260e-6 };
+const ODES: Costs = Costs { cpu_rate: 25e9, gpu_rate: 30e12, cpu_intake: 8e9, cpu_latency: 60e-6, gpu_latency: 105e-6 };
+const ROUTING: Costs =
+    Costs { cpu_rate: 120e9, gpu_rate: 400e12, cpu_intake: 2.7e9, cpu_latency: 100e-6, gpu_latency: 150e-6 };
 
 /// A typical fit's passes over its observations, and a typical integration's steps.
 const PASSES: f64 = 10.0;
@@ -40,14 +43,14 @@ const STEPS: f64 = 150.0;
 /// ```
 /// use manylane::Work;
 ///
-/// let work = Work::dense(100_000, 8, 8) + Work::new(1e7, 0.0);
+/// let work = Work::dense(8, 8, 100_000) + Work::new(1e7, 0.0);
 /// assert_ne!(work, Work::default());
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Work {
     /// Computing, on one thread.
     cpu_seconds: f64,
-    /// Taking in and giving out, which more threads do not shorten.
+    /// Starting, taking in and giving out, which more threads do not shorten.
     intake_seconds: f64,
     gpu_seconds: f64,
     bytes: f64,
@@ -60,9 +63,9 @@ impl Work {
     }
 
     /// A dense solve with one right-hand side in each lane.
-    pub fn dense(lanes: usize, rows: usize, columns: usize) -> Self {
-        let [lanes, rows, columns] = [lanes, rows, columns].map(|size| size as f64);
-        Self::new(lanes * rows * columns * (columns + 2.0), 8.0 * lanes * rows * (columns + 2.0))
+    pub fn dense(rows: usize, cols: usize, lanes: usize) -> Self {
+        let [lanes, rows, cols] = [lanes, rows, cols].map(|size| size as f64);
+        Self::new(lanes * rows * cols * (cols + 2.0), 8.0 * lanes * rows * (cols + 2.0))
     }
 
     /// Arrow systems with this many rows in all, `d` unknowns in a row and `k` in a border.
@@ -78,7 +81,7 @@ impl Work {
     }
 
     /// Integrations whose rates take this many operations, each reported at this many times.
-    pub fn odes(lanes: usize, states: usize, operations: usize, times: usize) -> Self {
+    pub fn odes(states: usize, operations: usize, times: usize, lanes: usize) -> Self {
         let [lanes, states, operations, times] = [lanes, states, operations, times].map(|size| size as f64);
         Self::at(ODES, lanes * STEPS * (7.0 * operations + 70.0 * states), lanes * (8.0 * states * times + 16.0))
     }
@@ -98,7 +101,7 @@ impl Work {
     fn at(costs: Costs, operations: f64, bytes: f64) -> Self {
         Self {
             cpu_seconds: operations / costs.cpu_rate,
-            intake_seconds: bytes / costs.cpu_intake,
+            intake_seconds: costs.cpu_latency + bytes / costs.cpu_intake,
             gpu_seconds: costs.gpu_latency + operations / costs.gpu_rate,
             bytes,
         }
@@ -106,8 +109,8 @@ impl Work {
 
     pub(super) fn repays_gpu(self, threads: usize, gpu_is_open: bool) -> bool {
         let start = if gpu_is_open { 0.0 } else { GPU_START };
-        let cached = self.bytes.min(CACHED_BYTES);
-        let transfers = cached / TRANSFER_RATES[0] + (self.bytes - cached) / TRANSFER_RATES[1];
+        let first = self.bytes.min(FIRST_BYTES);
+        let transfers = first / TRANSFER_RATES[0] + (self.bytes - first) / TRANSFER_RATES[1];
         let spread = THREAD_WAKING + self.cpu_seconds / (THREAD_EFFICIENCY * threads as f64);
         start + transfers + self.gpu_seconds < self.intake_seconds + self.cpu_seconds.min(spread)
     }
@@ -136,7 +139,7 @@ mod tests {
         assert!(!medium.repays_gpu(1, false), "start-up outweighs it");
         assert!(medium.repays_gpu(1, true));
         assert!(medium.repeated(100.0).repays_gpu(1, false));
-        assert!(!Work::dense(10, 4, 4).repays_gpu(1, true), "launches outweigh it");
+        assert!(!Work::dense(4, 4, 10).repays_gpu(1, true), "launches outweigh it");
         let large = Work::routing(8192, 768, 32_768);
         assert!(large.repays_gpu(2, false));
         assert!(!large.repays_gpu(64, false));
@@ -156,11 +159,11 @@ mod tests {
             let (kind, size) = case.split_at(case.trim_end_matches(char::is_numeric).len());
             let size: usize = size.parse().unwrap();
             let work = match kind {
-                "policy/lu/n8/lanes" => Work::dense(size, 8, 8),
-                "policy/lu/n64/lanes" => Work::dense(size, 64, 64),
+                "policy/lu/n8/lanes" => Work::dense(8, 8, size),
+                "policy/lu/n64/lanes" => Work::dense(64, 64, size),
                 "policy/arrow/systems" => Work::arrow(256 * size, 2, 8),
                 "policy/fit/lanes" => Work::fits(64 * size, 4, 7),
-                "policy/ode/lanes" => Work::odes(size, 3, 8, 1),
+                "policy/ode/lanes" => Work::odes(3, 8, 1, size),
                 "policy/route/atoms8192/rows" => Work::routing(size, 256, 8192),
                 "policy/route/rows256/atoms" => Work::routing(256, 256, size),
                 _ => panic!("{case} is of no known kind"),

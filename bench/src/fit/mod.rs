@@ -12,6 +12,8 @@ pub(crate) const GROUPS: &[Group] = &[Group { name: "fit", run }];
 const REPEATS: usize = 5;
 /// The accuracy is measured on this many lanes, which the peer fits too.
 const CHECKED_LANES: usize = 2000;
+/// The least arithmetic of one point in one iteration: the peak, and the products of five columns.
+const POINT_OPERATIONS: usize = 7 + 5 * 6;
 
 fn run(bench: &Bench) -> Outcome {
     match &bench.backend {
@@ -87,7 +89,10 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
         let found = fits.parameters().to_vec()?;
         let distances =
             found.iter().zip(&best).zip(&errors).map(|((found, best), error)| (found.widen() - best).abs() / error);
+        let operations = fits.iterations()?.iter().sum::<usize>() * points * POINT_OPERATIONS;
         let more = json!({
+            format!("{}_operations", std::any::type_name::<T>()): operations,
+            "bytes": lanes * points * size_of::<T>(),
             "fits_per_s": (lanes as f64 / ms * 1e3).round(),
             "converged": share_converged(&fits.statuses()?),
             "iterations": mean(&fits.iterations()?),
@@ -128,7 +133,7 @@ fn kepler<C: Context>(bench: &Bench, context: &C, lanes: usize) -> Outcome {
     let more = json!({
         "converged": share_converged(&roots.statuses()?),
         "iterations": mean(&roots.iterations()?),
-        "error": roots.residuals().norm_max().max()?,
+        "error": roots.max_residuals().norm_max().max()?,
     });
     bench.report(&case, "manylane", ms, more);
     Ok(())

@@ -100,13 +100,21 @@ fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -
         context.synchronize()?;
         let first_call_ms = started.elapsed().as_millis();
         let (error, steps) = (error_of(&solution.end_states().to_vec()?), mean_steps(&solution)?);
+        let factorizations: usize = solution.reports()?.iter().map(|report| report.factorizations).sum();
+        let operations = sweep.operations(steps * lanes as f64, factorizations as f64).round();
         drop(solution);
         let ms = bench.median_ms(7, || resident.solve(sweep))?;
         bench.report(
             &case,
             name,
             ms,
-            json!({"rtol": sweep.rtol, "error": error, "mean_steps": steps, "first_call_ms": first_call_ms}),
+            json!({
+                "rtol": sweep.rtol,
+                "error": error,
+                "mean_steps": steps,
+                "first_call_ms": first_call_ms,
+                "f64_operations": operations,
+            }),
         );
         Ok(())
     };

@@ -139,6 +139,18 @@ impl Sweep {
         (0..lanes).map(|lane| from + (to - from) * lane as f64 / (lanes - 1).max(1) as f64).collect()
     }
 
+    /// The least arithmetic of so many steps and factorisations: the rates, the stage sums and the solves.
+    pub fn operations(&self, steps: f64, factorizations: f64) -> f64 {
+        let n = self.system.start().len() as f64;
+        let rate = if self.system == System::Brusselator { 8.0 * n } else { 8.0 };
+        let (rates, solves, weights) = match self.method {
+            OdeMethod::Tsit5 => (6.0, 0.0, 28.0),
+            OdeMethod::Rosenbrock => (8.0, 8.0, 43.0),
+            _ => (1.0, 1.0, 2.0),
+        };
+        steps * (rates * rate + 2.0 * n * (solves * n + weights)) + factorizations * 2.0 / 3.0 * n.powi(3)
+    }
+
     /// The same sweep with both tolerances scaled.
     pub fn loosened(self, factor: f64) -> Self {
         Self { rtol: self.rtol * factor, atol: self.atol * factor, ..self }

@@ -53,7 +53,7 @@ fn time<C: Context>(bench: &Bench, context: &C, case: &str, shapes: &[ArrowShape
         return Err(format!("{case}: a system ended with: {status}").into());
     }
     let bytes = 8 * (rows * d * (d + k + 2) + shapes.len() * k * (k + 2));
-    bench.report(case, "manylane", ms, json!({"bytes": bytes}));
+    bench.report(case, "manylane", ms, json!({"bytes": bytes, "f64_operations": rows * d * k * (d + k)}));
     Ok(batch)
 }
 

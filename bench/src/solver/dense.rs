@@ -88,8 +88,13 @@ fn time<C: Context>(
     if let Some(status) = solution.statuses()?.iter().find(|status| !status.is_success()) {
         return Err(format!("{case}: a lane ended with: {status}").into());
     }
-    bench.report(case, "manylane", ms, json!({"bytes": bytes}));
-    Ok(solution.x.to_vec()?)
+    let thirds = match method {
+        Method::Cholesky => 1,
+        Method::Lu => 2,
+        _ => 4,
+    };
+    bench.report(case, "manylane", ms, json!({"bytes": bytes, "f64_operations": lanes * thirds * n.pow(3) / 3}));
+    Ok(solution.x().to_vec()?)
 }
 
 fn nalgebra_solve<const N: usize>(method: Method, a: &[f64], b: &[f64], x: &mut [f64])

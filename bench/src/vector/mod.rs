@@ -1,9 +1,9 @@
-//! Vector operations, and the copy that bounds them.
+//! Vector operations, and the copy and the products that bound every case.
 
 #[cfg(feature = "peers")]
 mod diffsol;
 
-use manylane::{Buffer, Context, Matrix, Vector};
+use manylane::{Buffer, Context, Cpu, Matrix, Scalar, Vector};
 use serde_json::json;
 
 use crate::harness::{Backend, Bench, Group, Outcome, normal};
@@ -31,8 +31,18 @@ fn limit(bench: &Bench) -> Outcome {
         let mut target = Buffer::scratch(context, len)?;
         time(bench, "limit/copy", "manylane", 2 * len, &mut || target.copy_from(0, &source, 0, len))
     }
+    fn product<T: Scalar>(bench: &Bench, cpu: &Cpu) -> Outcome {
+        let (n, case) = (2048, format!("limit/gemm/float{}", 8 * size_of::<T>()));
+        if bench.wants(&case) {
+            let a = Matrix::<T, _>::from_vec(cpu, n, n, 1, normal(0, n * n))?;
+            let ms = bench.median_ms(3, || a.try_mul(&a))?;
+            bench.report(&case, "manylane", ms, json!({"tflops": (2 * n * n * n) as f64 / ms / 1e9}));
+        }
+        Ok(())
+    }
     match &bench.backend {
-        Backend::Cpu(cpu) => copy(bench, cpu, 1 << 25),
+        Backend::Cpu(cpu) => copy(bench, cpu, 1 << 25).and(product::<f64>(bench, cpu)).and(product::<f32>(bench, cpu)),
+        // The peer script measures the GPU's products.
         Backend::Cuda(cuda) => copy(bench, cuda, 1 << 27),
     }
 }
@@ -118,5 +128,8 @@ fn other_cases<C: Context>(bench: &Bench, context: &C, shape @ (len, lanes): (us
     case("axpy_per_lane", 3 * count + lanes, &mut || y.axpby_per_lane(&alpha, &x, 1.0))?;
     case("combine_columns", (used + 1) * count, &mut || y.combine_columns(1.0, table.columns(..used)?, &WEIGHTS, 0.0))?;
     case("mix_columns", 2 * used * count, &mut || table.columns_mut(..used)?.mix_columns(&mix))?;
+    let (sixths, mix) = ([1.0 / 6.0; 6], [1.0 / 6.0; 36]);
+    case("combine_all_columns", (cols + 1) * count, &mut || y.combine_columns(1.0, &table, &sixths, 0.0))?;
+    case("mix_all_columns", 2 * cols * count, &mut || table.mix_columns(&mix))?;
     case("update_differences", 2 * cols * count, &mut || table.update_differences(cols - 3, &x))
 }

@@ -71,10 +71,10 @@ impl Job for &Sample {
 
     fn work(&self) -> Work {
         match self {
-            Sample::Dense { n, b, .. } => Work::dense(b.len() / n, *n, *n),
+            Sample::Dense { n, b, .. } => Work::dense(*n, *n, b.len() / n),
             Sample::Arrow { gradients, .. } => Work::arrow(gradients.len() / ARROW.d, ARROW.d, ARROW.k),
             Sample::Peaks { y, .. } => Work::fits(y.len(), 4, 7),
-            Sample::Lorenz { rho, .. } => Work::odes(rho.len(), 3, 8, 1),
+            Sample::Lorenz { rho, .. } => Work::odes(3, 8, 1, rho.len()),
             Sample::Route { rows, atoms } => Work::routing(rows.len() / WIDTH, WIDTH, atoms.len() / WIDTH),
         }
     }
@@ -84,7 +84,7 @@ impl Job for &Sample {
         Ok(match self {
             Sample::Dense { n, a, b } => {
                 let a = Matrix::from_slice(context, *n, *n, b.len() / n, a)?;
-                dense::solve(Method::Lu, &a, &lanes(*n, b)?)?.x.to_vec()?.len()
+                dense::solve(Method::Lu, &a, &lanes(*n, b)?)?.x().to_vec()?.len()
             }
             Sample::Arrow { blocks, couplings, gradients, border } => {
                 let (ArrowShape { d, k, .. }, len) = (ARROW, ARROW.rows * ARROW.d);
@@ -104,7 +104,7 @@ impl Job for &Sample {
                 let solution = ode.solver(OdeMethod::Tsit5).rtol(1e-8).atol(1e-8).solve(&start, &rho, &times)?;
                 solution.end_states().to_vec()?.len()
             }
-            Sample::Route { rows, atoms } => Dictionary::new(context, atoms, WIDTH)?.route(rows, 16)?.rows().len(),
+            Sample::Route { rows, atoms } => Dictionary::new(context, atoms, WIDTH)?.route(rows, 16)?.iter().len(),
         })
     }
 }

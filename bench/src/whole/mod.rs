@@ -22,6 +22,7 @@ pub(crate) const GROUPS: &[Group] = &[
 
 /// Each policy at sizes about three times apart, with the GPU open and every core in use.
 fn policy(bench: &Bench) -> Outcome {
+    const ROUNDS: usize = 3;
     if matches!(bench.backend, Backend::Cpu(_)) {
         return Ok(());
     }
@@ -34,9 +35,13 @@ fn policy(bench: &Bench) -> Outcome {
             let case = format!("policy/{kind}{size}");
             if bench.wants(&case) {
                 let (sample, repeats) = (make(size)?, if 10 * size < most { 9 } else { 1 });
-                for (name, runner) in &runners {
-                    let ms = wall_median_ms(repeats, || runner.run(&sample)?.output)?;
-                    bench.report(&case, name, ms, json!({"path": runner.path((&sample).work())?.to_string()}));
+                let mut best = [f64::INFINITY; 3];
+                // The policies take turns, so that a busy spell on the host favours none.
+                for turn in (0..runners.len()).cycle().take(ROUNDS * runners.len()) {
+                    best[turn] = best[turn].min(wall_median_ms(repeats, || runners[turn].1.run(&sample)?.output)?);
+                }
+                for ((name, runner), ms) in runners.iter().zip(best) {
+                    bench.report(&case, name, ms, json!({"backend": runner.backend((&sample).work())?.to_string()}));
                 }
             }
         }

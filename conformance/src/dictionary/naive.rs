@@ -83,8 +83,8 @@ impl Case {
     pub(super) fn check<C: Context>(&self, context: &C, k: usize) -> Checked<Routing> {
         let routing = self.dictionary(context)?.route(&self.rows, k)?;
         let k = k.min(self.atoms.len() / self.width / self.block);
-        assert_eq!((routing.k, routing.rows().len()), (k, self.rows.len() / self.width));
-        for (at, (row, found)) in self.rows.chunks(self.width).zip(routing.rows()).enumerate() {
+        assert_eq!((routing.k, routing.iter().len()), (k, self.rows.len() / self.width));
+        for (at, (row, found)) in self.rows.chunks(self.width).zip(routing.iter()).enumerate() {
             let ranked = self.ranked(row);
             let status = if ranked.is_some() { Status::Success } else { Status::NotFinite };
             let best = &ranked.unwrap_or_else(|| vec![(f32::NAN, NO_BLOCK, vec![f32::NAN; self.block]); k])[..k];

@@ -126,7 +126,7 @@ pub fn duplicate_atoms_tie_to_the_lower_index<C: Context>(context: &C) -> Outcom
     for (distinct, copies, block) in [(50, 7, 1), (2, 5000, 1), (3, 400, 2)] {
         let case = Case::random(9, 4, 16, distinct, block);
         let routing = Case { atoms: case.atoms.repeat(copies), ..case }.check(context, 6)?;
-        assert!(routing.rows().all(|row| row.indices.windows(2).all(|pair| pair[1] == pair[0] + distinct as u32)));
+        assert!(routing.iter().all(|row| row.indices.windows(2).all(|pair| pair[1] == pair[0] + distinct as u32)));
     }
     Ok(())
 }
@@ -166,14 +166,14 @@ pub fn extreme_magnitudes_overflow_and_underflow_as_defined<C: Context>(context:
         }
         let routing = case.check(context, 4)?;
         if (block, atom_size) == (1, 1e30) {
-            assert_eq!((routing.status[1], routing.status[5]), (Status::Success, Status::NotFinite));
+            assert_eq!((routing.statuses[1], routing.statuses[5]), (Status::Success, Status::NotFinite));
         }
         case.with_bias(5e37).check(context, 4)?;
     }
     // The gate that overflows is the smallest, and fails the row all the same.
     let mut case = Case::random(12, 0, 1, 500, 1).signed();
     (case.atoms[321], case.rows) = (-1e30, vec![1e10, 1.0]);
-    assert_eq!(case.check(context, 2)?.status, [Status::NotFinite, Status::Success]);
+    assert_eq!(case.check(context, 2)?.statuses, [Status::NotFinite, Status::Success]);
     Ok(())
 }
 
@@ -197,7 +197,7 @@ pub fn no_rows_and_no_blocks_are_valid<C: Context>(context: &C) -> Outcome {
     assert_eq!(dictionary.route_resident(&Buffer::zeros(context, 0)?, 3)?.rows(), 0);
     let mut case = Case::random(17, 2, 8, 0, 1);
     case.rows[9] = f32::NAN;
-    assert_eq!(case.check(context, 3)?.status, [Status::Success, Status::NotFinite]);
+    assert_eq!(case.check(context, 3)?.statuses, [Status::Success, Status::NotFinite]);
     Ok(())
 }
 
@@ -208,7 +208,7 @@ pub fn a_row_that_is_not_finite_fails_alone<C: Context>(context: &C) -> Outcome 
     spoilt.into_iter().for_each(|(row, value)| case.rows[row * 32 + 31] = value);
     let routing = case.check(context, 5)?;
     let decoded = case.dictionary(context)?.decode(&routing)?;
-    for (at, ((row, clean), decoded)) in routing.rows().zip(clean.rows()).zip(decoded.chunks(32)).enumerate() {
+    for (at, ((row, clean), decoded)) in routing.iter().zip(clean.iter()).zip(decoded.chunks(32)).enumerate() {
         let failed = spoilt.iter().any(|spoilt| spoilt.0 == at);
         assert_eq!((row == clean, row.status == Status::NotFinite), (!failed, failed));
         assert!(decoded.iter().all(|value| value.is_nan() == failed));

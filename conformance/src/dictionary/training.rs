@@ -50,7 +50,7 @@ pub fn frames_recover_planted_blocks_down_to_the_noise<C: Context>(context: &C) 
     for block in [1, 3] {
         let planted = Planted::new(4, Codes::Gaussian, [1500, 32, 8, block, 2]);
         let trained = Training::new(8 * block, 2)
-            .block(block)
+            .frames(block)
             .curved(block > 1)
             .run(context, &RowSlice::new(&planted.rows, 32)?)?;
         assert!(planted.partners(&trained.model).iter().all(Option::is_some), "blocks of {block}");
@@ -64,7 +64,7 @@ pub fn frames_recover_planted_blocks_down_to_the_noise<C: Context>(context: &C) 
 
 pub fn circles_are_promoted_and_gaussian_planes_are_not<C: Context>(context: &C) -> Outcome {
     let planted = Planted::new(5, Codes::Mixed, [2400, 32, 8, 2, 2]);
-    let trained = Training::new(16, 2).block(2).curved(true).run(context, &RowSlice::new(&planted.rows, 32)?)?;
+    let trained = Training::new(16, 2).frames(2).curved(true).run(context, &RowSlice::new(&planted.rows, 32)?)?;
     let partners: Vec<_> =
         planted.partners(&trained.model).into_iter().collect::<Option<_>>().ok_or("a plane is missing")?;
     let mut circles: Vec<_> = partners.iter().copied().step_by(2).collect();
@@ -78,7 +78,7 @@ pub fn circles_are_promoted_and_gaussian_planes_are_not<C: Context>(context: &C)
     let ratio = planted.error_over_floor(&resident.decode(&encoding)?, 3.0);
     assert!(ratio <= 1.05, "{ratio} times the floor");
     for (circle, &partner) in partners.iter().enumerate().step_by(2) {
-        let pairs = encoding.rows().zip(&planted.truth).filter_map(|(row, truth)| {
+        let pairs = encoding.iter().zip(&planted.truth).filter_map(|(row, truth)| {
             let found = row.angles[row.indices.iter().position(|&index| index as usize == partner)?];
             Some((found, truth.iter().find(|truth| truth.0 == circle)?.1))
         });
@@ -99,7 +99,7 @@ pub fn a_run_stopped_anywhere_resumes_to_the_same_bytes<C: Context>(context: &C)
     let rows = RowSlice::new(&planted.rows, 12)?;
     let runs = [
         (Training::new(40, 2).batch(96), 5),
-        (Training::new(8, 2).block(2).coder(Coder::TopK).curved(true).epochs(2), 17),
+        (Training::new(8, 2).frames(2).coder(Coder::TopK).curved(true).epochs(2), 17),
     ];
     for (training, stride) in runs {
         let (whole, broken, other) = (tempfile::tempdir()?, tempfile::tempdir()?, tempfile::tempdir()?);
@@ -122,12 +122,12 @@ pub fn a_run_stopped_anywhere_resumes_to_the_same_bytes<C: Context>(context: &C)
 
 pub fn frames_fail_only_the_row_that_is_not_finite<C: Context>(context: &C) -> Outcome {
     let mut planted = Planted::new(7, Codes::Gaussian, [200, 12, 4, 2, 2]);
-    let model = Training::new(8, 3).block(2).epochs(1).run(context, &RowSlice::new(&planted.rows, 12)?)?.model;
+    let model = Training::new(8, 3).frames(2).epochs(1).run(context, &RowSlice::new(&planted.rows, 12)?)?.model;
     let resident = model.on(context)?;
     let clean = resident.encode(&planted.rows)?;
     planted.rows[3 * 12] = f32::NAN;
     let encoding = resident.encode(&planted.rows)?;
-    for (at, (row, clean)) in encoding.rows().zip(clean.rows()).enumerate() {
+    for (at, (row, clean)) in encoding.iter().zip(clean.iter()).enumerate() {
         assert_eq!((row == clean, row.status == Status::NotFinite), (at != 3, at == 3));
         assert!(at == 3 || row.gates.is_sorted_by(|a, b| a >= b));
     }
@@ -171,9 +171,9 @@ pub fn threshold_models_keep_exactly_the_codes_above_their_thresholds<C: Context
     let resident = Model::load(&folder)?.on(context)?;
     let encoding = resident.encode(&rows)?;
     let (decoded, lengths) =
-        (resident.decode(&encoding)?, encoding.rows().map(|row| row.indices.len()).collect::<Vec<_>>());
-    assert!(lengths[0] == 0 && lengths[4] > 1024 && encoding.status[6] == Status::NotFinite, "{lengths:?}");
-    for ((row, found), decoded) in rows.chunks(width).zip(encoding.rows()).zip(decoded.chunks(width)) {
+        (resident.decode(&encoding)?, encoding.iter().map(|row| row.indices.len()).collect::<Vec<_>>());
+    assert!(lengths[0] == 0 && lengths[4] > 1024 && encoding.statuses[6] == Status::NotFinite, "{lengths:?}");
+    for ((row, found), decoded) in rows.chunks(width).zip(encoding.iter()).zip(decoded.chunks(width)) {
         let mut active: Vec<_> = (0..atoms)
             .map(|atom| (code(row, atom), atom))
             .filter(|&(code, atom)| code > thresholds[atom].max(0.0))

@@ -163,6 +163,23 @@ pub fn many_parameters_and_predictors_fit<T: Scalar, C: Context>(context: &C) ->
     Ok(())
 }
 
+/// With a sigma on one predictor the fit has latent values, and the most arrays of any.
+pub fn the_most_predictors_fit<C: Context>(context: &C) -> Outcome {
+    let (predictors, count) = (64, 20);
+    let model = CurveFit::new(predictors, 2, |x, b| b[0] * x[0] + b[1] * x[1..].iter().copied().sum::<Expr>())?;
+    let x: Vec<Vec<f64>> = (0..predictors).map(|seed| noise(seed as u64, count)).collect();
+    let y: Vec<f64> = (0..count).map(|i| 2.0 * x[0][i] + 3.0 * x[1..].iter().map(|x| x[i]).sum::<f64>()).collect();
+    let column = |values: &[f64]| vector::<f64, C>(context, 1, values);
+    let (y, sigma, start) = (column(&y)?, column(&vec![0.1; count])?, column(&[1.0, 1.0])?);
+    let x = x.iter().map(|x| column(x)).collect::<Result<Vec<_>, _>>()?;
+    let observed = FitData::new(&y).sigma(&sigma);
+    for first in [observed.clone().predictor(&x[0]), observed.predictor_with_sigma(&x[0], &sigma)] {
+        let fits = model.fit(&x[1..].iter().fold(first, FitData::predictor), &start)?;
+        assert_near(&fits.parameters().to_vec()?, &[2.0, 3.0], 1e-8);
+    }
+    Ok(())
+}
+
 /// Powers of two rescale every operation exactly, so the damping must follow them bit for bit.
 pub fn units_do_not_change_the_path<C: Context>(context: &C) -> Outcome {
     let ((x, y), model) = (decay_points(11, 30), decay()?);

@@ -46,7 +46,7 @@ pub fn failures_get_reasons<T: Scalar, C: Context>(context: &C) -> Outcome {
     assert!(statuses[3..5].iter().all(|status| !status.is_success()) && x[1..5].iter().all(|x| x.is_nan()), "{x:?}");
     assert_near(&x[..1], &[0.25f64.acos()], tolerance::<T>(1e-14, 1e-6));
     assert_eq!(x[0], x[5]);
-    assert!(widened(roots.residuals())?[3] >= 1.0);
+    assert!(widened(roots.max_residuals())?[3] >= 1.0);
 
     let cut_short = newton.solve_with(&starts, &parameters, &NewtonOptions::new().max_iterations(1))?;
     assert_eq!(cut_short.statuses()?[0], Status::IterationLimit);

@@ -94,6 +94,7 @@ pub fn bad_arguments_are_refused<C: Context>(context: &C) -> Outcome {
         (FitData::new(&flat).predictor(&flat).offsets(&[]), plain(), "must rise"),
         (good().sigma(&flat), plain().loss(Loss::Poisson), "Poisson"),
         (FitData::new(&y).predictor_with_sigma(&flat, &flat), plain().loss(Loss::Poisson), "Poisson"),
+        (good().latent_start(&flat), plain(), "no latent values"),
         (good(), plain().bound(2, 0.0, 1.0), "parameter 2"),
         (good(), plain().bound(0, 1.0, f64::NAN), "bounds"),
         (good(), plain().tolerance(-1.0), "tolerance"),

@@ -120,15 +120,16 @@ pub fn progress_counts_lanes_and_can_cancel<C: Context>(context: &C) -> Outcome 
     let ode = bernoulli()?;
     for method in METHODS {
         let mut seen = Vec::new();
-        let mut note = |progress: Progress| {
+        let note = |progress: Progress| {
             seen.push(progress.done);
             ControlFlow::Continue(())
         };
-        solve(context, tight(&ode, method, 1e-6).progress(&mut note), &[[1.0]; 5], &[[-1.0, 0.0]], &[[0.0, 1.0]])?;
+        let solver = tight(&ode, method, 1e-6);
+        let (start, parameters, times) =
+            (rows(context, &[[1.0]; 5])?, rows(context, &[[-1.0, 0.0]])?, rows(context, &[[0.0, 1.0]])?);
+        solver.solve_with_progress(&start, &parameters, &times, note)?;
         assert!(seen.is_sorted() && seen.first() == Some(&0) && seen.last() == Some(&5), "{seen:?}");
-        let mut stop = |_| ControlFlow::Break(());
-        let outcome =
-            solve(context, tight(&ode, method, 1e-6).progress(&mut stop), &[[1.0]], &[[-1.0, 0.0]], &[[0.0, 1.0]]);
+        let outcome = solver.solve_with_progress(&start, &parameters, &times, |_| ControlFlow::Break(()));
         assert_eq!(outcome.err(), Some(Error::Cancelled));
     }
     Ok(())

@@ -25,10 +25,10 @@ pub(super) struct Solved<T> {
 pub(super) fn solve<T: Scalar, C: Context>(context: &C, systems: &Dense<T>) -> Result<Solved<T>> {
     let (a, b) = systems.upload(context)?;
     let [fused, staged] = [dense::solve(systems.method, &a, &b)?, Factors::new(systems.method, &a)?.solve(&b)?];
-    let solved = Solved { x: fused.x.to_vec()?, statuses: fused.statuses()?, pivots: fused.failed_pivots()? };
+    let solved = Solved { x: fused.x().to_vec()?, statuses: fused.statuses()?, pivots: fused.failed_pivots()? };
     let case = (systems.method, systems.rows, systems.cols);
     assert_eq!((&solved.statuses, &solved.pivots), (&staged.statuses()?, &staged.failed_pivots()?), "{case:?}");
-    assert!(bits(&solved.x) == bits(&staged.x.to_vec()?), "{case:?}: stored factors give other bits");
+    assert!(bits(&solved.x) == bits(&staged.x().to_vec()?), "{case:?}: stored factors give other bits");
     for (x, status) in solved.x.chunks(systems.cols).zip(&solved.statuses) {
         assert!(x.iter().all(|x| if status.is_success() { x.is_finite() } else { x.is_nan() }), "{case:?}: {status}");
     }
@@ -91,7 +91,7 @@ fn check_least_squares<T: Scalar, C: Context>(context: &C, (m, n): (usize, usize
 }
 
 pub fn least_squares_leaves_an_orthogonal_residual<T: Scalar, C: Context>(context: &C) -> Outcome {
-    [(2, 1), (8, 2), (16, 4), (17, 3), (50, 20), (700, 7)]
+    [(2, 1), (8, 2), (16, 4), (17, 3), (24, 9), (50, 20), (64, 2), (65, 2), (700, 7)]
         .into_iter()
         .try_for_each(|size| check_least_squares::<T, C>(context, size, 35))
 }
@@ -176,7 +176,7 @@ pub fn zero_leading_pivots_solve<T: Scalar, C: Context>(context: &C) -> Outcome 
         let a = Matrix::from_fn(context, n, n, n, |shift, i, j| T::of(f64::from((i + shift) % n == j)))?;
         let b = Vector::from_fn(context, n, 1, |_, i| T::of(i as f64))?;
         let expected: Vec<f64> = (0..n * n).map(|at| ((at % n + n - at / n) % n) as f64).collect();
-        assert_eq!(widen(&dense::solve(Method::Lu, &a, &b)?.x.to_vec()?), expected, "n = {n}");
+        assert_eq!(widen(&dense::solve(Method::Lu, &a, &b)?.x().to_vec()?), expected, "n = {n}");
     }
     Ok(())
 }

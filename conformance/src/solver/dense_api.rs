@@ -30,11 +30,11 @@ pub fn every_way_to_solve_gives_the_same_bits<T: Scalar, C: Context>(context: &C
         let (a, mut b) = (systems.upload(context)?.0, Matrix::from_slice(context, m, sides, lanes, &rhs)?);
         let factors = Factors::new(method, &a)?;
         let mut solution = dense::solve(method, &a, &b)?;
-        assert_eq!((solution.x.rows(), solution.x.cols(), solution.x.lanes()), (n, sides, lanes));
-        assert_eq!(bits(&solution.x.to_vec()?), expected, "{method:?}, {m} × {n}");
-        solution.x = Matrix::zeros(context, n, sides, lanes)?;
+        assert_eq!((solution.x().rows(), solution.x().cols(), solution.x().lanes()), (n, sides, lanes));
+        assert_eq!(bits(&solution.x().to_vec()?), expected, "{method:?}, {m} × {n}");
+        *solution.x_mut() = Matrix::zeros(context, n, sides, lanes)?;
         factors.solve_into(&b, &mut solution)?;
-        assert_eq!(bits(&solution.x.to_vec()?), expected, "{method:?}, {m} × {n}");
+        assert_eq!(bits(&solution.x().to_vec()?), expected, "{method:?}, {m} × {n}");
         if m == n {
             factors.solve_in_place(&mut b)?;
             assert_eq!(bits(&b.to_vec()?), expected, "{method:?}, n = {n}");
@@ -54,14 +54,14 @@ pub fn lanes_broadcast<T: Scalar, C: Context>(context: &C) -> Outcome {
         let ((few_a, few_b), (many_a, many_b)) = (systems.upload(context)?, all.upload(context)?);
 
         let (solution, expected) = (dense::solve(method, &few_a, &many_b)?, solve(context, &all)?);
-        assert_eq!(bits(&solution.x.to_vec()?), bits(&expected.x), "{method:?}, n = {n}");
+        assert_eq!(bits(&solution.x().to_vec()?), bits(&expected.x), "{method:?}, n = {n}");
         assert_eq!((solution.statuses()?, solution.failed_pivots()?), (expected.statuses, expected.pivots));
 
         let expected: Vec<u64> = bits(&solve(context, &systems)?.x).chunks(n).flat_map(|x| x.repeat(repeat)).collect();
-        assert_eq!(bits(&dense::solve(method, &many_a, &few_b)?.x.to_vec()?), expected, "{method:?}, n = {n}");
+        assert_eq!(bits(&dense::solve(method, &many_a, &few_b)?.x().to_vec()?), expected, "{method:?}, n = {n}");
         let mut factors = Factors::empty(context, method, n, n, own * repeat)?;
         factors.refactor(&few_a)?;
-        assert_eq!(bits(&factors.solve(&few_b)?.x.to_vec()?), expected, "{method:?}, n = {n}");
+        assert_eq!(bits(&factors.solve(&few_b)?.x().to_vec()?), expected, "{method:?}, n = {n}");
     }
     Ok(())
 }
@@ -107,7 +107,7 @@ pub fn one_bad_right_hand_side_fails_its_lane<T: Scalar, C: Context>(context: &C
         )?;
         let solution = dense::solve(method, &a, &b)?;
         assert_eq!(solution.statuses()?, [Status::Success, Status::NotFinite, Status::Success]);
-        assert!(solution.x.to_vec()?.iter().enumerate().all(|(at, x)| x.is_nan() == (at / (3 * n) == 1)));
+        assert!(solution.x().to_vec()?.iter().enumerate().all(|(at, x)| x.is_nan() == (at / (3 * n) == 1)));
         // Factors that were never computed solve nothing.
         assert_eq!(Factors::empty(context, method, n, n, 3)?.solve(&b)?.statuses()?, [Status::NotFinite; 3]);
     }
@@ -128,7 +128,7 @@ pub fn views_leave_their_surroundings<C: Context>(context: &C) -> Outcome {
         };
         let mut all = Matrix::from_vec(context, n, n + 3, lanes + 1, table(&systems.b))?;
         let used = all.lane_range(1..)?;
-        assert_eq!(dense::solve(method, used.columns(1..=n)?, &used.column(n + 1)?)?.x.to_vec()?, x);
+        assert_eq!(dense::solve(method, used.columns(1..=n)?, &used.column(n + 1)?)?.x().to_vec()?, x);
         let factors = Factors::new(method, used.columns(1..=n)?)?;
         factors.solve_in_place(&mut all.lane_range_mut(1..)?.column_mut(n + 1)?)?;
         assert_eq!(bits(&all.to_vec()?), bits(&table(&x)), "{method:?}, n = {n}");
@@ -141,7 +141,7 @@ pub fn empty_batches_are_valid<C: Context>(context: &C) -> Outcome {
         for (n, a_lanes, b_lanes, lanes) in [(3, 0, 0, 0), (3, 1, 0, 0), (3, 0, 1, 0), (0, 2, 4, 4)] {
             let a = Matrix::<f64, C>::zeros(context, n, n, a_lanes)?;
             let solution = dense::solve(method, &a, &Vector::zeros(context, n, b_lanes)?)?;
-            assert_eq!((solution.x.len(), solution.statuses()?), (n, vec![Status::Success; lanes]));
+            assert_eq!((solution.x().len(), solution.statuses()?), (n, vec![Status::Success; lanes]));
         }
         let det = Factors::new(method, &Matrix::<f64, C>::zeros(context, 0, 0, 2)?)?.log_det()?;
         assert_eq!((det.log.to_vec()?, det.sign.to_vec()?), (vec![0.0; 2], vec![1.0; 2]));
@@ -177,10 +177,10 @@ pub fn bad_arguments_are_named<C: Context>(context: &C) -> Outcome {
     assert!(matches!(factors.solve_in_place(&mut matrix(3, 1, 2)?), Err(Error::Shape { .. })));
     assert!(matches!(factors.log_det(), Err(Error::Shape { .. })));
     let mut altered = DenseShape::new(Method::Lu, 64, 64)?;
-    altered.columns = 2;
+    altered.cols = 2;
     assert!(matches!(Factorization::<f64, C>::zeros(context, altered, 1), Err(Error::Invalid { .. })));
     let mut solution = factors.solve(&matrix(3, 1, 2)?)?;
-    solution.x = matrix(2, 1, 4)?;
+    *solution.x_mut() = matrix(2, 1, 4)?;
     assert!(matches!(factors.solve_into(&matrix(3, 1, 4)?, &mut solution), Err(Error::Shape { .. })));
     Ok(())
 }

@@ -38,6 +38,7 @@ pub struct DictionaryShape {
 
 impl DictionaryShape {
     /// The shape of `len` values that hold blocks of `block` atoms of `width` columns.
+    #[doc(hidden)]
     pub fn of(len: usize, width: usize, block: usize) -> Result<Self> {
         const OPERATION: &str = "dictionary";
         let refuse = |reason: String| Err(Error::invalid(OPERATION, reason));
@@ -62,6 +63,7 @@ impl DictionaryShape {
     }
 
     /// The number of rows in `len` values.
+    #[doc(hidden)]
     pub fn rows_in(self, operation: &'static str, len: usize) -> Result<usize> {
         if len.is_multiple_of(self.width) {
             return Ok(len / self.width);
@@ -70,6 +72,7 @@ impl DictionaryShape {
     }
 
     /// How many blocks a row selects when `k` are asked for.
+    #[doc(hidden)]
     pub fn selected(self, k: usize) -> Result<usize> {
         if k == 0 {
             return Err(Error::invalid("route", "k must be at least 1"));
@@ -93,6 +96,7 @@ impl<C: Context> Atoms<C> {
     /// Takes `values` as blocks of `block` atoms of `width` columns, with one `bias` per atom.
     ///
     /// A value that is not finite is an error that names its block.
+    #[doc(hidden)]
     pub fn new(
         values: Buffer<f32, C>,
         bias: Option<Buffer<f32, C>>,
@@ -149,16 +153,17 @@ impl<C: Context> Atoms<C> {
     }
 
     /// Selects the `min(k, blocks)` best blocks for each of `rows`, which lie one after another.
+    #[doc(hidden)]
     pub fn route(&self, rows: &Buffer<f32, C>, k: usize) -> Result<Codes<C>> {
         check::context("route", self.context(), rows.context())?;
         let row_count = self.shape.rows_in("route", rows.len())?;
         let k = self.shape.selected(k)?;
         let mut result = Codes::scratch(self.context(), row_count, k, self.shape.block)?;
         if row_count > 0 {
-            let Codes { indices, gates, codes, status, candidates, .. } = &mut result;
+            let Codes { indices, gates, codes, status_codes, candidates, .. } = &mut result;
             let screen = self.screen.as_deref();
             let route =
-                Route { dictionary: self, screen, rows, row_count, k, indices, gates, codes, status, candidates };
+                Route { dictionary: self, screen, rows, row_count, k, indices, gates, codes, status_codes, candidates };
             self.context().route(Checked::new(route))?;
         }
         Ok(result)

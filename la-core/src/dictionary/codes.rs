@@ -15,7 +15,7 @@ pub struct Codes<C: Context> {
     pub(super) indices: Buffer<u32, C>,
     pub(super) gates: Buffer<f32, C>,
     pub(super) codes: Buffer<f32, C>,
-    pub(super) status: Buffer<u32, C>,
+    pub(super) status_codes: Buffer<u32, C>,
     pub(super) candidates: Buffer<u32, C>,
 }
 
@@ -23,8 +23,8 @@ impl<C: Context> Codes<C> {
     pub(super) fn scratch(context: &C, rows: usize, k: usize, block: usize) -> Result<Self> {
         let codes = Buffer::scratch(context, check::count("route", &[rows, k, block])?)?;
         let (indices, gates) = (Buffer::scratch(context, rows * k)?, Buffer::scratch(context, rows * k)?);
-        let (status, candidates) = (Buffer::scratch(context, rows)?, Buffer::scratch(context, rows)?);
-        Ok(Self { rows, k, block, indices, gates, codes, status, candidates })
+        let (status_codes, candidates) = (Buffer::scratch(context, rows)?, Buffer::scratch(context, rows)?);
+        Ok(Self { rows, k, block, indices, gates, codes, status_codes, candidates })
     }
 
     /// The number of rows.
@@ -58,8 +58,8 @@ impl<C: Context> Codes<C> {
     }
 
     /// Each row's [`Status`](crate::Status) code.
-    pub fn status(&self) -> &Buffer<u32, C> {
-        &self.status
+    pub fn status_codes(&self) -> &Buffer<u32, C> {
+        &self.status_codes
     }
 
     /// How many blocks were scored exactly for each row. Unlike the rest, this depends on the backend.

@@ -48,7 +48,7 @@ pub struct Route<'a, C: Context> {
     /// `row_count × k × block` outputs.
     pub codes: &'a mut Buffer<f32, C>,
     /// One output per row.
-    pub status: &'a mut Buffer<u32, C>,
+    pub status_codes: &'a mut Buffer<u32, C>,
     /// One output per row: 0 if it failed.
     pub candidates: &'a mut Buffer<u32, C>,
 }

@@ -65,7 +65,7 @@ pub(super) fn route<C: Context>(op: Route<'_, C>) -> Result<()> {
     store(op.indices, &indices)?;
     store(op.gates, &gates)?;
     store(op.codes, &codes)?;
-    store(op.status, &status)?;
+    store(op.status_codes, &status)?;
     store(op.candidates, &candidates)
 }
 

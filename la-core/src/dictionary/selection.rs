@@ -32,6 +32,7 @@ impl<'a, C: Context> Selection<'a, C> {
     /// The same number of `indices` for each of `rows` rows, into `atoms` of the given `shape`.
     ///
     /// An index past the last block is no error: what is computed from it is NaN.
+    #[doc(hidden)]
     pub fn new(
         shape: DictionaryShape,
         atoms: &'a Buffer<f32, C>,
@@ -75,11 +76,13 @@ impl<'a, C: Context> Selection<'a, C> {
     }
 
     /// Each row's sum of `codes` times atoms, taken in order, with `offset` added last.
+    #[doc(hidden)]
     pub fn decode(&self, codes: &Buffer<f32, C>, offset: Option<&Buffer<f32, C>>) -> Result<Buffer<f32, C>> {
         self.combine(codes, offset, None)
     }
 
     /// `rows` less what [`decode`](Self::decode) gives.
+    #[doc(hidden)]
     pub fn residual(
         &self,
         rows: &Buffer<f32, C>,
@@ -91,6 +94,7 @@ impl<'a, C: Context> Selection<'a, C> {
     }
 
     /// `rows` with `offset` subtracted from each: the residual of choosing nothing.
+    #[doc(hidden)]
     pub fn centre(rows: &Buffer<f32, C>, offset: &Buffer<f32, C>) -> Result<Buffer<f32, C>> {
         let shape = DictionaryShape::of(0, offset.len(), 1)?;
         let (nothing, indices) = (Buffer::scratch(rows.context(), 0)?, Buffer::scratch(rows.context(), 0)?);
@@ -102,6 +106,7 @@ impl<'a, C: Context> Selection<'a, C> {
     }
 
     /// The defined product of each row with each atom that it chose, without any bias.
+    #[doc(hidden)]
     pub fn project(&self, rows: &Buffer<f32, C>) -> Result<Buffer<f32, C>> {
         self.check_rows("project", rows)?;
         let mut codes = Buffer::scratch(rows.context(), self.indices.len() * self.shape.block)?;
@@ -113,6 +118,7 @@ impl<'a, C: Context> Selection<'a, C> {
 
     /// The transpose of decoding: adds each row, times its codes, to the `sums` of the atoms that it
     /// chose. An index past the last block is skipped.
+    #[doc(hidden)]
     pub fn accumulate(&self, rows: &Buffer<f32, C>, codes: &Buffer<f32, C>, sums: &mut Buffer<f32, C>) -> Result<()> {
         self.check_rows("accumulate", rows)?;
         self.check_codes("accumulate", codes)?;

@@ -8,6 +8,17 @@ use crate::vector::{Data, DataMut};
 use crate::{Context, Error, Indices, Result, Scalar, Vector, VectorView};
 
 /// Distinct `(row, column)` positions within a matrix, kept on a context and shared by all lanes.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let cpu = Cpu::new()?;
+/// let corners = manylane::Entries::new(&cpu, 2, 2, &[(1, 0), (0, 1)])?;
+/// let mut a = Matrix::identity(&cpu, 2, 1)?;
+/// a.set_entries(&corners, &Vector::from_slice(&cpu, 2, 1, &[7.0, 8.0])?)?;
+/// assert_eq!(a.to_vec()?, [1.0, 7.0, 8.0, 1.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Entries<C: Context> {
     indices: Indices<C>,

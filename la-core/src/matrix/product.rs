@@ -10,6 +10,17 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
     /// `self = α·a·x + β·self`. With `β = 0`, `self` is not read.
     ///
     /// To weight some columns differently in each lane, pass [`columns`](MatrixBase::columns) as `a`.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let shared = Matrix::from_slice(&cpu, 2, 2, 1, &[1.0, 2.0, 3.0, 4.0])?;
+    /// let mut y = Vector::zeros(&cpu, 2, 2)?;
+    /// y.gemv(1.0, &shared, &Vector::from_slice(&cpu, 2, 2, &[1.0, 0.0, 1.0, 1.0])?, 0.0)?;
+    /// assert_eq!(y.to_vec()?, [1.0, 2.0, 4.0, 6.0]);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn gemv<'a, 'b>(
         &mut self,
         alpha: T,
@@ -63,6 +74,17 @@ impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> MatrixBase<D> {
 
 impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> MatrixBase<D> {
     /// `self = α·a·b + β·self`. With `β = 0`, `self` is not read.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let shear = Matrix::from_slice(&cpu, 2, 2, 1, &[1.0, 0.0, 3.0, 1.0])?;
+    /// let mut sum = Matrix::identity(&cpu, 2, 1)?;
+    /// sum.gemm(1.0, &shear, &shear, 1.0)?;
+    /// assert_eq!(sum.to_vec()?, [2.0, 0.0, 6.0, 2.0]);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn gemm<'a, 'b>(
         &mut self,
         alpha: T,

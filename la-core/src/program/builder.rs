@@ -184,9 +184,8 @@ impl Builder {
                 Storage::Scratch(len) => len,
                 _ => 0,
             };
-            if recorder.code.arrays.iter().map(size).fold(0, usize::saturating_add) > MAX_SCRATCH {
-                recorder.fail(format!("more than {MAX_SCRATCH} elements of scratch a lane"));
-            }
+            let scratch = recorder.code.arrays.iter().map(size).fold(0, usize::saturating_add);
+            recorder.exceeds("the scratch of a lane", MAX_SCRATCH, scratch);
             Array(recorder.code.arrays.len() - 1, PhantomData)
         })
     }

@@ -9,6 +9,7 @@ use super::derivative::{self, Gradient};
 use super::expr::Expr;
 use super::ir::{Node, NodeId, Number};
 use super::trace::{self, LOST, MAX_NODES, Value};
+use crate::backend::check;
 use crate::{Error, Result, Scalar};
 
 /// A pure function from some reals to some reals, recorded as an expression graph.
@@ -40,9 +41,7 @@ impl Function {
     where
         O: IntoIterator<Item = Expr>,
     {
-        if inputs >= MAX_NODES {
-            return Err(Error::invalid("trace", format!("{inputs} inputs: the limit is {MAX_NODES}")));
-        }
+        check::limit("trace", "the number of inputs", MAX_NODES - 1, inputs)?;
         let (recorder, outputs) = trace::record(|| {
             let argument = |k| Expr(trace::value(|recorder| recorder.intern(Node::Argument(k))));
             let arguments: Vec<_> = (0..inputs).map(argument).collect();
@@ -178,10 +177,7 @@ impl Function {
             let reason = format!("inputs {by:?} of a function that has {}", self.inputs);
             return Err(Error::invalid("jacobian", reason));
         }
-        if rows.saturating_mul(by.len()) > MAX_NODES {
-            let reason = format!("{rows} by {} entries: the limit is {MAX_NODES}", by.len());
-            return Err(Error::invalid("jacobian", reason));
-        }
+        check::limit("jacobian", "the number of entries", MAX_NODES, rows.saturating_mul(by.len()))?;
         Self::trace(self.inputs, |arguments| {
             let mut entries = vec![Expr::from(0.0); rows * by.len()];
             for (row, gradient) in self.linearize(arguments, by).1.into_iter().enumerate() {

@@ -12,6 +12,7 @@ pub trait ProgramKernels: Sized {
     /// Runs a program. The portable body interprets it on the host, one lane at a time.
     ///
     /// The form of a program is private to manylane's own backends: others keep this body.
+    #[doc(hidden)]
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()>
     where
         Self: Context,

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::ir::{Cell, Code, Node, NodeId, Number, Op, Statement, Storage, Type, VarId};
 use super::simplify;
+use crate::backend::check;
 use crate::{Error, Result};
 
 /// The most values that one function or program may hold.
@@ -47,7 +48,7 @@ pub(super) struct Recorder {
     interned: HashMap<Node, NodeId>,
     scopes: Vec<Scope>,
     scopes_opened: usize,
-    fault: Option<String>,
+    fault: Option<Error>,
 }
 
 thread_local! {
@@ -71,7 +72,7 @@ pub(super) fn record<R>(body: impl FnOnce() -> R) -> Result<(Recorder, R)> {
     let result = body();
     let mut recorder = ACTIVE.with_borrow_mut(Vec::pop).expect("pushed above");
     if let Some(fault) = recorder.fault.take() {
-        return Err(Error::invalid("trace", fault));
+        return Err(fault);
     }
     let rest = recorder.take_outermost();
     match recorder.code.iteration {
@@ -136,8 +137,15 @@ impl Recorder {
 
     /// Makes the recording fail, with the first reason given.
     pub fn fail(&mut self, reason: impl Into<String>) -> NodeId {
-        self.fault.get_or_insert_with(|| reason.into());
+        self.fault.get_or_insert_with(|| Error::invalid("trace", reason));
         0
+    }
+
+    /// Makes the recording fail if a size is past its limit, and says whether it is.
+    pub fn exceeds(&mut self, what: &'static str, limit: usize, found: usize) -> bool {
+        let Err(fault) = check::limit("trace", what, limit, found) else { return false };
+        self.fault.get_or_insert(fault);
+        true
     }
 
     fn is_open(&self, place: Place) -> bool {
@@ -194,8 +202,8 @@ impl Recorder {
 
     /// Adds a node, lifting arithmetic out of the loops that do not change its operands.
     pub fn define(&mut self, node: Node) -> NodeId {
-        if self.code.nodes.len() >= MAX_NODES {
-            return self.fail(format!("more than {MAX_NODES} operations"));
+        if self.exceeds("the number of operations", MAX_NODES, self.code.nodes.len() + 1) {
+            return 0;
         }
         let mut depth = self.scopes.len() - 1;
         match node {

@@ -47,7 +47,7 @@ pub trait SolverKernels: Sized {
     where
         Self: Context,
     {
-        call.factor_then_substitute()
+        call.portable()
     }
 
     /// Finds each lane's determinant from its factors.

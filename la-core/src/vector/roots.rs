@@ -96,6 +96,17 @@ impl<T: Scalar, C: Context> Roots<T, C> {
 
 impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> VectorBase<D> {
     /// The roots between these event values, before a step, and `g1`, after it.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let before = Vector::from_slice(&cpu, 2, 1, &[5.0, -1.0])?;
+    /// let after = Vector::from_slice(&cpu, 2, 1, &[4.0, 3.0])?;
+    /// let root = before.roots(&after)?.to_vec()?[0];
+    /// assert_eq!((root.index, root.fraction), (Some(1), 0.75));
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn roots<'a>(&self, g1: impl Into<VectorView<'a, T, C>>) -> Result<Roots<T, C>> {
         let (context, g1) = (self.context(), g1.into());
         let lanes = check::result_lanes([self.lanes(), g1.lanes()]);

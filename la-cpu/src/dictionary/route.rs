@@ -41,7 +41,7 @@ pub(super) fn route(cpu: &Cpu, op: Route<'_, Cpu>) -> Result<()> {
     let size = task_rows(op.row_count, shape.width, cpu.threads());
     let mut rest =
         (&mut op.indices.storage_mut()[..], &mut op.gates.storage_mut()[..], &mut op.codes.storage_mut()[..]);
-    let reports = op.status.storage_mut().chunks_mut(size).zip(op.candidates.storage_mut().chunks_mut(size));
+    let reports = op.status_codes.storage_mut().chunks_mut(size).zip(op.candidates.storage_mut().chunks_mut(size));
     let tasks = op.rows.storage().chunks(size * shape.width).zip(reports).map(move |(rows, reports)| {
         let places = reports.0.len() * k;
         (

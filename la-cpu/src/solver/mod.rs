@@ -31,7 +31,7 @@ impl SolverKernels for Cpu {
 
     fn dense_solve<T: Scalar>(&self, call: Checked<DenseSolve<'_, T, Self>>) -> Result<()> {
         if !call.is_one_to_one() {
-            return call.factor_then_substitute();
+            return call.portable();
         }
         per_scalar!(dense::solve as fn(&Cpu, DenseSolve<'_, T, Cpu>) -> Result<()>)?(self, call.into_inner())
     }

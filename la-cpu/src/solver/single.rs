@@ -99,7 +99,7 @@ pub(super) fn substitute<T: Real, S: Simd>(simd: S, shape: DenseShape, a: &[T], 
     if shape.method == Method::Cholesky {
         return cholesky_substitute(simd, a, x);
     }
-    let (rows, n) = (shape.rows, shape.columns);
+    let (rows, n) = (shape.rows, shape.cols);
     let column = |k: usize| &a[k * rows..][..rows];
     if shape.method == Method::Qr {
         for (k, &scale) in scales.iter().enumerate() {

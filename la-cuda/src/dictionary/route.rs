@@ -37,7 +37,7 @@ pub(super) fn route(cuda: &Cuda, op: Route<'_, Cuda>) -> Result<()> {
         routing.indices = op.indices.storage().address(first * k);
         routing.gates = op.gates.storage().address(first * k);
         routing.codes = op.codes.storage().address(first * k * shape.block);
-        routing.status = op.status.storage().address(first);
+        routing.status = op.status_codes.storage().address(first);
         routing.candidates = op.candidates.storage().address(first);
         if shape.blocks == 0 {
             routing.exact_rows = 0;

@@ -5,7 +5,7 @@ use la_core::{Buffer, Result};
 
 use super::sources::{Product, RoutingSources};
 use super::{address, address_or_null, warp_each};
-use crate::{Cuda, Version};
+use crate::{Cuda, CudaVersion};
 
 pub(super) const TILE_ROWS: usize = 128;
 pub(super) const TILE_ATOMS: usize = 256;
@@ -46,7 +46,7 @@ pub(super) fn tile_blocks(shape: DictionaryShape) -> usize {
 impl Screen {
     /// Room for a dictionary, to be multiplied by the best instructions of the device.
     pub(super) fn best(cuda: &Cuda, shape: DictionaryShape, gate: Gate) -> Result<Self> {
-        let hopper = matches!(cuda.info().capability, Version { major: 9, minor: 0, .. });
+        let hopper = matches!(cuda.info().capability, CudaVersion { major: 9, minor: 0, .. });
         Self::new(cuda, shape, gate, if hopper { Product::Warpgroup } else { Product::Warp })
     }
 

@@ -27,9 +27,9 @@ const STATEMENTS_PER_LAUNCH: usize = 1 << 21;
 const SPARSE_ROUNDS: usize = 24;
 /// With fewer workers than this the device has room to spare, so packing gains nothing.
 const LEAST_WORTH_PACKING: usize = 1 << 15;
-/// Keep a kernel's parameters within 4 KiB.
-const MAX_BINDINGS: usize = 64;
-const MAX_UNIFORMS: usize = 96;
+/// Keep a kernel's parameters within the 32 KiB that CUDA 12.1 allows.
+const MAX_BINDINGS: usize = 512;
+const MAX_UNIFORMS: usize = 512;
 
 /// `Window` in `prelude.cuh`.
 #[derive(Clone, Copy)]

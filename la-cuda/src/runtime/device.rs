@@ -8,10 +8,10 @@ use cudarc::driver::{result, sys};
 use la_core::Result;
 
 use super::kernel::Modules;
-use super::libraries::{self, Version, unavailable};
+use super::libraries::{self, CudaVersion, unavailable};
 use super::{During, lock};
 
-const OLDEST_CAPABILITY: Version = Version { major: 8, minor: 0 };
+const OLDEST_CAPABILITY: CudaVersion = CudaVersion { major: 8, minor: 0 };
 
 /// What a GPU is, and which libraries drive it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub struct DeviceInfo {
     /// Its number among the visible devices.
     pub ordinal: usize,
     /// The compute capability.
-    pub capability: Version,
+    pub capability: CudaVersion,
     /// The number of streaming multiprocessors.
     pub multiprocessors: usize,
     /// The device memory, in bytes.
@@ -30,9 +30,9 @@ pub struct DeviceInfo {
     /// The most shared memory that a block may ask for, in bytes.
     pub shared_memory_per_block: usize,
     /// The newest CUDA version that the driver supports.
-    pub driver: Version,
+    pub driver: CudaVersion,
     /// The version of NVRTC.
-    pub nvrtc: Version,
+    pub nvrtc: CudaVersion,
 }
 
 pub(crate) struct Device {
@@ -58,7 +58,7 @@ impl Device {
     }
 
     /// Checks the libraries, and returns the number of devices with the driver's and NVRTC's versions.
-    pub(crate) fn survey() -> Result<(usize, Version, Version)> {
+    pub(crate) fn survey() -> Result<(usize, CudaVersion, CudaVersion)> {
         let (driver, nvrtc) = (libraries::driver()?, libraries::nvrtc()?);
         libraries::check_versions(driver, nvrtc)?;
         libraries::cublas()?;
@@ -77,7 +77,7 @@ impl Device {
         let info = DeviceInfo {
             name: result::device::get_name(device).during(OPERATION)?,
             ordinal,
-            capability: Version {
+            capability: CudaVersion {
                 major: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? as u32,
                 minor: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)? as u32,
             },

@@ -6,18 +6,18 @@ use cudarc::{cublas, driver, nvrtc};
 use la_core::{Error, Result};
 use once_cell::sync::Lazy;
 
-const OLDEST: Version = Version { major: 12, minor: 0 };
+const OLDEST: CudaVersion = CudaVersion { major: 12, minor: 1 };
 
 /// The version of a CUDA library, or a compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
+pub struct CudaVersion {
     /// The part before the dot.
     pub major: u32,
     /// The part after the dot.
     pub minor: u32,
 }
 
-impl fmt::Display for Version {
+impl fmt::Display for CudaVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.major, self.minor)
     }
@@ -35,7 +35,7 @@ fn missing(library: &str, file: &str, wheel: &str) -> Error {
 }
 
 /// Starts the driver, and returns the newest CUDA version that it supports.
-pub(super) fn driver() -> Result<Version> {
+pub(super) fn driver() -> Result<CudaVersion> {
     // SAFETY: loading NVIDIA's library runs only its own initialisers.
     if !unsafe { driver::sys::is_culib_present() } {
         return Err(unavailable("the NVIDIA driver (libcuda.so.1) was not found. Install the driver for your GPU"));
@@ -49,12 +49,12 @@ pub(super) fn driver() -> Result<Version> {
         }
         _ => unavailable(format!("the driver did not start: {}", super::describe(error))),
     })?;
-    Ok(Version { major: number as u32 / 1000, minor: number as u32 % 1000 / 10 })
+    Ok(CudaVersion { major: number as u32 / 1000, minor: number as u32 % 1000 / 10 })
 }
 
 /// The version of NVRTC.
-pub(super) fn nvrtc() -> Result<Version> {
-    static VERSION: Lazy<Result<Version>> = Lazy::new(|| {
+pub(super) fn nvrtc() -> Result<CudaVersion> {
+    static VERSION: Lazy<Result<CudaVersion>> = Lazy::new(|| {
         // SAFETY: loading NVIDIA's library runs only its own initialisers.
         if !unsafe { nvrtc::sys::is_culib_present() } {
             return Err(missing("NVRTC", "libnvrtc.so", "nvidia-cuda-nvrtc-cu12"));
@@ -63,7 +63,7 @@ pub(super) fn nvrtc() -> Result<Version> {
         // SAFETY: the library is present, and both pointers are to live integers.
         let queried = unsafe { nvrtc::sys::nvrtcVersion(&mut major, &mut minor) }.result();
         queried.map_err(|error| unavailable(format!("NVRTC did not give its version: {error}")))?;
-        Ok(Version { major: major as u32, minor: minor as u32 })
+        Ok(CudaVersion { major: major as u32, minor: minor as u32 })
     });
     VERSION.clone()
 }
@@ -77,7 +77,7 @@ pub(super) fn cublas() -> Result<()> {
 
 /// Checks that the driver can load what NVRTC compiles. A cubin runs on any driver of its major
 /// version or a later one.
-pub(super) fn check_versions(driver: Version, nvrtc: Version) -> Result<()> {
+pub(super) fn check_versions(driver: CudaVersion, nvrtc: CudaVersion) -> Result<()> {
     let versions = format!("the driver supports CUDA {driver} and NVRTC is {nvrtc}");
     if driver.min(nvrtc) < OLDEST {
         Err(unavailable(format!("{versions}, but both must be {OLDEST} or later")))
@@ -93,7 +93,7 @@ mod tests {
     use super::*;
 
     fn check(driver: (u32, u32), nvrtc: (u32, u32)) -> Result<()> {
-        let [driver, nvrtc] = [driver, nvrtc].map(|(major, minor)| Version { major, minor });
+        let [driver, nvrtc] = [driver, nvrtc].map(|(major, minor)| CudaVersion { major, minor });
         check_versions(driver, nvrtc)
     }
 

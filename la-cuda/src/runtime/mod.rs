@@ -19,7 +19,7 @@ pub(crate) use device::Device;
 pub use device::DeviceInfo;
 pub(crate) use event::Event;
 pub(crate) use kernel::{Argument, Grid};
-pub use libraries::Version;
+pub use libraries::CudaVersion;
 pub(crate) use source::Source;
 pub(crate) use stream::Stream;
 

@@ -56,6 +56,7 @@ impl Model {
     }
 
     /// Whether `path` is for [`load`](Self::load) to read, and not an array of atoms.
+    #[doc(hidden)]
     pub fn is_checkpoint(path: impl AsRef<Path>) -> bool {
         let path = path.as_ref();
         path.is_dir() || path.file_name().is_some_and(|name| gemma_scope::FILES.iter().any(|known| name == *known))
@@ -67,6 +68,18 @@ impl Model {
     }
 
     /// Writes the model into `folder` for another program. What `format` cannot express is refused.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// # let (temporary, values) = (tempfile::tempdir().unwrap(), (0..800).map(|at| (at as f32).sin()).collect::<Vec<_>>());
+    /// # let folder = temporary.path();
+    /// let model = Training::new(16, 2).run(&Cpu::new()?, &RowSlice::new(&values, 8)?)?.model;
+    /// model.save(folder.join("ours"))?;
+    /// model.export(sae::Format::SaeLens, folder.join("theirs"))?;
+    /// assert_eq!(Model::load(folder.join("theirs"))?.decoder(), model.decoder());
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn export(&self, format: Format, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         match (format, &self.kind) {

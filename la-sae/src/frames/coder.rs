@@ -115,7 +115,7 @@ impl<C: Context> Coded<'_, C> {
         let gram = std::mem::replace(&mut self.support.gram, Buffer::scratch(self.rows.context(), 0)?);
         let gram: Matrix<f32, C> = Vector::from_buffer(order * order, count, gram)?.into_matrix(order, order)?;
         let projections = Vector::from_buffer(order, count, self.support.projections.try_clone()?)?;
-        self.codes = dense::solve(Method::Cholesky, &gram, &projections)?.x.into_buffer();
+        self.codes = dense::solve(Method::Cholesky, &gram, &projections)?.into_x().into_buffer();
         self.support.gram = gram.into_vector().into_buffer();
         Ok(())
     }

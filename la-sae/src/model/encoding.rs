@@ -24,7 +24,7 @@ pub struct Encoding {
     /// For a model with curves, each entry's place on its curve in radians, or NaN. Otherwise empty.
     pub angles: Vec<f32>,
     /// Each row's status: success, or [`Status::NotFinite`].
-    pub status: Vec<Status>,
+    pub statuses: Vec<Status>,
     /// For a model that normalises its rows, how to undo that for each.
     pub(crate) undo: Vec<Undo>,
 }
@@ -54,7 +54,7 @@ impl Encoding {
             gates: vec![],
             codes: vec![],
             angles: vec![],
-            status: vec![],
+            statuses: vec![],
             undo: vec![],
         }
     }
@@ -68,12 +68,15 @@ impl Encoding {
     /// Makes a row of the entries pushed since the last one.
     pub(crate) fn end_row(&mut self, status: Status) {
         self.offsets.push(self.indices.len());
-        self.status.push(status);
+        self.statuses.push(status);
     }
 
     /// Each row in turn.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = EncodedRow<'_>> {
-        self.offsets.windows(2).zip(&self.status).map(|(span, &status)| EncodedRow {
+    ///
+    /// # Panics
+    /// If the fields were changed to lengths that do not agree.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = EncodedRow<'_>> {
+        self.offsets.windows(2).zip(&self.statuses).map(|(span, &status)| EncodedRow {
             indices: &self.indices[span[0]..span[1]],
             gates: &self.gates[span[0]..span[1]],
             codes: &self.codes[span[0] * self.block..span[1] * self.block],
@@ -86,7 +89,7 @@ impl Encoding {
     pub(crate) fn is_consistent(&self) -> bool {
         let entries = self.indices.len();
         let lengths = (self.offsets.len(), self.gates.len(), self.codes.len())
-            == (self.status.len() + 1, entries, entries * self.block);
+            == (self.statuses.len() + 1, entries, entries * self.block);
         lengths && self.offsets.is_sorted() && self.offsets.last() == Some(&entries)
     }
 }

@@ -53,7 +53,7 @@ impl<C: Context> ResidentModel<C> {
             let encoding = self.encode(&rows)?;
             let decoded = self.decode(&encoding)?;
             let pairs = rows.chunks_exact(shape.width).zip(decoded.chunks_exact(shape.width));
-            for (encoded, (row, decoded)) in encoding.rows().zip(pairs).filter(|(row, _)| row.status == Status::Success)
+            for (encoded, (row, decoded)) in encoding.iter().zip(pairs).filter(|(row, _)| row.status == Status::Success)
             {
                 spread.add(row);
                 error += row.iter().zip(decoded).map(|(&x, &y)| (f64::from(x) - f64::from(y)).powi(2)).sum::<f64>();
@@ -61,7 +61,7 @@ impl<C: Context> ResidentModel<C> {
                     uses[block as usize] += u64::from(codes.iter().any(|&code| code != 0.0));
                 }
             }
-            done += encoding.status.len();
+            done += encoding.statuses.len();
             Progress::report(&mut progress, done as u64, source.count() as u64)?;
         }
         Ok(Evaluation {

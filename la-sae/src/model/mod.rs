@@ -28,7 +28,7 @@ use crate::frames::Coder;
 /// # Training::new(16, 2).checkpoint(folder).run(&Cpu::new()?, &RowSlice::new(&values, 8)?)?;
 /// let model = Model::load(folder)?;
 /// let encoding = model.on(&Cpu::new()?)?.encode(&vec![0.5; model.shape().width])?;
-/// for row in encoding.rows() {
+/// for row in encoding.iter() {
 ///     println!("features {:?} fire at {:?}", row.indices, row.codes);
 /// }
 /// # Ok::<(), manylane::Error>(())

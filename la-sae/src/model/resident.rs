@@ -93,7 +93,7 @@ impl<C: Context> ResidentModel<C> {
             let rows = self.upload(rows, &mut encoding)?;
             match &self.method {
                 &Method::TopK(k) => {
-                    for row in Routing::read(&self.encoder.route(&rows, k)?)?.rows() {
+                    for row in Routing::read(&self.encoder.route(&rows, k)?)?.iter() {
                         for (&index, &gate) in row.indices.iter().zip(row.gates) {
                             encoding.push(index, gate, &[if gate < 0.0 { 0.0 } else { gate }]);
                         }
@@ -129,7 +129,7 @@ impl<C: Context> ResidentModel<C> {
         if !encoding.is_consistent() {
             return Err(Error::invalid("decode", "the encoding's offsets and lengths do not fit each other"));
         }
-        let (encoded, mut decoded): (Vec<_>, _) = (encoding.rows().collect(), Vec::new());
+        let (encoded, mut decoded): (Vec<_>, _) = (encoding.iter().collect(), Vec::new());
         let longest = |rows: &[super::EncodedRow<'_>]| rows.iter().map(|row| row.indices.len()).max().unwrap_or(0);
         for rows in encoded.chunks(chunk_rows(shape).min((1 << 24) / longest(&encoded).max(1)).max(1)) {
             // Short rows are padded with codes of zero, which change no sum.
@@ -146,7 +146,7 @@ impl<C: Context> ResidentModel<C> {
         }
         for (at, row) in decoded.chunks_exact_mut(shape.width).enumerate() {
             match encoding.undo.get(at) {
-                _ if !encoding.status[at].is_success() => row.fill(f32::NAN),
+                _ if !encoding.statuses[at].is_success() => row.fill(f32::NAN),
                 Some(undo) => undo.apply(row),
                 None => {}
             }

@@ -52,7 +52,7 @@ impl Thresholds {
             let sums =
                 Selection::new(shape, encoder.values(), routed.indices(), open.len())?.project(current)?.to_vec()?;
             let (routing, mut unsettled) = (Routing::read(&routed)?, Vec::new());
-            for ((&at, row), sums) in open.iter().zip(routing.rows()).zip(sums.chunks(routing.k)) {
+            for ((&at, row), sums) in open.iter().zip(routing.iter()).zip(sums.chunks(routing.k)) {
                 if row.gates[routing.k - 1] > 0.0 && routing.k < shape.blocks {
                     unsettled.push(at);
                 } else if row.status.is_success() {

@@ -90,8 +90,8 @@ impl Training {
         }
     }
 
-    /// Trains orthonormal frames of 1 to 4 atoms instead, of which each row keeps `k`.
-    pub fn block(self, block: usize) -> Self {
+    /// Trains orthonormal frames of `block` atoms instead, from 1 to 4. Each row keeps `k` frames.
+    pub fn frames(self, block: usize) -> Self {
         Self { block: Some(block), ..self }
     }
 

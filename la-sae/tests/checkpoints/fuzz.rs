@@ -87,7 +87,7 @@ proptest! {
     fn edited_configs_of_runs_load_and_resume_or_are_refused(frames: bool, edits in edits()) {
         static FRAMES: LazyLock<Vec<(std::ffi::OsString, Vec<u8>)>> = LazyLock::new(|| {
             let (folder, values) = (tempdir().unwrap(), wavy_rows());
-            let training = Training::new(4, 1).block(2).epochs(1).checkpoint(folder.path());
+            let training = Training::new(4, 1).frames(2).epochs(1).checkpoint(folder.path());
             training.run(&*CPU, &RowSlice::new(&values[..160], 4).unwrap()).unwrap();
             let entries = fs::read_dir(&folder).unwrap().map(Result::unwrap);
             entries.map(|entry| (entry.file_name(), fs::read(entry.path()).unwrap())).collect()
@@ -96,7 +96,7 @@ proptest! {
         let (folder, training, rows) = if frames {
             let folder = tempdir().unwrap();
             FRAMES.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
-            (folder, Training::new(4, 1).block(2).epochs(2), &values[..160])
+            (folder, Training::new(4, 1).frames(2).epochs(2), &values[..160])
         } else {
             (fixture("version-1-topk"), Training::new(6, 2).epochs(5), &values[..])
         };

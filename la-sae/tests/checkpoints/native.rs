@@ -8,6 +8,24 @@ use tempfile::tempdir;
 use crate::support::{file_starting, fixture, refused, sparsify, wavy_rows};
 
 #[test]
+fn checkpoints_come_at_the_interval() {
+    let (cpu, values) = (Cpu::new().unwrap(), wavy_rows());
+    let versions_seen = |seconds| {
+        let (folder, mut seen) = (tempfile::tempdir().unwrap(), std::collections::HashSet::new());
+        let training =
+            Training::new(6, 2).checkpoint(folder.path()).checkpoint_interval(std::time::Duration::from_secs(seconds));
+        let watch = |_| {
+            seen.extend(std::fs::read(folder.path().join("config.json")));
+            std::ops::ControlFlow::Continue(())
+        };
+        training.run_with_progress(&cpu, &RowSlice::new(&values, 4).unwrap(), watch).unwrap();
+        seen.len()
+    };
+    assert!(versions_seen(0) > 10);
+    assert_eq!(versions_seen(3600), 0);
+}
+
+#[test]
 fn a_damaged_checkpoint_is_refused_with_the_file_named() {
     let (cpu, values, folder) = (Cpu::with_threads(1).unwrap(), wavy_rows(), tempdir().unwrap());
     let (rows, training) =
@@ -46,7 +64,7 @@ fn a_run_that_cannot_go_on_leaves_the_last_checkpoint() {
     refused(run(training.clone().learning_rate(1e30), &values, 4), "learning rate");
     values[4 * 250 + 1] = f32::NAN;
     refused(run(training.clone(), &values, 4), "row 250 has NaN in column 1");
-    refused(run(training.clone().block(2), &values, 4), "row 250 has NaN in column 1");
+    refused(run(training.clone().frames(2), &values, 4), "row 250 has NaN in column 1");
     values[4 * 250 + 1] = 1e25;
     refused(run(training.clone(), &values, 4), "row 250 is too large");
     assert!(Model::load(&folder).unwrap() == model);
@@ -60,7 +78,8 @@ fn training_survives_rows_that_hold_next_to_nothing() {
     let cpu = Cpu::with_threads(1).unwrap();
     for values in [vec![0.0; 1200], vec![3.0; 1200], vec![1.0, 2.0, 3.0, 4.0], [1e-30, 0.0, 0.0, 0.0, 0.0].repeat(400)]
     {
-        for training in [Training::new(8, 2), Training::new(8, 2).block(1), Training::new(8, 2).block(4).curved(true)] {
+        for training in [Training::new(8, 2), Training::new(8, 2).frames(1), Training::new(8, 2).frames(4).curved(true)]
+        {
             let resident = training.run(&cpu, &RowSlice::new(&values, 4).unwrap()).unwrap().model.on(&cpu).unwrap();
             let decoded = resident.decode(&resident.encode(&values[..4]).unwrap()).unwrap();
             assert!(decoded.iter().zip(&values).all(|(found, row)| (found - row).abs() < 1e-3), "{decoded:?}");

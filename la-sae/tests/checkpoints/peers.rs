@@ -125,11 +125,11 @@ fn checkpoints_written_by_the_peers_give_the_peers_outputs() {
         let read = |file: &str| Array::open(root.join(name).join(file)).and_then(|array| array.read::<f32>());
         let resident = Model::load(root.join(name)).unwrap().on(&Cpu::new().unwrap()).unwrap();
         let (encoding, atoms) = (resident.encode(&read("input.npy").unwrap()).unwrap(), resident.shape().blocks);
-        let mut found = vec![0.0; encoding.status.len() * atoms];
+        let mut found = vec![0.0; encoding.statuses.len() * atoms];
         let expected = read("dense.npy").unwrap_or_else(|_| {
             let (mut dense, values) = (found.clone(), read("values.npy").unwrap());
             let indices = Array::open(root.join(name).join("indices.npy")).unwrap().read_integers().unwrap();
-            let k = values.len() / encoding.status.len();
+            let k = values.len() / encoding.statuses.len();
             indices
                 .iter()
                 .zip(values)
@@ -137,7 +137,7 @@ fn checkpoints_written_by_the_peers_give_the_peers_outputs() {
                 .for_each(|(at, (&atom, value))| dense[at / k * atoms + atom as usize] = value);
             dense
         });
-        for (row, dense) in encoding.rows().zip(found.chunks_mut(atoms)) {
+        for (row, dense) in encoding.iter().zip(found.chunks_mut(atoms)) {
             row.indices.iter().zip(row.codes).for_each(|(&atom, &code)| dense[atom as usize] = code);
         }
         assert!(found.iter().zip(&expected).all(|(a, b)| (*a > 0.0) == (*b > 0.0)), "{name} selects other atoms");

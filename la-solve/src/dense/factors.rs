@@ -5,7 +5,7 @@ use la_core::solver::{DenseShape, Factorization};
 use la_core::{Buffer, Context, Matrix, MatrixView, Result, Scalar, Status, Vector};
 
 use super::sides::sealed::SidesMut as _;
-use super::{Method, RightSides, RightSidesMut, Solution};
+use super::{DenseSolution, Method, RightSides, RightSidesMut};
 
 /// The factors of one matrix in each lane.
 ///
@@ -45,7 +45,8 @@ impl<T: Scalar, C: Context> Factors<T, C> {
         Ok(Self { inner: Factorization::of(method, a.into())? })
     }
 
-    /// Room for factors. Until a lane is [refactored](Self::refactor), its solutions are NaN.
+    /// Room for factors. Until a lane is [refactored](Self::refactor), its solutions are NaN, and its
+    /// status here means nothing.
     pub fn empty(context: &C, method: Method, rows: usize, cols: usize, lanes: usize) -> Result<Self> {
         Ok(Self { inner: Factorization::zeros(context, DenseShape::new(method, rows, cols)?, lanes)? })
     }
@@ -61,16 +62,16 @@ impl<T: Scalar, C: Context> Factors<T, C> {
     }
 
     /// Solves for `b`, a vector or a matrix. Its lanes and those of the factors broadcast.
-    pub fn solve<B: RightSides<T, C>>(&self, b: &B) -> Result<Solution<B::Owned, C>> {
+    pub fn solve<B: RightSides<T, C>>(&self, b: &B) -> Result<DenseSolution<B::Owned, C>> {
         let sides = b.columns()?;
         let lanes = check::result_lanes([self.lanes(), sides.lanes()]);
-        let mut solution = Solution::scratch(&sides, self.packed().cols(), lanes)?;
+        let mut solution = DenseSolution::scratch(&sides, self.packed().cols(), lanes)?;
         self.solve_into(b, &mut solution)?;
         Ok(solution)
     }
 
     /// [`solve`](Self::solve), into the memory of an earlier solution.
-    pub fn solve_into<B: RightSides<T, C>>(&self, b: &B, solution: &mut Solution<B::Owned, C>) -> Result<()> {
+    pub fn solve_into<B: RightSides<T, C>>(&self, b: &B, solution: &mut DenseSolution<B::Owned, C>) -> Result<()> {
         self.inner.substitute(Some(b.columns()?), solution.x.columns_mut()?, Some(&mut solution.outcomes), None)
     }
 
@@ -106,7 +107,7 @@ impl<T: Scalar, C: Context> Factors<T, C> {
 
     /// For LU, which row of its matrix each row of a lane's `LU` is. Otherwise empty.
     pub fn row_order(&self) -> &Buffer<u32, C> {
-        self.inner.order()
+        self.inner.row_order()
     }
 
     /// For QR, the scale of each reflection of each lane. Otherwise empty.

@@ -14,7 +14,7 @@ pub use la_core::solver::Method;
 use la_core::{Context, MatrixView, Result, Scalar};
 use sides::sealed::SidesMut as _;
 pub use sides::{RightSides, RightSidesMut};
-pub use solution::Solution;
+pub use solution::DenseSolution;
 
 /// Solves `a x = b` in every lane, in the sense of least squares for [`Method::Qr`].
 ///
@@ -29,16 +29,16 @@ pub use solution::Solution;
 /// let b = Vector::from_slice(&cpu, 2, 1, &[3.0, 4.0])?;
 /// let solution = dense::solve(dense::Method::Lu, &a, &b)?;
 /// assert_eq!(solution.statuses()?, [Status::Success, Status::Singular]);
-/// assert_eq!(solution.x.lane(0)?.to_vec()?, [1.0, 1.0]);
+/// assert_eq!(solution.x().lane(0)?.to_vec()?, [1.0, 1.0]);
 /// # Ok::<(), manylane::Error>(())
 /// ```
 pub fn solve<'a, T: Scalar, C: Context, B: RightSides<T, C>>(
     method: Method,
     a: impl Into<MatrixView<'a, T, C>>,
     b: &B,
-) -> Result<Solution<B::Owned, C>> {
+) -> Result<DenseSolution<B::Owned, C>> {
     let (a, sides) = (a.into(), b.columns()?);
-    let mut solution = Solution::scratch(&sides, a.cols(), check::result_lanes([a.lanes(), sides.lanes()]))?;
+    let mut solution = DenseSolution::scratch(&sides, a.cols(), check::result_lanes([a.lanes(), sides.lanes()]))?;
     solve_into(method, a, b, &mut solution)?;
     Ok(solution)
 }
@@ -48,7 +48,7 @@ pub fn solve_into<'a, T: Scalar, C: Context, B: RightSides<T, C>>(
     method: Method,
     a: impl Into<MatrixView<'a, T, C>>,
     b: &B,
-    solution: &mut Solution<B::Owned, C>,
+    solution: &mut DenseSolution<B::Owned, C>,
 ) -> Result<()> {
     Factorization::solve_once(method, a.into(), b.columns()?, solution.x.columns_mut()?, &mut solution.outcomes)
 }

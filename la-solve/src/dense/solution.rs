@@ -7,13 +7,12 @@ use super::sides::sealed::FromColumns;
 
 /// The solutions of a batch of systems, and how each lane ended. It stays on its context.
 #[derive(Debug)]
-pub struct Solution<X, C: Context> {
-    /// The solutions: a vector or a matrix, as the right-hand sides were. NaN in a failed lane.
-    pub x: X,
+pub struct DenseSolution<X, C: Context> {
+    pub(super) x: X,
     pub(super) outcomes: Outcomes<C>,
 }
 
-impl<X, C: Context> Solution<X, C> {
+impl<X, C: Context> DenseSolution<X, C> {
     /// Room for a solution of `len` for each column of `sides`, in `lanes` lanes.
     pub(super) fn scratch<T: Scalar>(sides: &MatrixView<'_, T, C>, len: usize, lanes: usize) -> Result<Self>
     where
@@ -21,6 +20,21 @@ impl<X, C: Context> Solution<X, C> {
     {
         let x = X::from_columns(Matrix::scratch(sides.context(), len, sides.cols(), lanes)?);
         Ok(Self { x, outcomes: Outcomes::new(sides.context(), lanes)? })
+    }
+
+    /// The solutions: a vector or a matrix, as the right-hand sides were. NaN in a failed lane.
+    pub fn x(&self) -> &X {
+        &self.x
+    }
+
+    /// The mutable form of [`x`](Self::x).
+    pub fn x_mut(&mut self) -> &mut X {
+        &mut self.x
+    }
+
+    /// The consuming form of [`x`](Self::x).
+    pub fn into_x(self) -> X {
+        self.x
     }
 
     /// Reads each lane's status: that of its factors, or else [`NotFinite`](Status::NotFinite) if

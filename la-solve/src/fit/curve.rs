@@ -41,16 +41,16 @@ impl CurveFit {
     pub fn new(predictors: usize, parameters: usize, model: impl FnOnce(&[Expr], &[Expr]) -> Expr) -> Result<Self> {
         check_sizes(predictors, parameters)?;
         let function = Function::trace(predictors + parameters, |all| [model(&all[..predictors], &all[predictors..])])?;
-        Self::from_function(function, parameters)
+        Self::from_function(&function, parameters)
     }
 
     /// A model from a function with one output, whose inputs are the predictors and then the parameters.
-    pub fn from_function(function: Function, parameters: usize) -> Result<Self> {
+    pub fn from_function(function: &Function, parameters: usize) -> Result<Self> {
         check::size(OPERATION, "the number of the model's outputs", 1, function.outputs())?;
         check::limit(OPERATION, "the number of parameters among the model's inputs", function.inputs(), parameters)?;
         check_sizes(function.inputs() - parameters, parameters)?;
         let ordinary = Marquardt::new(Model::Traced(function.clone()), parameters);
-        Ok(Self { function, ordinary, orthogonal: Cache::default() })
+        Ok(Self { function: function.clone(), ordinary, orthogonal: Cache::default() })
     }
 
     /// Fits every lane from `start`, whose lanes broadcast, with the default options.

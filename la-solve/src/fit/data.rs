@@ -11,7 +11,7 @@ use super::OPERATION;
 ///
 /// Each lane of a column is one data set. Columns broadcast, so a predictor that all data sets
 /// share needs only one lane. Data sets of unequal length go through [`offsets`](Self::offsets).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct FitData<'a, T: Scalar, C: Context> {
     pub(super) y: VectorView<'a, T, C>,
@@ -38,6 +38,18 @@ impl<'a, T: Scalar, C: Context> FitData<'a, T, C> {
 
     /// Adds the next predictor with the standard deviations of its errors, which makes the fit an
     /// orthogonal-distance fit. A sigma of 0 marks a value as exact.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let column = |values: &[f64]| Vector::from_slice(&cpu, values.len(), 1, values);
+    /// let (x, y, sigma) = (column(&[1.0, 2.0])?, column(&[2.0, 1.0])?, column(&[0.1, 0.1])?);
+    /// let data = FitData::new(&y).sigma(&sigma).predictor_with_sigma(&x, &sigma);
+    /// let fits = CurveFit::new(1, 1, |x, b| b[0] * x[0])?.fit(&data, &column(&[0.5])?)?;
+    /// assert!((fits.parameters().get(0, 0)? - 1.0).abs() < 1e-6); // an ordinary fit gives 0.8
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn predictor_with_sigma(
         mut self,
         x: impl Into<VectorView<'a, T, C>>,
@@ -54,6 +66,17 @@ impl<'a, T: Scalar, C: Context> FitData<'a, T, C> {
 
     /// Makes data set `i` the rows from `offsets[i]` up to `offsets[i + 1]`. Every column is then one
     /// lane of all rows, and the offsets rise from 0 to its length.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let y = Vector::from_slice(&cpu, 5, 1, &[1.0, 3.0, 4.0, 5.0, 9.0_f64])?;
+    /// let level = CurveFit::new(0, 1, |_, b| b[0])?;
+    /// let fits = level.fit(&FitData::new(&y).offsets(&[0, 2, 5]), &Vector::constant(&cpu, 1, 1, 1.0)?)?;
+    /// assert!((fits.parameters().get(1, 0)? - 6.0).abs() < 1e-6);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn offsets(self, offsets: &'a [usize]) -> Self {
         Self { offsets: Some(offsets), ..self }
     }

@@ -128,7 +128,7 @@ impl<T: Scalar, C: Context> NewtonSolution<T, C> {
     }
 
     /// The largest absolute value of the equations where each lane stopped, even if it failed.
-    pub fn residuals(&self) -> &Vector<T, C> {
+    pub fn max_residuals(&self) -> &Vector<T, C> {
         &self.residuals
     }
 

@@ -1,13 +1,14 @@
 //! What is compiled from a system, for each way of solving it.
 
 use la_core::Result;
+use la_core::backend::check;
 use la_core::program::build::Program;
 use la_core::program::{Expr, Function};
 
 use super::equations::entry;
 use super::solver::OdeMethod;
 use super::system::{MAX_STATES, Ode};
-use super::{bdf, fused, invalid, rosenbrock, tsit5};
+use super::{OPERATION, bdf, fused, invalid, rosenbrock, tsit5};
 
 /// The most states for the method that factors inside a lane program.
 const MAX_ROSENBROCK_STATES: usize = 256;
@@ -44,20 +45,19 @@ impl Variant {
     }
 
     fn check(self, ode: &Ode) -> Result<()> {
-        let (n, size) = (ode.states, ode.states * self.blocks(ode));
+        check::limit(OPERATION, "the number of states and sensitivities", MAX_STATES, ode.states * self.blocks(ode))?;
         let resets = ode.events.iter().any(|event| event.reset.is_some());
-        let reason = match self.method {
-            _ if size > MAX_STATES => format!("{size} states and sensitivities: the limit is {MAX_STATES}"),
-            OdeMethod::Tsit5 if ode.mass.is_some() => "a mass matrix needs Rosenbrock or BDF".into(),
-            OdeMethod::Rosenbrock if n > MAX_ROSENBROCK_STATES => {
-                format!("{n} states: Rosenbrock takes up to {MAX_ROSENBROCK_STATES}, so use BDF")
+        if self.sensitivities && resets && ode.mass.is_some() {
+            return Err(invalid("sensitivities cannot be carried through a reset when there is a mass matrix"));
+        }
+        match self.method {
+            OdeMethod::Tsit5 if ode.mass.is_some() => Err(invalid("a mass matrix needs Rosenbrock or BDF")),
+            OdeMethod::Rosenbrock => {
+                let what = "the number of states for Rosenbrock (BDF takes more)";
+                check::limit(OPERATION, what, MAX_ROSENBROCK_STATES, ode.states)
             }
-            _ if self.sensitivities && resets && ode.mass.is_some() => {
-                "sensitivities cannot be carried through a reset when there is a mass matrix".into()
-            }
-            _ => return Ok(()),
-        };
-        Err(invalid(reason))
+            _ => Ok(()),
+        }
     }
 }
 

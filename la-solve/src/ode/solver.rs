@@ -30,6 +30,7 @@ pub enum OdeMethod {
 }
 
 /// A method and its options, from [`Ode::solver`]. Options are checked by [`solve`](Self::solve).
+#[derive(Clone)]
 #[must_use]
 pub struct OdeSolver<'a, T: Scalar, C: Context> {
     ode: &'a Ode,
@@ -42,7 +43,6 @@ pub struct OdeSolver<'a, T: Scalar, C: Context> {
     recorded_events: usize,
     sensitivities: bool,
     doses: Option<MatrixView<'a, T, C>>,
-    progress: Option<Box<OnProgress<'a>>>,
 }
 
 impl<T: Scalar, C: Context> fmt::Debug for OdeSolver<'_, T, C> {
@@ -71,7 +71,6 @@ impl Ode {
             recorded_events: 1,
             sensitivities: false,
             doses: None,
-            progress: None,
         }
     }
 }
@@ -122,6 +121,18 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
 
     /// Whether to integrate the derivatives of the states by the parameters too, under the same tolerances.
     /// The starting state counts as independent of the parameters.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let lane = |values: &[f64]| Vector::from_slice(&cpu, values.len(), 1, values);
+    /// let growth = Ode::new(1, 1, |_, y, rate| [rate[0] * y[0]])?;
+    /// let solver = growth.solver(OdeMethod::Tsit5).sensitivities(true);
+    /// let solution = solver.solve(&lane(&[1.0])?, &lane(&[0.5])?, &lane(&[0.0, 2.0])?)?;
+    /// assert!((solution.sensitivities().get(0, 1, 0)? - 2.0 * 1_f64.exp()).abs() < 1e-4);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn sensitivities(self, wanted: bool) -> Self {
         Self { sensitivities: wanted, ..self }
     }
@@ -130,13 +141,21 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     /// broadcast, and the columns are in order along the direction of integration.
     ///
     /// Doses outside a lane's span are ignored. An output at the time of a dose includes it.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let cpu = Cpu::new()?;
+    /// let lane = |values: &[f64]| Vector::from_slice(&cpu, values.len(), 1, values);
+    /// let decay = Ode::new(1, 0, |_, y, _| [-y[0]])?;
+    /// let ten_at_time_one = Matrix::from_slice(&cpu, 2, 1, 1, &[1.0, 10.0])?;
+    /// let solver = decay.solver(OdeMethod::Tsit5).doses(&ten_at_time_one);
+    /// let solution = solver.solve(&lane(&[0.0])?, &lane(&[])?, &lane(&[0.0, 2.0])?)?;
+    /// assert!((solution.end_states().get(0, 0)? - 10.0 / 1_f64.exp()).abs() < 1e-4);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
     pub fn doses(self, doses: impl Into<MatrixView<'a, T, C>>) -> Self {
         Self { doses: Some(doses.into()), ..self }
-    }
-
-    /// Reports how many lanes have finished. The callback can cancel.
-    pub fn progress(self, callback: impl FnMut(Progress) -> ControlFlow<()> + 'a) -> Self {
-        Self { progress: Some(Box::new(callback)), ..self }
     }
 
     fn settings(&self) -> Result<Settings<T>> {
@@ -174,13 +193,31 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     /// # Errors
     /// If a size, a context or an option is wrong. A lane that fails gets a status instead.
     pub fn solve<'b>(
-        mut self,
+        &self,
         start: impl Into<VectorView<'b, T, C>>,
         parameters: impl Into<VectorView<'b, T, C>>,
         times: impl Into<VectorView<'b, T, C>>,
     ) -> Result<OdeSolution<T, C>> {
+        self.run([start.into(), parameters.into(), times.into()], None)
+    }
+
+    /// Like [`solve`](Self::solve), reporting the lanes finished. `progress` can cancel.
+    pub fn solve_with_progress<'b>(
+        &self,
+        start: impl Into<VectorView<'b, T, C>>,
+        parameters: impl Into<VectorView<'b, T, C>>,
+        times: impl Into<VectorView<'b, T, C>>,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<OdeSolution<T, C>> {
+        self.run([start.into(), parameters.into(), times.into()], Some(&mut progress))
+    }
+
+    fn run(
+        &self,
+        [start, parameters, times]: [VectorView<'_, T, C>; 3],
+        progress: Option<&mut OnProgress<'_>>,
+    ) -> Result<OdeSolution<T, C>> {
         let (ode, settings) = (self.ode, self.settings()?);
-        let (start, parameters, times) = (start.into(), parameters.into(), times.into());
         check::size(OPERATION, "the length of the start", ode.states, start.len())?;
         check::size(OPERATION, "the number of parameters", ode.parameters, parameters.len())?;
         check::limit(OPERATION, "the number of times", MAX_COUNT, times.len())?;
@@ -209,10 +246,10 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
                 let mut solution = OdeSolution::scratch(&problem)?;
                 solution
                     .bind(problem.bind(Launch::new(program, context, problem.lanes)))
-                    .run_with_progress(self.progress.as_deref_mut())?;
+                    .run_with_progress(progress)?;
                 Ok(solution)
             }
-            Plan::Bdf(programs) => bdf::solve(programs, &problem, self.progress.as_deref_mut()),
+            Plan::Bdf(programs) => bdf::solve(programs, &problem, progress),
         }
     }
 }

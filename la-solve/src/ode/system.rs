@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use la_core::Result;
+use la_core::backend::check;
 use la_core::program::{Expr, Function};
 
-use super::invalid;
 use super::mass::Mass;
 use super::plan::{Plan, Variant};
+use super::{OPERATION, invalid};
 
 /// The most states that a system may have, counting their sensitivities.
 pub(super) const MAX_STATES: usize = 4096;
@@ -68,9 +69,10 @@ impl Ode {
         parameters: usize,
         rate: impl FnOnce(Expr, &[Expr], &[Expr]) -> O,
     ) -> Result<Self> {
-        if !(1..=MAX_STATES).contains(&states) {
-            return Err(invalid(format!("{states} states: a system has from 1 to {MAX_STATES}")));
+        if states == 0 {
+            return Err(invalid("a system needs at least one state"));
         }
+        check::limit(OPERATION, "the number of states", MAX_STATES, states)?;
         let rate = trace(states, parameters, rate)?;
         if rate.outputs() != states {
             return Err(invalid(format!("{} rates for {states} states", rate.outputs())));

@@ -129,9 +129,9 @@ impl Job for ThroughAtoms {
         let report = stream(&arguments, &rows, layout, |rows, files| {
             let routing = dictionary.route(rows, k)?;
             candidates += routing.candidates.iter().map(|&count| f64::from(count)).sum::<f64>();
-            routed += routing.status.iter().filter(|status| status.is_success()).count();
+            routed += routing.statuses.iter().filter(|status| status.is_success()).count();
             let reconstruction = &if arguments.reconstruct { dictionary.decode(&routing)? } else { Vec::new() };
-            let manylane::sae::Routing { indices, gates, codes, status, .. } = &routing;
+            let manylane::sae::Routing { indices, gates, codes, statuses: status, .. } = &routing;
             files.write(&Chunk { indices, gates, codes, status, ends: &[], angles: &[], reconstruction })
         })?;
         Ok(report.field("candidates_per_row", candidates / routed as f64))
@@ -165,7 +165,7 @@ impl Job for ThroughModel {
         stream(&arguments, &rows, layout, |rows, files| {
             let encoding = resident.encode(rows)?;
             let reconstruction = &if arguments.reconstruct { resident.decode(&encoding)? } else { Vec::new() };
-            let manylane::sae::Encoding { offsets, indices, gates, codes, angles, status, .. } = &encoding;
+            let manylane::sae::Encoding { offsets, indices, gates, codes, angles, statuses: status, .. } = &encoding;
             files.write(&Chunk { indices, gates, codes, status, ends: &offsets[1..], angles, reconstruction })
         })
     }

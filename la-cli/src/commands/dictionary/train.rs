@@ -98,7 +98,7 @@ impl Job for Train<'_> {
             atoms, k, block, coder, curved, epochs, batch, learning_rate, no_revival, seed, resume, ..
         } = *self.arguments;
         let training = Training::new(atoms, k).curved(curved).epochs(epochs).revive(!no_revival).seed(seed);
-        let training = block.into_iter().fold(training, Training::block);
+        let training = block.into_iter().fold(training, Training::frames);
         let training = batch.into_iter().fold(training, Training::batch);
         let training = learning_rate.into_iter().fold(training, Training::learning_rate);
         let training = match coder {

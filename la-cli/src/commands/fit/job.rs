@@ -37,7 +37,7 @@ impl Job for FitJob<'_> {
     }
 
     fn run<C: Context>(self, context: &C) -> Self::Output {
-        let curve = CurveFit::from_function(self.model.right.clone(), self.model.parameters.len())?;
+        let curve = CurveFit::from_function(&self.model.right, self.model.parameters.len())?;
         let (offsets, groups) = (&self.observations.offsets, self.observations.groups.len());
         let progress = terminal::progress_bar(groups, "fits");
         let mut fits = Vec::with_capacity(groups);

@@ -48,11 +48,11 @@ impl<'a, T: Scalar> Integration<'a, T> {
         let Self { arguments, model, .. } = self;
         let inputs = self.lanes.inputs(model, chunk.clone(), context)?;
         let times = Vector::from_fn(context, model.times.len(), 1, |_, k| T::of(model.times[k]))?;
-        let mut show = |progress: Progress| {
+        let show = |progress: Progress| {
             bar.set_position(chunk.start as u64 + progress.done);
             ControlFlow::Continue(())
         };
-        let mut solver = model.ode.solver(self.method).max_steps(arguments.max_steps).progress(&mut show);
+        let mut solver = model.ode.solver(self.method).max_steps(arguments.max_steps);
         let (rtol, atol) = solver.tolerances();
         let atol = arguments.atol.unwrap_or(atol[0]);
         solver = solver.rtol(arguments.rtol.unwrap_or(rtol)).atol(atol);
@@ -65,7 +65,7 @@ impl<'a, T: Scalar> Integration<'a, T> {
         if let Some(doses) = &inputs.doses {
             solver = solver.doses(doses);
         }
-        Ok(solver.solve(&inputs.start, &inputs.parameters, &times)?)
+        Ok(solver.solve_with_progress(&inputs.start, &inputs.parameters, &times, show)?)
     }
 }
 
@@ -76,7 +76,7 @@ impl<T: Scalar + Storable> Job for Integration<'_, T> {
         let n = self.model.states.len();
         // A stiff step's linear algebra costs about as much as this many more operations in the rates.
         let solves = if self.method == OdeMethod::Tsit5 { 0 } else { 3 * n * n };
-        Work::odes(self.lanes.count, n, self.model.cost + solves, self.model.times.len())
+        Work::odes(n, self.model.cost + solves, self.model.times.len(), self.lanes.count)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {

@@ -84,7 +84,7 @@ fn models_past_a_limit_are_refused_with_the_line() {
         ),
         (states(1) + &"[[events]]\nwhen = 0\n".repeat(1025), "line 2053: a model may have at most 1024 events"),
         (states(4095) + &"[[doses]]\ntime = 0\nadd = {}\n".repeat(513), "at most 512 doses with this many states"),
-        (states(4097), "m.toml: ode: 4097 states"),
+        (states(4097), "m.toml: ode: the number of states is 4097"),
         (format!("a = {}", "[".repeat(100_000)), "line 2"),
         (format!("{}a = 1", "a.".repeat(100_000)), "m.toml, line"),
     ] {

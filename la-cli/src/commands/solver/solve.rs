@@ -99,7 +99,7 @@ impl<T: Stored> Job for Solve<'_, T> {
     fn work(&self) -> Work {
         let Lanes { lanes, rows, cols, .. } = *self.matrices;
         let more_values = (self.lanes as f64 * self.rhs.cols as f64 - lanes as f64).max(0.0) * rows as f64;
-        Work::dense(lanes, rows, cols) + Work::new(2.0 * more_values * cols as f64, 16.0 * more_values)
+        Work::dense(rows, cols, lanes) + Work::new(2.0 * more_values * cols as f64, 16.0 * more_values)
     }
 
     fn run<C: Context>(mut self, context: &C) -> Result<Tally> {
@@ -110,7 +110,7 @@ impl<T: Stored> Job for Solve<'_, T> {
         for piece in pieces(lanes, repeat(matrices).max(repeat(rhs)), most) {
             let (a, b) = (matrices.upload::<T, C>(context, &piece, lanes)?, rhs.upload(context, &piece, lanes)?);
             let solution = dense::solve(self.method, &a, &b)?;
-            self.x.write(&transposed(solution.x.to_vec()?, rhs.cols, matrices.cols))?;
+            self.x.write(&transposed(solution.x().to_vec()?, rhs.cols, matrices.cols))?;
             self.status.write(&tally.add(&solution.statuses()?))?;
             let pivots: Vec<i64> =
                 solution.failed_pivots()?.iter().map(|pivot| pivot.map_or(-1, |at| at as i64)).collect();

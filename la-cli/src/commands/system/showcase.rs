@@ -55,7 +55,7 @@ fn route<C: Context>(context: &C) -> Result<Outcome> {
     let (atoms, rows) = (values(0, atom_count * width), values(1 << 22, count * width));
     let dictionary = Dictionary::new(context, &atoms, width)?;
     let (routing, ms) = timed(context, || dictionary.route(&rows, k))?;
-    let errors = routing.rows().zip(rows.chunks(width)).step_by(64).map(|(routed, row)| {
+    let errors = routing.iter().zip(rows.chunks(width)).step_by(64).map(|(routed, row)| {
         let gate = |atom: &[f32]| row.iter().zip(atom).fold(0.0_f32, |sum, (x, d)| sum + x * d).abs();
         let mut ranked: Vec<(u32, f32)> = (0..).zip(atoms.chunks(width).map(gate)).collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -96,7 +96,7 @@ fn solve<C: Context>(context: &C) -> Result<Outcome> {
     let a = Matrix::from_fn(context, n, n, lanes, entry)?;
     let b = Vector::from_fn(context, n, lanes, |lane, row| (0..n).map(|col| entry(lane, row, col)).sum())?;
     let (solution, ms) = timed(context, || dense::solve(Method::Lu, &a, &b))?;
-    let error = largest(solution.x.to_vec()?.into_iter().map(|x| x - 1.0));
+    let error = largest(solution.x().to_vec()?.into_iter().map(|x| x - 1.0));
     Ok(Outcome {
         solver: "solve",
         problem: format!("{lanes} systems of {n} equations, by LU"),

@@ -6,7 +6,7 @@ use crate::{Buffer, Context, Result, Scalar};
 
 /// The argument of [`dense_factor`](crate::backend::SolverKernels::dense_factor).
 ///
-/// A lane that fails gets NaN for all its factors. Its `order` must still be a permutation.
+/// A lane that fails gets NaN for all its factors. Its `row_order` must still be a permutation.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct DenseFactor<'a, T: Scalar, C: Context> {
@@ -17,7 +17,7 @@ pub struct DenseFactor<'a, T: Scalar, C: Context> {
     /// The factors, laid out as [`Method`](super::Method) describes, with no gap between lanes.
     pub factors: Target<'a, T, C>,
     /// For LU, each lane's row order. Otherwise empty.
-    pub order: &'a mut Buffer<u32, C>,
+    pub row_order: &'a mut Buffer<u32, C>,
     /// For QR, the scale of each lane's reflections. Otherwise empty.
     pub reflector_scales: &'a mut Buffer<T, C>,
     /// How each lane ended.
@@ -38,7 +38,7 @@ pub struct DenseSubstitute<'a, T: Scalar, C: Context> {
     /// The factors. The next three fields have their lanes, and are broadcast with them.
     pub factors: Operand<'a, T, C>,
     /// For LU, each lane's row order.
-    pub order: &'a Buffer<u32, C>,
+    pub row_order: &'a Buffer<u32, C>,
     /// For QR, the scale of each lane's reflections.
     pub reflector_scales: &'a Buffer<T, C>,
     /// How each lane's factorisation ended.
@@ -80,7 +80,7 @@ impl<T: Scalar, C: Context> Checked<DenseSolve<'_, T, C>> {
     }
 
     /// Solves through the backend's two other kernels, for a shape that it has no fused one for.
-    pub fn factor_then_substitute(self) -> Result<()> {
+    pub fn portable(self) -> Result<()> {
         let DenseSolve { shape, mut matrices, sides, rhs, solutions, outcomes } = self.into_inner();
         matrices.layout.repeat = 1;
         let mut factorization = Factorization::scratch(matrices.buffer.context(), shape, matrices.layout.lanes)?;
@@ -99,7 +99,7 @@ pub struct DenseLogDet<'a, T: Scalar, C: Context> {
     /// The factors.
     pub factors: Operand<'a, T, C>,
     /// For LU, each lane's row order.
-    pub order: &'a Buffer<u32, C>,
+    pub row_order: &'a Buffer<u32, C>,
     /// The logarithm of the size of each lane's determinant.
     pub logs: &'a mut Buffer<T, C>,
     /// Its sign: 1 or -1.

@@ -20,6 +20,7 @@ pub struct Outcomes<C: Context> {
 
 impl<C: Context> Outcomes<C> {
     /// Success in each of `lanes` lanes.
+    #[doc(hidden)]
     pub fn new(context: &C, lanes: usize) -> Result<Self> {
         Ok(Self { status_codes: Buffer::zeros(context, lanes)?, failed_pivots: Buffer::zeros(context, lanes)? })
     }
@@ -40,11 +41,13 @@ impl<C: Context> Outcomes<C> {
     }
 
     /// Reads each lane's status.
+    #[doc(hidden)]
     pub fn read_statuses(&self) -> Result<Vec<Status>> {
         Status::from_codes(&self.status_codes.to_vec()?)
     }
 
     /// Reads the pivot at which each lane failed, if it did.
+    #[doc(hidden)]
     pub fn read_failed_pivots(&self) -> Result<Vec<Option<usize>>> {
         let lanes = self.status_codes.to_vec()?.into_iter().zip(self.failed_pivots.to_vec()?);
         Ok(lanes.map(|(code, pivot)| usize::try_from(pivot).ok().filter(|_| code != Status::Success.code())).collect())
@@ -72,7 +75,7 @@ pub struct Factorization<T: Scalar, C: Context> {
     shape: DenseShape,
     factors: Matrix<T, C>,
     /// Kernels index with these unchecked, so only kernels write them.
-    order: Buffer<u32, C>,
+    row_order: Buffer<u32, C>,
     reflector_scales: Buffer<T, C>,
     outcomes: Outcomes<C>,
 }
@@ -81,8 +84,8 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     /// Room for the factors of `lanes` matrices, all zero for now.
     pub fn zeros(context: &C, shape: DenseShape, lanes: usize) -> Result<Self> {
         // The fields can be assigned, so the shape may no longer be one that was checked.
-        let shape = DenseShape::new(shape.method, shape.rows, shape.columns)?;
-        Self::around(shape, Matrix::zeros(context, shape.rows, shape.columns, lanes)?)
+        let shape = DenseShape::new(shape.method, shape.rows, shape.cols)?;
+        Self::around(shape, Matrix::zeros(context, shape.rows, shape.cols, lanes)?)
     }
 
     /// The factors of `matrices`.
@@ -94,14 +97,14 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     }
 
     fn scratch(context: &C, shape: DenseShape, lanes: usize) -> Result<Self> {
-        Self::around(shape, Matrix::scratch(context, shape.rows, shape.columns, lanes)?)
+        Self::around(shape, Matrix::scratch(context, shape.rows, shape.cols, lanes)?)
     }
 
     fn around(shape: DenseShape, factors: Matrix<T, C>) -> Result<Self> {
         let (context, lanes) = (factors.context(), factors.lanes());
         Ok(Self {
             shape,
-            order: Buffer::zeros(context, shape.order_len() * lanes)?,
+            row_order: Buffer::zeros(context, shape.order_len() * lanes)?,
             reflector_scales: Buffer::zeros(context, shape.reflections() * lanes)?,
             outcomes: Outcomes::new(context, lanes)?,
             factors,
@@ -119,8 +122,8 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     }
 
     /// For LU, which row of its matrix each row of a lane's `LU` is. Otherwise empty.
-    pub fn order(&self) -> &Buffer<u32, C> {
-        &self.order
+    pub fn row_order(&self) -> &Buffer<u32, C> {
+        &self.row_order
     }
 
     /// For QR, the scale of each reflection of each lane. Otherwise empty.
@@ -135,12 +138,12 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
 
     /// Factors `matrices` into every lane, or into those whose flag in `active` is not 0.
     pub fn factor(&mut self, matrices: MatrixView<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
-        matrices.check_size(self.shape.operation(), self.shape.rows, self.shape.columns)?;
+        matrices.check_size(self.shape.operation(), self.shape.rows, self.shape.cols)?;
         self.factor_operand(matrices.entries.into_operand(), active)
     }
 
     fn factor_operand(&mut self, matrices: Operand<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
-        let Self { shape, factors, order, reflector_scales, outcomes } = self;
+        let Self { shape, factors, row_order, reflector_scales, outcomes } = self;
         let (operation, context, lanes) = (shape.operation(), factors.context().clone(), factors.lanes());
         let matrices = matrices.broadcast(operation, &context, lanes)?;
         check_flags(operation, &context, lanes, active)?;
@@ -152,7 +155,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
             shape,
             matrices,
             factors,
-            order,
+            row_order,
             reflector_scales,
             outcomes,
             active,
@@ -187,7 +190,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
         let call = Checked::new(DenseSubstitute {
             shape: self.shape,
             factors: self.factors.entries.operand().broadcast(operation, context, lanes)?,
-            order: &self.order,
+            row_order: &self.row_order,
             reflector_scales: &self.reflector_scales,
             factor_outcomes: &self.outcomes,
             sides,
@@ -206,16 +209,16 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     /// The logarithm of the size of each lane's determinant, and its sign, as vectors of length 1.
     pub fn log_det(&self) -> Result<(Vector<T, C>, Vector<T, C>)> {
         let (shape, context, lanes) = (self.shape, self.factors.context(), self.factors.lanes());
-        check::size("log_det", "the number of rows", shape.columns, shape.rows)?;
+        check::size("log_det", "the number of rows", shape.cols, shape.rows)?;
         if self.factors.is_empty() {
             return Ok((Vector::zeros(context, 1, lanes)?, Vector::constant(context, 1, lanes, T::one())?));
         }
         let (mut logs, mut signs) = (Buffer::scratch(context, lanes)?, Buffer::scratch(context, lanes)?);
-        let (factors, order) = (self.factors.entries.operand(), &self.order);
+        let (factors, row_order) = (self.factors.entries.operand(), &self.row_order);
         context.dense_log_det(Checked::new(DenseLogDet {
             shape,
             factors,
-            order,
+            row_order,
             logs: &mut logs,
             signs: &mut signs,
         }))?;
@@ -243,7 +246,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
             solutions: solutions.entries.into_target(),
             outcomes,
         });
-        if empty { call.factor_then_substitute() } else { context.dense_solve(call) }
+        if empty { call.portable() } else { context.dense_solve(call) }
     }
 }
 
@@ -253,6 +256,6 @@ fn check_sides<T: Scalar, C: Context>(
     solutions: &MatrixViewMut<'_, T, C>,
 ) -> Result<()> {
     check::size(shape.operation(), "the length of a right-hand side", shape.rows, rhs.rows())?;
-    check::size(shape.operation(), "the length of a solution", shape.columns, solutions.rows())?;
+    check::size(shape.operation(), "the length of a solution", shape.cols, solutions.rows())?;
     check::size(shape.operation(), "the number of solutions in a lane", rhs.cols(), solutions.cols())
 }

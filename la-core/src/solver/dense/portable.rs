@@ -20,18 +20,18 @@ fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) ->
 impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
     /// Does the work on the host.
     pub fn portable(self) -> Result<()> {
-        let DenseFactor { shape, matrices, factors, order, reflector_scales, outcomes, active } = self.into_inner();
-        let DenseShape { method, rows, columns } = shape;
+        let DenseFactor { shape, matrices, factors, row_order, reflector_scales, outcomes, active } = self.into_inner();
+        let DenseShape { method, rows, cols } = shape;
         let lanes = factors.layout.lanes;
         let (matrices, mut factors) = (matrices.host()?, factors.host()?);
-        let mut order = order.host_mut(0..order.len())?;
+        let mut row_order = row_order.host_mut(0..row_order.len())?;
         let mut scales = reflector_scales.host_mut(0..reflector_scales.len())?;
         let mut ends = Vec::new();
         for lane in active_lanes(lanes, active)? {
-            let (a, own) = (factors.lane(lane), lane * columns..(lane + 1) * columns);
+            let (a, own) = (factors.lane(lane), lane * cols..(lane + 1) * cols);
             a.copy_from_slice(matrices.lane(lane));
             let outcome = match method {
-                Method::Lu => reference::lu(a, rows, &mut order.all()[own]),
+                Method::Lu => reference::lu(a, rows, &mut row_order.all()[own]),
                 Method::Cholesky => reference::cholesky(a, rows),
                 Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own]),
             };
@@ -44,7 +44,7 @@ impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
             });
         }
         factors.commit()?;
-        order.commit()?;
+        row_order.commit()?;
         scales.commit()?;
         record(outcomes, &ends)
     }
@@ -56,7 +56,7 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
         let DenseSubstitute {
             shape,
             factors,
-            order,
+            row_order,
             reflector_scales,
             factor_outcomes,
             sides,
@@ -65,11 +65,12 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
             outcomes,
             active,
         } = self.into_inner();
-        let DenseShape { method, rows, columns } = shape;
+        let DenseShape { method, rows, cols } = shape;
         let (lanes, own_lanes, repeat) = (solutions.layout.lanes, factors.layout.lanes, factors.layout.repeat);
         let (factors, mut solutions) = (factors.host()?, solutions.host()?);
         let rhs = rhs.map(|rhs| rhs.host()).transpose()?;
-        let (order, scales) = (order.host(0..order.len())?, reflector_scales.host(0..reflector_scales.len())?);
+        let (row_order, scales) =
+            (row_order.host(0..row_order.len())?, reflector_scales.host(0..reflector_scales.len())?);
         let codes = factor_outcomes.status_codes.host(0..own_lanes)?;
         let pivots = factor_outcomes.failed_pivots.host(0..own_lanes)?;
         let mut x = host_zeros::<T>(rows)?;
@@ -81,7 +82,7 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
                 x.copy_from_slice(b);
                 match method {
                     Method::Lu => {
-                        x.iter_mut().zip(&order[own * rows..]).for_each(|(x, &row)| *x = b[row as usize]);
+                        x.iter_mut().zip(&row_order[own * rows..]).for_each(|(x, &row)| *x = b[row as usize]);
                         reference::solve_lower(a, true, &mut x);
                         reference::solve_upper(a, rows, &mut x);
                     }
@@ -90,13 +91,13 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
                         reference::solve_lower_transposed(a, &mut x);
                     }
                     Method::Qr => {
-                        for k in 0..columns {
-                            reference::reflect(&a[k * rows..][k + 1..rows], scales[own * columns + k], &mut x[k..]);
+                        for k in 0..cols {
+                            reference::reflect(&a[k * rows..][k + 1..rows], scales[own * cols + k], &mut x[k..]);
                         }
-                        reference::solve_upper(a, rows, &mut x[..columns]);
+                        reference::solve_upper(a, rows, &mut x[..cols]);
                     }
                 }
-                solution[side * columns..][..columns].copy_from_slice(&x[..columns]);
+                solution[side * cols..][..cols].copy_from_slice(&x[..cols]);
             }
             let mut code = codes[own];
             if !solution.iter().all(|x| x.is_finite()) {
@@ -113,13 +114,13 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
 impl<T: Scalar, C: Context> Checked<DenseLogDet<'_, T, C>> {
     /// Does the work on the host.
     pub fn portable(self) -> Result<()> {
-        let DenseLogDet { shape, factors, order, logs, signs } = self.into_inner();
-        let (lanes, n) = (factors.layout.lanes, shape.columns);
-        let (factors, order) = (factors.host()?, order.host(0..order.len())?);
+        let DenseLogDet { shape, factors, row_order, logs, signs } = self.into_inner();
+        let (lanes, n) = (factors.layout.lanes, shape.cols);
+        let (factors, row_order) = (factors.host()?, row_order.host(0..row_order.len())?);
         let (mut logs, mut signs) = (logs.host_mut(0..lanes)?, signs.host_mut(0..lanes)?);
         for lane in 0..lanes {
-            let order = order.get(lane * n..(lane + 1) * n).unwrap_or_default();
-            (logs.all()[lane], signs.all()[lane]) = shape.log_det(factors.lane(lane), order);
+            let row_order = row_order.get(lane * n..(lane + 1) * n).unwrap_or_default();
+            (logs.all()[lane], signs.all()[lane]) = shape.log_det(factors.lane(lane), row_order);
         }
         logs.commit()?;
         signs.commit()

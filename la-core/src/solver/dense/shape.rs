@@ -27,26 +27,23 @@ pub enum Method {
 pub struct DenseShape {
     /// How the matrices are factored.
     pub method: Method,
-    /// Their rows: as many as `columns`, or for QR at least as many.
+    /// Their rows: as many as `cols`, or for QR at least as many.
     pub rows: usize,
     /// Their columns.
-    pub columns: usize,
+    pub cols: usize,
 }
 
 impl DenseShape {
     /// Checks that `method` accepts a matrix of this size.
-    pub fn new(method: Method, rows: usize, columns: usize) -> Result<Self> {
-        let shape = Self { method, rows, columns };
-        check::count(shape.operation(), &[rows, columns])?;
+    pub fn new(method: Method, rows: usize, cols: usize) -> Result<Self> {
+        let shape = Self { method, rows, cols };
+        check::count(shape.operation(), &[rows, cols])?;
         let needs = match method {
-            Method::Lu | Method::Cholesky if rows != columns => "a square matrix",
-            Method::Qr if rows < columns => "at least as many rows as columns",
+            Method::Lu | Method::Cholesky if rows != cols => "a square matrix",
+            Method::Qr if rows < cols => "at least as many rows as columns",
             _ => return Ok(shape),
         };
-        Err(Error::invalid(
-            shape.operation(),
-            format!("the matrix is {rows} × {columns}, but this method needs {needs}"),
-        ))
+        Err(Error::invalid(shape.operation(), format!("the matrix is {rows} × {cols}, but this method needs {needs}")))
     }
 
     pub(super) fn operation(self) -> &'static str {
@@ -59,12 +56,12 @@ impl DenseShape {
 
     /// The length of each lane's row order.
     pub fn order_len(self) -> usize {
-        if self.method == Method::Lu { self.columns } else { 0 }
+        if self.method == Method::Lu { self.cols } else { 0 }
     }
 
     /// The number of each lane's reflections.
     pub fn reflections(self) -> usize {
-        if self.method == Method::Qr { self.columns } else { 0 }
+        if self.method == Method::Qr { self.cols } else { 0 }
     }
 
     /// QR calls a matrix singular at the first column whose diagonal entry in `R` is at most this
@@ -75,7 +72,7 @@ impl DenseShape {
 
     /// The logarithm of the size of one lane's determinant, and its sign, from factors on the host.
     pub fn log_det<T: Scalar>(self, factors: &[T], order: &[u32]) -> (T, T) {
-        let n = self.columns;
+        let n = self.cols;
         let log = reference::log_diagonal(factors, n) * if self.method == Method::Cholesky { 2.0 } else { 1.0 };
         // A cycle of the row order takes one exchange for each member but its lowest.
         let follows_lower = |&k: &usize| {

@@ -28,7 +28,7 @@ impl<T: Real> WithSimd for Task<'_, T> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
         let Self { job, mut run, scratch } = self;
-        let shape @ DenseShape { rows, columns, .. } = run.shape;
+        let shape @ DenseShape { rows, cols, .. } = run.shape;
         let (orders, reflections) = (shape.order_len(), shape.reflections());
         let (matrices, rhs) = match job {
             Job::Factor { matrices } => (matrices, None),
@@ -42,7 +42,7 @@ impl<T: Real> WithSimd for Task<'_, T> {
                         let all = rhs.map_or(&*run.result(lane), |rhs| rhs.lane(lane));
                         arrange(x, &all[side * rows..][..rows], &factors.order[owner * orders..][..orders]);
                         single::substitute(simd, shape, factors.packed.lane(lane), scales, x);
-                        run.result(lane)[side * columns..][..columns].copy_from_slice(&x[..columns]);
+                        run.result(lane)[side * cols..][..cols].copy_from_slice(&x[..cols]);
                     }
                     run.settle(lane, factors.failure(lane), true);
                 }
@@ -50,8 +50,8 @@ impl<T: Real> WithSimd for Task<'_, T> {
             }
         };
 
-        let mut work = scratch.scalars(rows * columns + rows + columns + single::work_len::<T>(columns))?;
-        let (a, x, scales) = (take(&mut work, rows * columns), take(&mut work, rows), take(&mut work, reflections));
+        let mut work = scratch.scalars(rows * cols + rows + cols + single::work_len::<T>(cols))?;
+        let (a, x, scales) = (take(&mut work, rows * cols), take(&mut work, rows), take(&mut work, reflections));
         let order = &mut bytemuck::cast_slice_mut(take(&mut work, orders))[..orders];
         for lane in run.active_lanes() {
             a.copy_from_slice(matrices.lane(lane));
@@ -63,7 +63,7 @@ impl<T: Real> WithSimd for Task<'_, T> {
             if let Some(rhs) = rhs {
                 arrange(x, rhs.lane(lane), order);
                 single::substitute(simd, shape, a, scales, x);
-                run.result(lane).copy_from_slice(&x[..columns]);
+                run.result(lane).copy_from_slice(&x[..cols]);
             } else {
                 let index = run.index(lane);
                 run.result(lane).copy_from_slice(a);

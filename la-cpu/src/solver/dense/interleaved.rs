@@ -67,13 +67,12 @@ struct Worker<'a, T: Real, S: Simd> {
 impl<T: Real, S: Simd> Worker<'_, T, S> {
     #[inline(always)]
     fn load(&mut self, matrices: Source<'_, T>, group: &Group) {
-        let Tile { simd, shape: DenseShape { method, rows, columns, .. }, stride, .. } = self.tile;
+        let Tile { simd, shape: DenseShape { method, rows, cols, .. }, stride, .. } = self.tile;
         let starts = group.starts_in(&matrices);
         // The next group most likely follows this one, unless flags have left gaps in it.
-        let span = &matrices.array[starts[0]..starts[group.width - 1] + rows * columns];
-        self.tile.ahead =
-            if span.len() == group.width * rows * columns { Ahead::after(span, columns) } else { Ahead::NONE };
-        let (len, pieces) = if stride == rows { (rows * columns, 1) } else { (rows, columns) };
+        let span = &matrices.array[starts[0]..starts[group.width - 1] + rows * cols];
+        self.tile.ahead = if span.len() == group.width * rows * cols { Ahead::after(span, cols) } else { Ahead::NONE };
+        let (len, pieces) = if stride == rows { (rows * cols, 1) } else { (rows, cols) };
         for j in 0..pieces {
             // Cholesky skips most of what is above the diagonal.
             let first = if method == Method::Cholesky { j - j % group.width } else { 0 };
@@ -103,21 +102,21 @@ impl<T: Real, S: Simd> Worker<'_, T, S> {
 
     #[inline(always)]
     fn factor(&mut self, group: &Group) {
-        let Tile { simd, shape: shape @ DenseShape { method, rows, columns, .. }, stride, .. } = self.tile;
+        let Tile { simd, shape: shape @ DenseShape { method, rows, cols, .. }, stride, .. } = self.tile;
         for (row, pack) in self.tile.extra().iter_mut().enumerate() {
             *pack = Pack::splat(simd, T::of(row as f64));
         }
         self.tile.factor();
-        for j in (0..columns).filter(|_| method == Method::Cholesky) {
+        for j in (0..cols).filter(|_| method == Method::Cholesky) {
             self.tile.entries[j * stride..][..j].fill(Pack::splat(simd, T::zero()));
         }
         let starts = self.result_starts(group);
-        let (len, pieces) = if stride == rows { (rows * columns, 1) } else { (rows, columns) };
+        let (len, pieces) = if stride == rows { (rows * cols, 1) } else { (rows, cols) };
         for j in 0..pieces {
             scatter(&self.tile.entries[j * stride..][..len], self.run.results, &starts, j * rows);
         }
         for (slot, lane) in group.slots() {
-            let first = self.run.index(lane) * columns;
+            let first = self.run.index(lane) * cols;
             for k in 0..shape.order_len() {
                 self.run.order[first + k] = slots(self.tile.extra())[k * group.width + slot].widen() as u32;
             }
@@ -134,14 +133,14 @@ impl<T: Real, S: Simd> Worker<'_, T, S> {
         self.tile.factor();
         self.tile.substitute();
         let starts = self.result_starts(group);
-        scatter(&self.tile.extra()[..self.run.shape.columns], self.run.results, &starts, 0);
+        scatter(&self.tile.extra()[..self.run.shape.cols], self.run.results, &starts, 0);
         self.settle(group, true);
     }
 
     #[inline(always)]
     fn substitute(&mut self, factors: Factors<'_, T>, sides: usize, rhs: Option<Source<'_, T>>, group: &Group) {
-        let Tile { simd, shape: shape @ DenseShape { method, rows, columns, .. }, .. } = self.tile;
-        let owners = group.starts(|lane| factors.owner(lane) * columns);
+        let Tile { simd, shape: shape @ DenseShape { method, rows, cols, .. }, .. } = self.tile;
+        let owners = group.starts(|lane| factors.owner(lane) * cols);
         if self.loaded.replace(owners) != Some(owners) {
             self.load(factors.packed, group);
             self.tile.invert_diagonal();
@@ -172,7 +171,7 @@ impl<T: Real, S: Simd> Worker<'_, T, S> {
             }
             self.tile.substitute();
             is_clean &= self.tile.is_clean(true);
-            scatter(&self.tile.extra()[..columns], self.run.results, &result_starts, side * columns);
+            scatter(&self.tile.extra()[..cols], self.run.results, &result_starts, side * cols);
         }
         for (_, lane) in group.slots() {
             if is_clean {
@@ -191,7 +190,8 @@ impl<T: Real> WithSimd for Task<'_, T> {
     fn with_simd<S: Simd>(self, simd: S) -> Result<()> {
         let Self { job, run, scratch } = self;
         let mut lanes = run.active_lanes();
-        let mut worker = Worker { tile: Tile::new(simd, run.shape, scratch)?, run, loaded: None };
+        let tile = Tile::new(simd, run.shape, matches!(job, Job::Solve { .. }), scratch)?;
+        let mut worker = Worker { tile, run, loaded: None };
         while let Some(group) = Group::next(&mut lanes, Pack::<T, S>::WIDTH) {
             if let Job::Factor { matrices } | Job::Solve { matrices, .. } = job {
                 worker.load(matrices, &group);

@@ -120,8 +120,8 @@ impl<'a, T: Real> Run<'a, T> {
         Self {
             lanes,
             results: take(&mut self.results, count * self.stride),
-            order: take(&mut self.order, count * self.shape.columns),
-            reflector_scales: take(&mut self.reflector_scales, count * self.shape.columns),
+            order: take(&mut self.order, count * self.shape.cols),
+            reflector_scales: take(&mut self.reflector_scales, count * self.shape.cols),
             status_codes: take(&mut self.status_codes, count),
             failed_pivots: take(&mut self.failed_pivots, count),
             ..*self
@@ -177,13 +177,13 @@ impl<'a, T: Real> Run<'a, T> {
 
     /// Does `job` in every lane, on as many threads as it merits.
     fn spread(mut self, cpu: &Cpu, job: Job<'_, T>) -> Result<()> {
-        let DenseShape { rows, columns, .. } = self.shape;
+        let DenseShape { rows, cols, .. } = self.shape;
         let passes = match job {
             Job::Substitute { sides, .. } => 1 + sides,
-            _ => 2 + columns / 8,
+            _ => 2 + cols / 8,
         };
-        let (lanes, lane_work) = (self.lanes.len(), (rows * columns + 8).saturating_mul(passes));
-        let is_interleaved = rows * columns <= INTERLEAVED_LIMIT;
+        let (lanes, lane_work) = (self.lanes.len(), (rows * cols + 8).saturating_mul(passes));
+        let is_interleaved = rows * cols <= INTERLEAVED_LIMIT;
         let count = RUN_WORK.div_ceil(lane_work).next_multiple_of(if is_interleaved { MAX_WIDTH } else { 1 });
         let runs = (0..lanes.div_ceil(count)).map(|_| self.take(count));
         cpu.try_for_each_with(
@@ -203,7 +203,7 @@ impl<'a, T: Real> Run<'a, T> {
 
 pub(super) fn factor<T: Real>(cpu: &Cpu, call: DenseFactor<'_, T, Cpu>) -> Result<()> {
     let run = Run {
-        order: call.order.storage_mut(),
+        order: call.row_order.storage_mut(),
         reflector_scales: call.reflector_scales.storage_mut(),
         ..Run::new(call.shape, call.factors, Some(call.outcomes), call.active)
     };
@@ -213,7 +213,7 @@ pub(super) fn factor<T: Real>(cpu: &Cpu, call: DenseFactor<'_, T, Cpu>) -> Resul
 pub(super) fn substitute<T: Real>(cpu: &Cpu, call: DenseSubstitute<'_, T, Cpu>) -> Result<()> {
     let factors = Factors {
         packed: Source::new(call.factors),
-        order: call.order.storage(),
+        order: call.row_order.storage(),
         reflector_scales: call.reflector_scales.storage(),
         status_codes: call.factor_outcomes.status_codes().storage(),
         failed_pivots: call.factor_outcomes.failed_pivots().storage(),
@@ -230,9 +230,9 @@ pub(super) fn solve<T: Real>(cpu: &Cpu, call: DenseSolve<'_, T, Cpu>) -> Result<
 
 pub(super) fn log_det<T: Real>(cpu: &Cpu, call: DenseLogDet<'_, T, Cpu>) {
     const RUN: usize = 1024;
-    let (shape, factors, order) = (call.shape, Source::new(call.factors), call.order.storage());
+    let (shape, factors, order) = (call.shape, Source::new(call.factors), call.row_order.storage());
     let runs = call.logs.storage_mut().chunks_mut(RUN).zip(call.signs.storage_mut().chunks_mut(RUN)).enumerate();
-    cpu.for_each(32 * shape.columns * factors.layout.lanes, runs, |(run, (logs, signs))| {
+    cpu.for_each(32 * shape.cols * factors.layout.lanes, runs, |(run, (logs, signs))| {
         for (lane, (log, sign)) in (run * RUN..).zip(logs.iter_mut().zip(signs)) {
             (*log, *sign) = shape.log_det(factors.lane(lane), &order[lane * shape.order_len()..][..shape.order_len()]);
         }

@@ -49,23 +49,27 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
     pub(super) reflector_scales: &'a mut [Pack<T, S>],
     /// The next matrices, of which each column's work asks for a part.
     pub(super) ahead: Ahead,
+    /// Whether the factors serve only the extra column. Factoring then applies `L⁻¹` to it as it goes,
+    /// and need not keep `L` in order.
+    fused: bool,
 }
 
 impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     #[inline(always)]
-    pub(super) fn new(simd: S, shape: DenseShape, scratch: &'a mut Scratch) -> Result<Self> {
-        let DenseShape { rows, columns, .. } = shape;
+    pub(super) fn new(simd: S, shape: DenseShape, solves_once: bool, scratch: &'a mut Scratch) -> Result<Self> {
+        let DenseShape { rows, cols, .. } = shape;
         // An odd stride keeps the entries of a row out of each other's cache sets.
         let stride = if rows > UNBLOCKED_LIMIT { rows | 1 } else { rows };
-        let mut memory = scratch.packs(simd, stride * (columns + 1) + 2 * columns)?;
-        let (entries, reciprocals) = (take(&mut memory, stride * (columns + 1)), take(&mut memory, columns));
-        Ok(Self { simd, shape, stride, entries, reciprocals, reflector_scales: memory, ahead: Ahead::NONE })
+        let mut memory = scratch.packs(simd, stride * (cols + 1) + 2 * cols)?;
+        let (entries, reciprocals) = (take(&mut memory, stride * (cols + 1)), take(&mut memory, cols));
+        let fused = solves_once && shape.method != Method::Qr && cols <= UNBLOCKED_LIMIT;
+        Ok(Self { simd, shape, stride, entries, reciprocals, reflector_scales: memory, ahead: Ahead::NONE, fused })
     }
 
     /// The column after the matrix.
     #[inline(always)]
     pub(super) fn extra(&mut self) -> &mut [Pack<T, S>] {
-        &mut self.entries[self.shape.columns * self.stride..][..self.shape.rows]
+        &mut self.entries[self.shape.cols * self.stride..][..self.shape.rows]
     }
 
     #[inline(always)]
@@ -88,7 +92,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     /// Finds the reciprocals of factors that were loaded rather than computed.
     #[inline(always)]
     pub(super) fn invert_diagonal(&mut self) {
-        for k in 0..self.shape.columns {
+        for k in 0..self.shape.cols {
             self.ahead.stride();
             self.reciprocals[k] = self.splat(1.0) / self.entries[k * self.stride + k];
         }
@@ -97,7 +101,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     /// Whether every slot surely has good pivots and, if `solved`, a finite solution.
     #[inline(always)]
     pub(super) fn is_clean(&self, solved: bool) -> bool {
-        let (n, zero) = (self.shape.columns, self.splat(0.0));
+        let (n, zero) = (self.shape.cols, self.splat(0.0));
         let mut poison = zero;
         for k in 0..n {
             let witness = if solved { self.entries[n * self.stride + k] } else { self.reciprocals[k] };
@@ -108,7 +112,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     pub(super) fn failure(&self, slot: usize) -> Option<Failure> {
         let diagonal = slots(self.entries)[slot..].iter().step_by((self.stride + 1) * Pack::<T, S>::WIDTH);
-        first_failure(self.shape.method, diagonal.take(self.shape.columns).copied())
+        first_failure(self.shape.method, diagonal.take(self.shape.cols).copied())
     }
 
     /// The same square tile. Told a constant size, the compiler unrolls its loops and drops their
@@ -116,7 +120,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     #[inline(always)]
     fn sized(&mut self, n: usize) -> Tile<'_, T, S> {
         let mut shape = self.shape;
-        (shape.rows, shape.columns) = (n, n);
+        (shape.rows, shape.cols) = (n, n);
         Tile {
             shape,
             stride: n,
@@ -129,7 +133,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     /// Moves each slot's largest candidate, or a NaN, into row `k`.
     #[inline(always)]
-    fn pivot(&mut self, k: usize, n: usize, stride: usize) {
+    fn pivot<const UNROLLED: bool>(&mut self, k: usize, n: usize, stride: usize) {
         let column = &self.entries[k * stride..][..n];
         let (one, mut row) = (self.splat(1.0), Pack::splat(self.simd, T::of(k as f64)));
         let (first, mut best, mut largest) = (row, row, column[k].abs());
@@ -139,6 +143,9 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             let size = Pack::select(size.equal(size), size, self.splat(f64::INFINITY));
             let is_larger = largest.less(size);
             (best, largest) = (Pack::select(is_larger, row, best), Pack::select(is_larger, size, largest));
+        }
+        if UNROLLED {
+            return self.exchange_with_every_row(k, n, best);
         }
         // Visit every candidate row, or each slot's choice, whichever are fewer.
         let by_row = n - k - 1 <= Pack::<T, S>::WIDTH;
@@ -156,7 +163,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             if i == k {
                 continue;
             }
-            for j in 0..n + 1 {
+            for j in if self.fused { k } else { 0 }..n + 1 {
                 let column = &mut self.entries[j * stride..][..n];
                 let (top, other) = (column[k], column[i]);
                 // This keeps the selections from becoming masked stores, which stall the next load.
@@ -167,13 +174,32 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         }
     }
 
+    /// Exchanges row `k` with each slot's `best`. It has no branch or computed address, which suits a small `n`.
+    #[inline(always)]
+    fn exchange_with_every_row(&mut self, k: usize, n: usize, best: Pack<T, S>) {
+        for j in 0..n + 1 {
+            if self.fused && j < k {
+                continue;
+            }
+            let column = &mut self.entries[j * n..][..n];
+            let (old, mut top) = (column[k], column[k]);
+            for i in k + 1..n {
+                let (other, exchanged) = (column[i], best.equal(Pack::splat(self.simd, T::of(i as f64))));
+                // As in `pivot`.
+                compiler_fence(Ordering::SeqCst);
+                (top, column[i]) = (Pack::select(exchanged, other, top), Pack::select(exchanged, old, other));
+            }
+            column[k] = top;
+        }
+    }
+
     /// Eliminates with the pivots of `panel`, within the panel.
     #[inline(always)]
     fn eliminate<const UNROLLED: bool>(&mut self, panel: Range<usize>, n: usize, stride: usize, symmetric: bool) {
         steps!(UNROLLED, k in panel.clone() => {
             self.ahead.stride();
             if !symmetric {
-                self.pivot(k, n, stride);
+                self.pivot::<UNROLLED>(k, n, stride);
             }
             let one = self.splat(1.0);
             let (column, later) = self.entries[k * stride..panel.end * stride].split_at_mut(stride);
@@ -191,32 +217,30 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 let (amount, first) = if symmetric { (column[j], j) } else { (target[k], k + 1) };
                 subtract_multiple(&mut target[first..], amount, &column[first..]);
             }
+            if self.fused {
+                let (a, x) = self.entries.split_at_mut(n * stride);
+                forward_step(k, &a[k * stride..][..n], symmetric.then_some(reciprocal), &mut x[..n]);
+            }
         });
     }
 
     /// LU or Cholesky, each panel taking all its updates just before it is eliminated.
     #[inline(always)]
     fn factor_in_panels<const UNROLLED: bool>(&mut self, symmetric: bool) {
-        let (n, stride) = (self.shape.columns, self.stride);
+        let (n, stride) = (self.shape.cols, self.stride);
         if UNROLLED || n <= UNBLOCKED_LIMIT {
             return self.eliminate::<UNROLLED>(0..n, n, stride, symmetric);
         }
         for start in (0..n).step_by(PANEL) {
             let end = n.min(start + PANEL);
             if start > 0 {
-                self.simd.vectorize(Update {
-                    tile: self,
-                    rows: start..n,
-                    columns: start..end,
-                    depth: start,
-                    symmetric,
-                });
+                self.simd.vectorize(Update { tile: self, rows: start..n, cols: start..end, depth: start, symmetric });
             }
             self.eliminate::<false>(start..end, n, stride, symmetric);
             if symmetric || end == n {
                 continue;
             }
-            self.simd.vectorize(Update { tile: self, rows: start..end, columns: end..n, depth: start, symmetric });
+            self.simd.vectorize(Update { tile: self, rows: start..end, cols: end..n, depth: start, symmetric });
             let (panel, later) = self.entries[start * stride..n * stride].split_at_mut(PANEL * stride);
             for column in later.chunks_exact_mut(stride) {
                 let column = &mut column[start..][..PANEL];
@@ -231,12 +255,12 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     /// A column that depends on those before it gets a zero on the diagonal.
     #[inline(always)]
     fn factor_qr(&mut self) {
-        let (DenseShape { rows, columns, .. }, stride) = (self.shape, self.stride);
+        let (DenseShape { rows, cols, .. }, stride) = (self.shape, self.stride);
         let (zero, one, tiny) = (self.splat(0.0), self.splat(1.0), Pack::splat(self.simd, T::min_positive_value()));
         let tolerance = Pack::splat(self.simd, self.shape.rank_tolerance());
-        for k in 0..columns {
+        for k in 0..cols {
             self.ahead.stride();
-            let (column, later) = self.entries[k * stride..columns * stride].split_at_mut(stride);
+            let (column, later) = self.entries[k * stride..cols * stride].split_at_mut(stride);
             let (above, below) = column[..rows].split_at_mut(k);
             // The column is summed in units of its largest entry, so that squares stay in range.
             let unit = largest(tiny, below);
@@ -260,19 +284,15 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     #[inline(always)]
     fn solve_extra<const UNROLLED: bool>(&mut self, method: Method) {
-        let (DenseShape { rows, columns: n, .. }, stride) = (self.shape, self.stride);
+        let (DenseShape { rows, cols: n, .. }, stride) = (self.shape, self.stride);
         let (a, x) = self.entries.split_at_mut(n * stride);
         let (x, reciprocals) = (&mut x[..rows], &self.reciprocals[..n]);
         steps!(UNROLLED, k in 0..n => {
             let column = &a[k * stride..][..rows];
             if method == Method::Qr {
                 reflect(&column[k + 1..], self.reflector_scales[k], &mut x[k..]);
-            } else {
-                if method == Method::Cholesky {
-                    x[k] = quotient(x[k], column[k], reciprocals[k]);
-                }
-                let known = x[k];
-                subtract_multiple(&mut x[k + 1..], known, &column[k + 1..]);
+            } else if !self.fused {
+                forward_step(k, column, (method == Method::Cholesky).then_some(reciprocals[k]), x);
             }
         });
         steps!(UNROLLED, done in 0..n => {
@@ -290,6 +310,21 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             }
         });
     }
+}
+
+/// Step `k` of `x = L⁻¹x`, given that column of `L`, and the reciprocal of its diagonal unless that is 1.
+#[inline(always)]
+fn forward_step<T: Real, S: Simd>(
+    k: usize,
+    column: &[Pack<T, S>],
+    reciprocal: Option<Pack<T, S>>,
+    x: &mut [Pack<T, S>],
+) {
+    if let Some(reciprocal) = reciprocal {
+        x[k] = quotient(x[k], column[k], reciprocal);
+    }
+    let known = x[k];
+    subtract_multiple(&mut x[k + 1..], known, &column[k + 1..]);
 }
 
 #[inline(always)]
@@ -326,7 +361,7 @@ macro_rules! with_constant_size {
         with_constant_size!([2 3 4 5 6 7 UNROLLED_LIMIT], $tile.$method($argument))
     };
     ([$($n:tt)*], $tile:ident.$method:ident($argument:expr)) => {
-        match if Pack::<T, S>::WIDTH > 1 { $tile.shape.columns } else { 0 } {
+        match if Pack::<T, S>::WIDTH > 1 { $tile.shape.cols } else { 0 } {
             $($n => $tile.sized($n).$method::<true>($argument),)*
             _ => $tile.$method::<false>($argument),
         }
@@ -370,7 +405,7 @@ impl<T: Real, S: Simd> WithSimd for Substitute<'_, '_, T, S> {
 struct Update<'t, 'a, T: Real, S: Simd> {
     tile: &'t mut Tile<'a, T, S>,
     rows: Range<usize>,
-    columns: Range<usize>,
+    cols: Range<usize>,
     depth: usize,
     symmetric: bool,
 }
@@ -421,12 +456,12 @@ impl<T: Real, S: Simd> WithSimd for Update<'_, '_, T, S> {
 
     #[inline(always)]
     fn with_simd<Same: Simd>(mut self, _: Same) {
-        let mut column = self.columns.start;
-        while column + PANEL <= self.columns.end {
+        let mut column = self.cols.start;
+        while column + PANEL <= self.cols.end {
             self.strip::<PANEL>(column);
             column += PANEL;
         }
-        for column in column..self.columns.end {
+        for column in column..self.cols.end {
             self.strip::<1>(column);
         }
     }

@@ -61,16 +61,6 @@ __device__ Failure factor_lu(real* a, u64 n, unsigned* order) {
     return Failure::none();
 }
 
-// Applies the reflection stored below `vector[k]` to `target`. Groups of `width` threads take a
-// target each, or none if it is null; the whole warp calls this.
-__device__ inline void reflect(const real* vector, real scale, u64 k, u64 m, real* target, unsigned width) {
-    const u64 first = k + threadIdx.x % width, end = target ? m : 0;
-    real along = 0;
-    for (u64 i = first; i < end; i += width) along = fma(i == k ? 1 : vector[i], target[i], along);
-    const real amount = -scale * group_sum(along, width);
-    for (u64 i = first; i < end; i += width) target[i] = fma(amount, i == k ? 1 : vector[i], target[i]);
-}
-
 __device__ Failure factor_qr(real* a, u64 m, u64 n, real* scales) {
     const unsigned thread = threadIdx.x % 32;
     unsigned width = 32;

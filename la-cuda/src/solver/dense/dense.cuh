@@ -62,6 +62,17 @@ struct Reflection {
     }
 };
 
+// Applies the reflection stored below `vector[k]` to `target`. Groups of `width` threads take a
+// target each, or none if it is null; the whole warp calls this.
+template <class Index>
+__device__ inline void reflect(const real* vector, real scale, Index k, Index m, real* target, unsigned width) {
+    const Index first = k + threadIdx.x % width, end = target ? m : 0;
+    real along = 0;
+    for (Index i = first; i < end; i += width) along = fma(i == k ? 1 : vector[i], target[i], along);
+    const real amount = -scale * group_sum(along, width);
+    for (Index i = first; i < end; i += width) target[i] = fma(amount, i == k ? 1 : vector[i], target[i]);
+}
+
 // Norms are summed in this unit, the largest entry, so that squares neither overflow nor vanish.
 __device__ inline real norm_unit(real largest) { return largest >= REAL_MIN ? largest : REAL_MIN; }
 

@@ -6,14 +6,14 @@ use la_core::solver::{DenseShape, Method};
 use crate::runtime::Source;
 use crate::solver::WARP;
 
-/// The threads of a block in `small.cu` and `medium.cu`.
+/// The threads of a block in `small.cu`, `medium.cu` and `qr.cu`.
 pub(super) const THREADS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Family {
     /// `small.cu`: a thread to a lane.
     Small,
-    /// `medium.cu`: `group` threads to a lane, compiled for sizes up to `padded`.
+    /// `medium.cu` or `qr.cu`: `group` threads to a lane, compiled for up to `padded` rows.
     Medium { padded: usize, group: usize },
     /// `any.cu`: a block to a lane.
     Any,
@@ -30,13 +30,16 @@ pub(super) fn method_code(method: Method) -> i32 {
 
 impl Family {
     pub(super) fn of(shape: DenseShape) -> Self {
-        let DenseShape { method, rows, columns, .. } = shape;
-        if rows * columns <= 64 && rows <= 16 {
+        let DenseShape { method, rows, cols, .. } = shape;
+        if rows * cols <= 64 && rows <= 16 {
             return Self::Small;
         }
         let padded = rows.next_multiple_of(if rows <= 16 { 4 } else { 8 });
         match (method, padded) {
             (Method::Lu | Method::Cholesky, ..=64) => Self::Medium { padded, group: padded.next_power_of_two() },
+            (Method::Qr, ..=64) => {
+                Self::Medium { padded: rows.next_multiple_of(8), group: cols.next_power_of_two().max(8) }
+            }
             _ => Self::Any,
         }
     }
@@ -46,7 +49,7 @@ impl Family {
         match self {
             Self::Small => 1,
             Self::Medium { group, .. } => group,
-            Self::Any => (shape.rows * shape.columns / 16).next_power_of_two().clamp(WARP, 512),
+            Self::Any => (shape.rows * shape.cols / 16).next_power_of_two().clamp(WARP, 512),
         }
     }
 
@@ -55,7 +58,7 @@ impl Family {
         match self {
             Self::Small => 1,
             Self::Medium { group, .. } => group.min(WARP),
-            Self::Any => shape.columns.next_power_of_two().clamp(WARP, 256),
+            Self::Any => shape.cols.next_power_of_two().clamp(WARP, 256),
         }
     }
 
@@ -64,10 +67,14 @@ impl Family {
         let file = |name, text| crate::solver::source::<T>(name, text).header("dense.cuh", include_str!("dense.cuh"));
         let specialised = match self {
             Self::Small => {
-                file("dense/small.cu", include_str!("small.cu")).define("M", shape.rows).define("N", shape.columns)
+                file("dense/small.cu", include_str!("small.cu")).define("M", shape.rows).define("N", shape.cols)
             }
             Self::Medium { padded, group } => {
-                file("dense/medium.cu", include_str!("medium.cu")).define("N", padded).define("GROUP", group)
+                let source = match shape.method {
+                    Method::Qr => file("dense/qr.cu", include_str!("qr.cu")),
+                    _ => file("dense/medium.cu", include_str!("medium.cu")),
+                };
+                source.header("group.cuh", include_str!("group.cuh")).define("N", padded).define("GROUP", group)
             }
             Self::Any => return file("dense/any.cu", include_str!("any.cu")),
         };

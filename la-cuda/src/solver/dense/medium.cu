@@ -6,17 +6,11 @@
 // pivot column is always register 0 and the loop over steps need not be unrolled. The rows narrow
 // by STAGE registers every STAGE steps.
 
-#include "dense.cuh"
+#include "group.cuh"
 
 #define ROWS ((N + GROUP - 1) / GROUP)
 #define STAGE (N <= 32 ? 4 : 8)
-// Substitution runs inside one warp.
-#define SOLVERS (GROUP > 32 ? 32 : GROUP)
 #define SOLVER_ROWS ((N + SOLVERS - 1) / SOLVERS)
-
-struct alignas(2 * sizeof(real)) Pair {
-    real first, second;
-};
 
 // Row k of the upper factor starts at its diagonal. After its `width_of(k)` entries come its
 // right-hand side and the reciprocal of its diagonal.
@@ -76,28 +70,6 @@ struct Substitution {
     }
 };
 
-__device__ inline void sync_group() {
-    if (GROUP > 32) __syncthreads();
-    else __syncwarp();
-}
-
-// Between two calls the group must synchronise.
-__device__ inline unsigned group_max(unsigned x) {
-#if __CUDA_ARCH__ >= 800 && GROUP >= 32
-    x = __reduce_max_sync(FULL_WARP, x);
-#else
-#pragma unroll
-    for (int step = SOLVERS / 2; step > 0; step /= 2) x = max(x, __shfl_xor_sync(FULL_WARP, x, step));
-#endif
-#if GROUP > 32
-    __shared__ unsigned of_warp[2];
-    if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = x;
-    __syncthreads();
-    x = max(of_warp[0], of_warp[1]);
-#endif
-    return x;
-}
-
 // Orders candidates by the leading bits of their size (NaN highest), then by lowest row.
 __device__ inline unsigned pivot_key(real x, int row) {
 #if REAL_BYTES == 8
@@ -126,10 +98,7 @@ struct Elimination {
         upper = (real*)uppers[threadIdx.x / GROUP];
         n = (int)job.rows;
         thread = threadIdx.x % GROUP;
-        lane = (u64)blockIdx.x * (THREADS / GROUP) + threadIdx.x / GROUP;
-        wanted = lane < job.lanes && is_active(job.active, lane);
-        if (!__any_sync(FULL_WARP, wanted)) return false;
-        if (lane >= job.lanes) lane = job.lanes - 1;
+        if (!find_lane<GROUP>(job, blockIdx.x, lane, wanted)) return false;
         result = job.result_of(lane);
         const real* matrix = job.matrices.lane(lane);
 #pragma unroll
@@ -225,10 +194,9 @@ struct Elimination {
             if (row(i) < n) {
                 const real pivot = upper[start_of(row(i))];
                 const int verdict = METHOD == LU ? rank_verdict(pivot, 0) : cholesky_verdict(pivot);
-                if (verdict != STATUS_SUCCESS) first = max(first, (unsigned)((N - row(i)) << 8 | verdict));
+                first = max(first, failure_key(verdict, row(i)));
             }
-        first = group_max(first);
-        return first ? Failure{(int)(first & 0xff), N - (int)(first >> 8)} : Failure::none();
+        return first_failure(first);
     }
 };
 
@@ -295,10 +263,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_factor(Dense job) {
 
 // SOLVERS threads take a lane.
 extern "C" __global__ void __launch_bounds__(THREADS) dense_substitute(Dense job) {
-    u64 lane = ((u64)job.block() * THREADS + threadIdx.x) / SOLVERS;
-    const bool wanted = lane < job.lanes && is_active(job.active, lane);
-    if (!__any_sync(FULL_WARP, wanted)) return;
-    if (lane >= job.lanes) lane = job.lanes - 1;
+    u64 lane;
+    bool wanted;
+    if (!find_lane<SOLVERS>(job, job.block(), lane, wanted)) return;
     const int n = (int)job.rows;
     const real* __restrict__ factors = job.matrices.lane(lane);
 

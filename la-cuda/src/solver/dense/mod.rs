@@ -23,7 +23,7 @@ const BLOCKS_PER_MULTIPROCESSOR: usize = 16;
 struct Job {
     lanes: u64,
     rows: u64,
-    columns: u64,
+    cols: u64,
     right_sides: u64,
     side_groups: u64,
     matrices: Lanes,
@@ -46,7 +46,7 @@ impl Job {
         Self {
             lanes: (layout.lanes * layout.repeat) as u64,
             rows: shape.rows as u64,
-            columns: shape.columns as u64,
+            cols: shape.cols as u64,
             right_sides: 1,
             side_groups: 1,
             matrices: Lanes::of(matrices),
@@ -76,7 +76,7 @@ pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cu
     let (shape, family, lanes) = (call.shape, Family::of(call.shape), call.factors.layout().lanes);
     let job = Job {
         active: call.active.map_or(0, address),
-        order: address(call.order),
+        order: address(call.row_order),
         reflector_scales: address(call.reflector_scales),
         ..Job::reading(shape, &call.matrices).writing(&call.factors, Some(call.outcomes))
     };
@@ -86,7 +86,7 @@ pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cu
         // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
         return unsafe { kernel.launch(Grid::covering(lanes * threads, THREADS), &[&job]) };
     }
-    let staged = staged_bytes::<T>(cuda, shape.rows * shape.columns);
+    let staged = staged_bytes::<T>(cuda, shape.rows * shape.cols);
     let grid = Grid::new(lanes, threads).shared(staged.unwrap_or(0));
     // SAFETY: as above, and a block is told to stage its matrix only if it has the memory.
     unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &i32::from(staged.is_some())]) }
@@ -102,7 +102,7 @@ pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'
         side_groups: side_groups as u64,
         rhs: Lanes::of(&call.rhs.unwrap_or(call.solutions.as_operand())),
         active: call.active.map_or(0, address),
-        order: address(call.order),
+        order: address(call.row_order),
         reflector_scales: address(call.reflector_scales),
         factor_statuses: address(call.factor_outcomes.status_codes()),
         factor_pivots: address(call.factor_outcomes.failed_pivots()),
@@ -133,7 +133,7 @@ pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'
 pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda>>) -> Result<()> {
     let (shape, family) = (call.shape, Family::of(call.shape));
     if family == Family::Any || !call.is_one_to_one() {
-        return call.factor_then_substitute();
+        return call.portable();
     }
     let job = Job {
         rhs: Lanes::of(&call.rhs),
@@ -145,7 +145,8 @@ pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda
 }
 
 pub(super) fn log_det<T: Scalar>(cuda: &Cuda, call: Checked<DenseLogDet<'_, T, Cuda>>) -> Result<()> {
-    let job = Job { order: address(call.order), result: address(call.logs), ..Job::reading(call.shape, &call.factors) };
+    let job =
+        Job { order: address(call.row_order), result: address(call.logs), ..Job::reading(call.shape, &call.factors) };
     let kernel = cuda.kernel(&Family::Any.source::<T>(call.shape, false), "dense_log_det")?;
     // SAFETY: the results have an element for each lane, and only kernels write the row order.
     unsafe {
@@ -161,8 +162,10 @@ pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
     use la_core::solver::Method::{Cholesky, Lu, Qr};
 
     let sizes = [(Lu, 1, 1), (Lu, 5, 5), (Cholesky, 3, 3), (Qr, 6, 2), (Lu, 12, 12), (Cholesky, 24, 24), (Lu, 40, 40)];
-    let shapes = sizes.map(|(method, rows, columns)| DenseShape::new(method, rows, columns).unwrap());
+    let sizes = [&sizes[..], &[(Qr, 64, 3), (Qr, 40, 33)]].concat();
+    let shapes: Vec<_> =
+        sizes.iter().map(|&(method, rows, cols)| DenseShape::new(method, rows, cols).unwrap()).collect();
     let specialised =
-        shapes.into_iter().flat_map(|shape| [true, false].map(|fused| Family::of(shape).source::<T>(shape, fused)));
+        shapes.iter().flat_map(|&shape| [true, false].map(|fused| Family::of(shape).source::<T>(shape, fused)));
     specialised.chain([Family::Any.source::<T>(shapes[0], false)]).collect()
 }

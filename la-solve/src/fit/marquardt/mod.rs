@@ -8,13 +8,13 @@ mod step;
 use std::mem::{Discriminant, discriminant};
 
 use la_core::program::build::{Int, Program};
-use la_core::{Context, Result, Scalar};
+use la_core::{Context, Error, Result, Scalar};
 
 use super::cache::Cache;
 use super::cells::Space;
 use super::criteria::Criteria;
 use super::problem::Problem;
-use super::{Fits, Loss};
+use super::{Fits, Loss, OPERATION};
 use descent::Descent;
 pub(super) use pass::Model;
 use pass::Observations;
@@ -47,6 +47,9 @@ impl Marquardt {
         problem: &Problem<'_, T, C>,
         supply: Option<&mut Supply<'_, T, C>>,
     ) -> Result<Fits<T, C>> {
+        if problem.data.latent_start.is_some() {
+            return Err(Error::invalid(OPERATION, "the data has a latent start, but this fit has no latent values"));
+        }
         let (loss, weighted) = (problem.options.loss, problem.data.sigma.is_some());
         let variant = (discriminant(&loss), weighted);
         let mut fits = Fits::scratch(problem.context(), self.p, problem.lanes())?;
