@@ -5,12 +5,13 @@ usage: page.py [--check]
 With --check it writes nothing, and fails if either file is out of date.
 """
 
+import json
 import re
 import sys
 from pathlib import Path
 
 from chart import chart
-from table import Run, markdown, number, table
+from table import OURS, Run, markdown, number, table
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -24,14 +25,23 @@ HEADLINES = [
     ("LU solves, n = 32 (PyTorch)", "lu_solve/n32/lanes100000", "torch"),
     ("Exact top 32 of 32,768 atoms (PyTorch fp32)", "route/m8192/p768/atoms32768/b1/k32", "torch-fp32"),
     ("The same (PyTorch bf16, inexact)", "route/m8192/p768/atoms32768/b1/k32", "torch-bf16"),
+    (
+        "Top 64 of 131,072 atoms (torch.compile bf16, inexact)",
+        "route/m4096/p4096/atoms131072/b2/k64",
+        "torch-bf16-compile",
+    ),
     ("TopK training step (PyTorch bf16)", "train/m8192/p768/atoms32768/k32", "torch-bf16"),
     ("Error norm, length 30 (torch.compile)", "error_norm/n30/lanes2000000", "torch-compile"),
     ("axpy, length 30 (PyTorch)", "axpy/n30/lanes2000000", "torch"),
 ]
 
 
+def lines(name: str) -> list[str]:
+    return (ROOT / "bench" / "results" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
+
+
 def load(name: str) -> Run:
-    return Run((ROOT / "bench" / "results" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines())
+    return Run(lines(name))
 
 
 def split(case: str) -> tuple[str, int]:
@@ -52,30 +62,43 @@ def bandwidth(run: Run, copy_rate: float) -> str:
     return markdown(["Operation", "Share of the copy rate", "Lengths under 90%"], rows)
 
 
-def cores(one: Run, many: Run) -> str:
+def cores() -> str:
     """A sweep has as many lanes for each thread, so its times are compared lane for lane."""
+    one, *threaded = (load(f"cores-{count}").ours("route", "ode", "fit") for count in (1, 8, 16))
+    apart = [record for record in map(json.loads, lines("cores-apart")) if record.get("impl") == OURS]
     rows = []
-    for (case, alone), (other, shared) in zip(one.ours("").items(), many.ours("route", "ode", "fit").items()):
-        more_work = split(other)[1] / split(case)[1]
-        rows.append([f"`{other}`", number(shared["ms"]), f"{number(more_work * alone['ms'] / shared['ms'])}×"])
-    return markdown(["Case", "16 threads", "Speed-up over one"], rows)
+    for at, (case, alone) in enumerate(one.items()):
+        runs = [list(run.items())[at] for run in threaded]
+        gains = [split(name)[1] / split(case)[1] * alone["ms"] / record["ms"] for name, record in runs]
+        ceiling = sum(alone["ms"] / record["ms"] for record in apart if record["case"] == case)
+        cells = [f"{number(gain)}×" if gain else "" for gain in [*gains, ceiling]]
+        rows.append([f"`{case}`", number(alone["ms"]), *cells])
+    return markdown(["Case", "One thread", "8 threads", "16 threads", "16 processes of one thread"], rows)
 
 
 def break_evens(run: Run) -> str:
     sizes: dict[str, list[tuple[int, bool]]] = {}
+    worst: dict[str, float] = {}
     for case, by in run.cases.items():
         if case.startswith("policy/"):
             kind, size = split(case)
             sizes.setdefault(kind, []).append((size, by["cuda"]["ms"] < by["cpu"]["ms"]))
+            worst[kind] = max(worst.get(kind, 0), by[OURS]["ms"] / min(by["cuda"]["ms"], by["cpu"]["ms"]))
 
     def span(values: list[int]) -> str:
         return f"{min(values):,} to {max(values):,}" if values else "none"
 
     rows = (
-        [f"`{kind}`", span([size for size, _ in timed]), span([size for size, gpu_wins in timed if gpu_wins])]
+        [
+            f"`{kind}`",
+            span([size for size, _ in timed]),
+            span([size for size, gpu_wins in timed if gpu_wins]),
+            f"{worst[kind]:.2f}×",
+        ]
         for kind, timed in sizes.items()
     )
-    return markdown(["Job, and what its size counts", "Sizes timed", "Sizes at which the GPU is faster"], rows)
+    header = ["Job, and what its size counts", "Sizes timed", "Sizes at which the GPU is faster", "`Auto` at worst"]
+    return markdown(header, rows)
 
 
 def growth(run: Run) -> str:
@@ -93,15 +116,15 @@ def growth(run: Run) -> str:
 
 
 def render() -> dict[Path, str]:
-    gpu, whole, sixteen = load("gpu"), load("whole"), load("cores-16")
+    gpu, whole = load("gpu"), load("whole")
     vector, dense = ("axpy/", "norm2/", "error_norm/"), ("lu_solve/", "cholesky_solve/")
     odes, peaks = ("ode/lorenz", "ode/robertson", "ode/brusselator"), "fit/gaussian/f64/lanes100000/"
     tables = {
         "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *odes, "fit", *vector),
         "bandwidth": bandwidth(load("vector-more"), gpu.rate("limit/copy", "gb_per_s")),
         "cpu": table(load("cpu"), "route", "arrow", *dense, *odes, peaks, "newton", "program", *vector),
-        "cores": cores(load("cores-1"), sixteen),
-        "cpu-train": table(sixteen, "train"),
+        "cores": cores(),
+        "cpu-train": table(load("cpu-train"), "train"),
         "break-evens": break_evens(whole),
         "growth": growth(whole),
     }

@@ -176,6 +176,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     /// Exchanges row `k` with each slot's `best`. It has no branch or computed address, which suits a small `n`.
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "iterator adapters stay calls here, which stops the unrolling")]
     fn exchange_with_every_row(&mut self, k: usize, n: usize, best: Pack<T, S>) {
         for j in 0..n + 1 {
             if self.fused && j < k {
