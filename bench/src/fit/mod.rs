@@ -89,13 +89,14 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
         let found = fits.parameters().to_vec()?;
         let distances =
             found.iter().zip(&best).zip(&errors).map(|((found, best), error)| (found.widen() - best).abs() / error);
-        let operations = fits.iterations()?.iter().sum::<usize>() * points * POINT_OPERATIONS;
+        let iterations = fits.iterations()?;
+        let operations = iterations.iter().sum::<usize>() * points * POINT_OPERATIONS;
         let more = json!({
             format!("{}_operations", std::any::type_name::<T>()): operations,
             "bytes": lanes * points * size_of::<T>(),
             "fits_per_s": (lanes as f64 / ms * 1e3).round(),
             "converged": share_converged(&fits.statuses()?),
-            "iterations": mean(&fits.iterations()?),
+            "iterations": mean(&iterations),
             "error": distances.fold(0.0, Scalar::max_or_nan),
         });
         bench.report(&case, name, ms, more);

@@ -9,7 +9,7 @@ mod problems;
 
 use std::time::Instant;
 
-use manylane::ode::{Ode, OdeMethod, OdeSolution};
+use manylane::ode::{Ode, OdeMethod, OdeReport, OdeSolution};
 use manylane::{Context, Cpu, Result, Scalar, Vector};
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
@@ -63,8 +63,7 @@ impl<C: Context> Resident<C> {
     }
 }
 
-fn mean_steps<C: Context>(solution: &OdeSolution<f64, C>) -> Outcome<f64> {
-    let reports = solution.reports()?;
+fn mean_steps(reports: &[OdeReport]) -> Outcome<f64> {
     if let Some(failed) = reports.iter().find(|report| !report.status.is_success()) {
         return Err(format!("a lane failed: {failed:?}").into());
     }
@@ -99,8 +98,9 @@ fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -
         let solution = resident.solve(sweep)?;
         context.synchronize()?;
         let first_call_ms = started.elapsed().as_millis();
-        let (error, steps) = (error_of(&solution.end_states().to_vec()?), mean_steps(&solution)?);
-        let factorizations: usize = solution.reports()?.iter().map(|report| report.factorizations).sum();
+        let reports = solution.reports()?;
+        let (error, steps) = (error_of(&solution.end_states().to_vec()?), mean_steps(&reports)?);
+        let factorizations: usize = reports.iter().map(|report| report.factorizations).sum();
         let operations = sweep.operations(steps * lanes as f64, factorizations as f64).round();
         drop(solution);
         let ms = bench.median_ms(7, || resident.solve(sweep))?;
@@ -141,7 +141,7 @@ fn stragglers<C: Context>(bench: &Bench, context: &C, lanes: usize) -> Outcome {
     let (mut rng, mut parameters) = (ChaCha8Rng::seed_from_u64(1), LORENZ.parameters(lanes));
     let mut resident = Resident::new(context, &LORENZ, &parameters)?;
     let cost = |resident: &Resident<C>| -> Outcome<_> {
-        Ok((bench.median_ms(5, || resident.solve(&LORENZ))?, mean_steps(&resident.solve(&LORENZ)?)?))
+        Ok((bench.median_ms(5, || resident.solve(&LORENZ))?, mean_steps(&resident.solve(&LORENZ)?.reports()?)?))
     };
     let (even_ms, even_steps) = cost(&resident)?;
     parameters.shuffle(&mut rng);
