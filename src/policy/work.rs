@@ -143,6 +143,7 @@ mod tests {
         let large = Work::routing(8192, 768, 32_768);
         assert!(large.repays_gpu(2, false));
         assert!(!large.repays_gpu(64, false));
+        assert_eq!(large + Work::default(), large);
         assert!((large + large + large + large + large + large).repays_gpu(64, false));
     }
 
