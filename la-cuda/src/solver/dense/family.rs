@@ -44,6 +44,17 @@ impl Family {
         }
     }
 
+    /// The family of `dense_solve`. Up to 32 rows, LU and Cholesky give each thread two, so that one
+    /// read of the pivot row serves both. That is slower when the factors must be stored.
+    pub(super) fn fused(shape: DenseShape) -> Self {
+        match (shape.method, Self::of(shape)) {
+            (Method::Lu | Method::Cholesky, Self::Medium { padded: padded @ ..=32, group }) => {
+                Self::Medium { padded, group: group / 2 }
+            }
+            (_, family) => family,
+        }
+    }
+
     /// How many threads factor a lane.
     pub(super) fn factoring_threads(self, shape: DenseShape) -> usize {
         match self {

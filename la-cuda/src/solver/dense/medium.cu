@@ -12,6 +12,14 @@
 #define STAGE (N <= 32 ? 4 : 8)
 #define SOLVER_ROWS ((N + SOLVERS - 1) / SOLVERS)
 
+// The longest rows take just over the 168 registers that let a multiprocessor hold six blocks.
+// A few spills cost less than the sixth block gains.
+#if ROWS * N * REAL_BYTES == 512
+#define ELIMINATION_BOUNDS __launch_bounds__(THREADS, 6)
+#else
+#define ELIMINATION_BOUNDS __launch_bounds__(THREADS)
+#endif
+
 // Row k of the upper factor starts at its diagonal. After its `width_of(k)` entries come its
 // right-hand side and the reciprocal of its diagonal.
 __device__ constexpr int width_of(int k) { return N - k / STAGE * STAGE; }
@@ -202,7 +210,7 @@ struct Elimination {
 
 #if FUSED
 
-extern "C" __global__ void __launch_bounds__(THREADS) dense_solve(Dense job) {
+extern "C" __global__ void ELIMINATION_BOUNDS dense_solve(Dense job) {
     Elimination work;
     if (!work.load(job)) return;
     Failure failure = work.factor();
@@ -227,7 +235,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_solve(Dense job) {
 
 #else
 
-extern "C" __global__ void __launch_bounds__(THREADS) dense_factor(Dense job) {
+extern "C" __global__ void ELIMINATION_BOUNDS dense_factor(Dense job) {
     Elimination work;
     if (!work.load(job)) return;
     const Failure failure = work.factor();

@@ -131,7 +131,7 @@ pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'
 }
 
 pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda>>) -> Result<()> {
-    let (shape, family) = (call.shape, Family::of(call.shape));
+    let (shape, family) = (call.shape, Family::fused(call.shape));
     if family == Family::Any || !call.is_one_to_one() {
         return call.portable();
     }
@@ -165,7 +165,8 @@ pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
     let sizes = [&sizes[..], &[(Qr, 64, 3), (Qr, 40, 33)]].concat();
     let shapes: Vec<_> =
         sizes.iter().map(|&(method, rows, cols)| DenseShape::new(method, rows, cols).unwrap()).collect();
-    let specialised =
-        shapes.iter().flat_map(|&shape| [true, false].map(|fused| Family::of(shape).source::<T>(shape, fused)));
+    let specialised = shapes.iter().flat_map(|&shape| {
+        [Family::fused(shape).source::<T>(shape, true), Family::of(shape).source::<T>(shape, false)]
+    });
     specialised.chain([Family::Any.source::<T>(shapes[0], false)]).collect()
 }
