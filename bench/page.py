@@ -50,9 +50,12 @@ def split(case: str) -> tuple[str, int]:
     return stem.split("/", 1)[1], int(case[len(stem) :])
 
 
-def bandwidth(run: Run, copy_rate: float) -> str:
+def bandwidth(run: Run) -> str:
+    copy_rate = run.rate("limit/copy", "gb_per_s")
     shares: dict[str, list[tuple[float, str]]] = {}
     for case, record in run.ours("").items():
+        if case.startswith("limit/"):
+            continue
         operation, length, _ = case.split("/")
         shares.setdefault(operation, []).append((record["gb_per_s"] / copy_rate, f"{int(length[1:]):,}"))
     rows = (
@@ -121,7 +124,7 @@ def render() -> dict[Path, str]:
     odes, peaks = ("ode/lorenz", "ode/robertson", "ode/brusselator"), "fit/gaussian/f64/lanes100000/"
     tables = {
         "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *odes, "fit", *vector),
-        "bandwidth": bandwidth(load("vector-more"), gpu.rate("limit/copy", "gb_per_s")),
+        "bandwidth": bandwidth(load("vector-more")),
         "cpu": table(load("cpu"), "route", "arrow", *dense, *odes, peaks, "newton", "program", *vector),
         "cores": cores(),
         "cpu-train": table(load("cpu-train"), "train"),
