@@ -2,6 +2,7 @@
 //! at a time above that.
 
 mod each;
+mod group;
 mod interleaved;
 mod tile;
 mod transpose;

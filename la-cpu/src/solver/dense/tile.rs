@@ -55,15 +55,24 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
 }
 
 impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
+    /// `N` tiles that share out `scratch`.
     #[inline(always)]
-    pub(super) fn new(simd: S, shape: DenseShape, solves_once: bool, scratch: &'a mut Scratch) -> Result<Self> {
+    pub(super) fn several<const N: usize>(
+        simd: S,
+        shape: DenseShape,
+        solves_once: bool,
+        scratch: &'a mut Scratch,
+    ) -> Result<[Self; N]> {
         let DenseShape { rows, cols, .. } = shape;
         // An odd stride keeps the entries of a row out of each other's cache sets.
         let stride = if rows > UNBLOCKED_LIMIT { rows | 1 } else { rows };
-        let mut memory = scratch.packs(simd, stride * (cols + 1) + 2 * cols)?;
-        let (entries, reciprocals) = (take(&mut memory, stride * (cols + 1)), take(&mut memory, cols));
+        let mut memory = scratch.packs(simd, N * (stride * (cols + 1) + 2 * cols))?;
         let fused = solves_once && shape.method != Method::Qr && cols <= UNBLOCKED_LIMIT;
-        Ok(Self { simd, shape, stride, entries, reciprocals, reflector_scales: memory, ahead: Ahead::NONE, fused })
+        Ok(std::array::from_fn(|_| {
+            let [entries, reciprocals, reflector_scales] =
+                [stride * (cols + 1), cols, cols].map(|len| take(&mut memory, len));
+            Self { simd, shape, stride, entries, reciprocals, reflector_scales, ahead: Ahead::NONE, fused }
+        }))
     }
 
     /// The column after the matrix.
