@@ -122,3 +122,32 @@ fn a_threshold_model_writes_flat_arrays_with_offsets() {
     assert_eq!(sandbox.array("o/codes.npy"), (vec![2, 1], vec![4.5, 3.5]));
     assert_eq!(sandbox.array("o/reconstruction.npy").1, [4.0, 5.0, 0.5, 0.5]);
 }
+
+#[test]
+fn half_precision_saelens() {
+    let sandbox = Sandbox::new();
+    sandbox.write_npy("x.npy", &[1, 2], &[4.0_f32, 1.0]);
+    // The bits of 0.5, 1 and 2 in each type.
+    for (stored, [half, one, two], names) in [
+        ("F16", [0x3800_u16, 0x3c00, 0x4000], ["float16", "torch.float16"]),
+        ("BF16", [0x3f00, 0x3f80, 0x4000], ["bfloat16", "torch.bfloat16"]),
+    ] {
+        let header = serde_json::json!({
+            "W_enc": {"dtype": stored, "shape": [2, 3], "data_offsets": [0, 12]},
+            "W_dec": {"dtype": stored, "shape": [3, 2], "data_offsets": [12, 24]},
+            "b_enc": {"dtype": stored, "shape": [3], "data_offsets": [24, 30]},
+            "b_dec": {"dtype": stored, "shape": [2], "data_offsets": [30, 34]},
+        });
+        let header = header.to_string().into_bytes();
+        let values = [one, 0, half, 0, two, half, one, half, 0, half, two, two, 0, 0, 0, 0, 0].map(u16::to_le_bytes);
+        let file = [&(header.len() as u64).to_le_bytes()[..], &header, values.as_flattened()].concat();
+        sandbox.write("lens/sae_weights.safetensors", file);
+        for name in names {
+            let config = serde_json::json!({"d_in": 2, "d_sae": 3, "architecture": "topk", "k": 1, "dtype": name});
+            sandbox.write("lens/cfg.json", config.to_string());
+            sandbox.run("route --rows x.npy --dictionary lens --reconstruct --out o").exits(0);
+            assert_eq!(sandbox.integers("o/indices.npy"), [0]);
+            assert_eq!(sandbox.array("o/reconstruction.npy").1, [4.0, 2.0]);
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! The header of a `.npy` stream.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
@@ -14,7 +14,7 @@ const MAX_HEADER_BYTES: usize = 10_000;
 /// Reads the header of a stream of `stream_len` bytes, and returns it with its length.
 pub(super) fn read_header(stream: &mut dyn Read, stream_len: u64) -> Result<(Layout, u64), String> {
     let bytes = header_bytes(stream)?;
-    let header = NpyHeader::from_reader(&bytes[..]).map_err(|fault| {
+    let header = NpyHeader::from_reader(&with_byte_order(&bytes)[..]).map_err(|fault| {
         // The parser goes on to draw the offending text over several lines.
         let text = fault.to_string();
         format!("bad .npy header: {}", text.lines().next().unwrap_or_default())
@@ -26,7 +26,8 @@ pub(super) fn read_header(stream: &mut dyn Read, stream_len: u64) -> Result<(Lay
     match layout.checked_bytes() {
         Some(needed) if needed == available => Ok((layout, bytes.len() as u64)),
         Some(needed) => Err(format!(
-            "the header describes {:?} values of {dtype}, which is {needed} bytes, but {available} follow it",
+            "{}the header describes {:?} values of {dtype}, which is {needed} bytes, but {available} follow it",
+            if available < needed { "is truncated: " } else { "" },
             layout.shape
         )),
         None => Err(too_large()),
@@ -43,16 +44,17 @@ fn header_bytes(stream: &mut dyn Read) -> Result<Vec<u8>, String> {
     let mut read_up_to = |bytes: &mut Vec<u8>, len: usize| {
         let start = bytes.len();
         bytes.resize(len, 0);
-        stream.read_exact(&mut bytes[start..]).map_err(|e| format!("cannot read the .npy header: {e}"))
+        stream.read_exact(&mut bytes[start..]).map_err(|cause| match cause.kind() {
+            ErrorKind::UnexpectedEof => "is truncated: it ends within the .npy header".to_owned(),
+            _ => format!("cannot read the .npy header: {cause}"),
+        })
     };
     read_up_to(&mut bytes, 10)?;
     if !bytes.starts_with(b"\x93NUMPY") {
         return Err("is not a .npy array".to_owned());
     }
-    if bytes[6] > 1 {
-        read_up_to(&mut bytes, 12)?;
-    }
-    let prefix = bytes.len();
+    let prefix = prefix_len(&bytes);
+    read_up_to(&mut bytes, prefix)?;
     let text_len = bytes[8..].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
     if text_len > MAX_HEADER_BYTES {
         return Err(format!("the .npy header claims {text_len} bytes; the limit is {MAX_HEADER_BYTES}"));
@@ -61,6 +63,35 @@ fn header_bytes(stream: &mut dyn Read) -> Result<Vec<u8>, String> {
     blank_long_suffixes(&mut bytes[prefix..]);
     check_text(&String::from_utf8_lossy(&bytes[prefix..]))?;
     Ok(bytes)
+}
+
+/// The bytes before the text: the mark, the version, and a length that version 2 widens from two bytes to four.
+fn prefix_len(header: &[u8]) -> usize {
+    if header[6] > 1 { 12 } else { 10 }
+}
+
+/// The header with its type's byte order spelt out. NumPy takes `=f4`, `|f4` and `f4` to be in this machine's order.
+fn with_byte_order(header: &[u8]) -> Vec<u8> {
+    let (prefix, text) = header.split_at(prefix_len(header));
+    let (mut prefix, mut text) = (prefix.to_vec(), text.to_vec());
+    if let Some(at) = type_position(&text) {
+        let native = if cfg!(target_endian = "big") { b'>' } else { b'<' };
+        match text.get(at) {
+            Some(b'=' | b'|') => text[at] = native,
+            Some(letter) if letter.is_ascii_alphabetic() => text.insert(at, native),
+            _ => {}
+        }
+    }
+    // The limit on a header's length keeps it within the low two bytes.
+    prefix[8..10].copy_from_slice(&(text.len() as u16).to_le_bytes());
+    [prefix, text].concat()
+}
+
+/// Where the string after the key `descr` starts.
+fn type_position(text: &[u8]) -> Option<usize> {
+    const KEY: &[u8] = b"descr";
+    let past_key = text.windows(KEY.len()).position(|word| word == KEY)? + KEY.len() + 1;
+    Some(past_key + text.get(past_key..)?.iter().position(|byte| b"'\"".contains(byte))? + 1)
 }
 
 /// Python 2 could write a length as `3L`.
@@ -73,7 +104,8 @@ fn blank_long_suffixes(text: &mut [u8]) {
 }
 
 fn check_text(text: &str) -> Result<(), String> {
-    if text.contains("|O") {
+    let spelling = type_position(text.as_bytes()).and_then(|at| text.get(at..)).unwrap_or_default();
+    if text.contains("|O") || spelling.trim_start_matches(['=', '<', '>']).starts_with('O') {
         return Err(PICKLE.to_owned());
     }
     // An array of numbers has one dictionary and one tuple.

@@ -18,7 +18,11 @@ const MAX_EXPANSION: u64 = 1032;
 
 fn open(path: &Path) -> Result<ZipArchive<BufReader<File>>> {
     let file = File::open(path).map_err(|e| Error::input(path.display(), e))?;
-    ZipArchive::new(BufReader::new(file)).map_err(|e| Error::input(path.display(), format!("bad .npz archive: {e}")))
+    ZipArchive::new(BufReader::new(file)).map_err(|cause| {
+        let cause =
+            format!("is truncated or damaged: the index at the end of the .npz archive cannot be read ({cause})");
+        Error::input(path.display(), cause)
+    })
 }
 
 /// The names of the arrays, without their `.npy`.

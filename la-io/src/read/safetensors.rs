@@ -26,9 +26,12 @@ impl Header {
         let mut prefix = [0; 8];
         file.read_exact(&mut prefix).map_err(|e| e.to_string())?;
         let text_len = u64::from_le_bytes(prefix);
-        let room = MAX_HEADER_BYTES.min(file_len.saturating_sub(8));
+        if text_len > MAX_HEADER_BYTES {
+            return Err(format!("the safetensors header claims {text_len} bytes; the limit is {MAX_HEADER_BYTES}"));
+        }
+        let room = file_len.saturating_sub(8);
         if text_len > room {
-            return Err(format!("the safetensors header claims {text_len} bytes, but can be at most {room}"));
+            return Err(format!("is truncated: the safetensors header claims {text_len} bytes, but {room} follow"));
         }
         let mut text = vec![0; text_len as usize];
         file.read_exact(&mut text).map_err(|e| e.to_string())?;
@@ -36,7 +39,8 @@ impl Header {
         let data_start = 8 + text_len;
         let (needed, available) = (metadata.data_len() as u64, file_len - data_start);
         if needed != available {
-            return Err(format!("the header describes {needed} bytes, but {available} follow it"));
+            let truncated = if available < needed { "is truncated: " } else { "" };
+            return Err(format!("{truncated}the header describes {needed} bytes, but {available} follow it"));
         }
         Ok(Self { metadata, data_start })
     }

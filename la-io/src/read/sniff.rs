@@ -37,7 +37,7 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
     let read = file.by_ref().take(24).read_to_end(&mut head);
     read.and_then(|_| file.rewind()).map_err(|e| fault(&e))?;
     let format = match head[..] {
-        [] => return Err(fault(&"is empty")),
+        [] => return Err(fault(&"is empty, so it was truncated or never written")),
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Format::Npy,
         [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Format::Npz,
         [_, _, _, _, _, _, _, 0, b'{', ..] => Format::Safetensors,
@@ -45,7 +45,13 @@ pub(super) fn open(path: &Path) -> Result<Opened> {
         _ if head.starts_with(b"version https://git-lfs") => {
             return Err(fault(&"is a Git LFS pointer; fetch the real file with `git lfs pull`"));
         }
+        _ if is_start_of_a_format(&head) => return Err(fault(&"is truncated: it ends within its first bytes")),
         _ => return Err(fault(&"is not a .npy, .npz or .safetensors file")),
     };
     Ok(Opened { file, len: metadata.len(), format })
+}
+
+/// Whether a whole file is less than the mark of some format. A safetensors file starts with a length of eight bytes.
+fn is_start_of_a_format(file: &[u8]) -> bool {
+    b"\x93NUMPY".starts_with(file) || b"PK\x03\x04".starts_with(file) || (file.len() <= 8 && file.ends_with(&[0]))
 }

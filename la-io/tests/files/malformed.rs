@@ -21,6 +21,7 @@ fn bad_files_are_refused_on_opening_with_the_cause() {
         (npy("[('a', '<f4')]", false, "(1,)", &[0; 4]), "records"),
         (npy("'<c8'", false, "(1,)", &[0; 8]), "<c8"),
         (npy("'|O'", false, "(1,)", b"\x80\x03."), "pickle"),
+        (npy("'O'", false, "(1,)", b"\x80\x03."), "pickle"),
         (npz(&[("archive/data.pkl", b"\x80\x02.")], Stored), "pickle"),
         (b"\x80\x04\x95 a pickle".to_vec(), "pickle"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "claims 4294967295 bytes"),
@@ -43,4 +44,21 @@ fn a_damaged_archive_member_fails_its_checksum() {
     file[at] ^= 1;
     let message = open(&folder, &file, "").and_then(|array| array.read::<f32>()).unwrap_err().to_string();
     assert!(message.contains("checksum"), "{message}");
+}
+
+#[test]
+fn a_file_cut_at_any_byte_is_called_truncated() {
+    let folder = tempdir().unwrap();
+    let array = npy("'<f4'", false, "(2,)", &f32_bytes([1, 2]));
+    let tensor = safetensors(r#"{"a":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}}"#, &f32_bytes([1, 2]));
+    for file in [npz(&[("x.npy", &array)], Stored), npz(&[("x.npy", &array)], Deflated), array, tensor] {
+        assert!(open(&folder, &file, "").is_ok());
+        // One byte is too little to tell a safetensors file by.
+        for len in (0..file.len()).filter(|&len| len != 1) {
+            let message = open(&folder, &file[..len], "").unwrap_err().to_string();
+            assert!(message.contains("truncated"), "{len} bytes: {message}");
+        }
+    }
+    let too_long = open(&folder, &npy("'<f4'", false, "(1,)", &[0; 8]), "").unwrap_err().to_string();
+    assert!(!too_long.contains("truncated"), "{too_long}");
 }

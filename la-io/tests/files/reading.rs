@@ -5,7 +5,7 @@ use zip::CompressionMethod::{Deflated, Stored};
 use crate::bytes::{f32_bytes, npy, npz, open, safetensors};
 
 #[test]
-fn every_number_type_reads_in_either_byte_order() {
+fn every_number_type_reads_in_every_spelling_of_its_byte_order() {
     let folder = tempdir().unwrap();
     let cases: [(&str, &[u8], f64); 8] = [
         ("f2", &[0x00, 0xc1], -2.5),
@@ -19,7 +19,8 @@ fn every_number_type_reads_in_either_byte_order() {
     ];
     for (code, little, expected) in cases {
         let big: Vec<u8> = little.iter().rev().copied().collect();
-        for (order, bytes) in [('<', little), ('>', &big)] {
+        let native = if cfg!(target_endian = "big") { &big } else { little };
+        for (order, bytes) in [("<", little), (">", &big), ("=", native), ("|", native), ("", native)] {
             let file = npy(&format!("'{order}{code}'"), false, "(1000,)", &bytes.repeat(1000));
             let array = open(&folder, &file, "").unwrap();
             assert_eq!(array.read::<f64>().unwrap(), [expected; 1000], "{order}{code}");

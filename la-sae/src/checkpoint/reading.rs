@@ -28,10 +28,13 @@ impl Settings {
         if metadata.len() > MAX_CONFIG_BYTES {
             return Err(fault(&format!("it has {} bytes, but a config may have {MAX_CONFIG_BYTES}", metadata.len())));
         }
-        let text = std::fs::read_to_string(&path).map_err(|cause| fault(&cause))?;
+        let bytes = std::fs::read(&path).map_err(|cause| fault(&cause))?;
         // Editors on Windows may add a byte-order mark.
-        let values = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|cause| Error::input(path.display(), format!("it is not a whole JSON object: {cause}")))?;
+        let values =
+            serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map_err(|cause| {
+                let truncated = if cause.is_eof() { "truncated, and " } else { "" };
+                fault(&format!("it is {truncated}not a whole JSON object: {cause}"))
+            })?;
         Ok(Self { path, values })
     }
 

@@ -12,6 +12,9 @@ use crate::{Model, Result};
 
 pub(super) const WEIGHTS: &str = "sae_weights.safetensors";
 
+/// PyTorch's names for the types that weights may be stored in. They are all read as `f32`.
+const FLOAT_TYPES: [&str; 7] = ["float16", "half", "bfloat16", "float32", "float", "float64", "double"];
+
 enum Architecture {
     Standard,
     TopK(usize),
@@ -63,7 +66,8 @@ fn normalisation(settings: &Settings) -> Result<Normalisation> {
 pub(super) fn read(folder: &Path) -> Result<Model> {
     let settings = Settings::read(folder.join(PEER_CONFIG))?;
     let (architecture, normalisation) = (architecture(&settings)?, normalisation(&settings)?);
-    settings.only("dtype", &[json!("float32"), json!("torch.float32")], "set it to \"float32\" to compute in that")?;
+    let types: Vec<_> = FLOAT_TYPES.iter().flat_map(|name| [json!(name), json!(format!("torch.{name}"))]).collect();
+    settings.only("dtype", &types, "only floats of 16, 32 and 64 bits are")?;
     settings.only("reshape_activations", &[json!("none")], "set it to \"none\", and merge the heads of each row")?;
     for key in ["hook_name", "hook_point"].into_iter().filter(|_| is_before_version_6(&settings)) {
         if settings.value(key).as_str().is_some_and(|hook| hook.contains("hook_z")) {

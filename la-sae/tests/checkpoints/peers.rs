@@ -54,7 +54,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     refused(Model::load(sparsify(json!({"num_latents": 0, "expansion_factor": u64::MAX}))), "its shape is [3, 2]");
     let settings = [
         ("architecture", json!("gated")),
-        ("dtype", json!("bfloat16")),
+        ("dtype", json!("int8")),
         ("normalize_activations", json!("expected_average_only_in")),
         ("normalize_activations", json!(true)),
         ("reshape_activations", json!("hook_z")),
