@@ -23,5 +23,9 @@ mod read;
 mod write;
 
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use read::split_name;
 pub use read::{Archive, Array, Dtype, Float, Rows};
+#[doc(hidden)]
+pub use write::{FolderLock, Inputs, remove_abandoned, written_shape};
 pub use write::{NpyWriter, OutputDir, Storable, Tensor, discard_unfinished, write_file};

@@ -6,6 +6,8 @@ mod dictionary;
 mod everywhere;
 mod fit;
 #[cfg(unix)]
+mod folders;
+#[cfg(unix)]
 mod headers;
 #[cfg(unix)]
 mod manual;

@@ -201,7 +201,7 @@ impl fmt::Debug for Array {
 }
 
 /// Splits `FILE:NAME` where `FILE` exists. Both parts may hold colons of their own.
-fn split_name(spec: &Path) -> Option<(&Path, &str)> {
+pub fn split_name(spec: &Path) -> Option<(&Path, &str)> {
     let text = spec.to_str().filter(|_| !spec.exists())?;
     let mut splits = text.rmatch_indices(':').map(|(at, _)| (Path::new(&text[..at]), &text[at + 1..]));
     splits.find(|(file, _)| file.is_file())

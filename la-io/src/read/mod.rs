@@ -12,6 +12,6 @@ mod sniff;
 mod store;
 
 pub use archive::Archive;
-pub use array::Array;
+pub use array::{Array, split_name};
 pub use dtype::{Dtype, Float};
 pub use rows::Rows;

@@ -1,11 +1,14 @@
 //! Streamed `.npy` output.
 
+use std::fs::File;
+use std::io::Read;
 use std::marker::PhantomData;
+use std::path::Path;
 
 use npyz::{DType, WriteOptions, WriterBuilder};
 
 use super::staging::Sink;
-use crate::Result;
+use crate::{Array, Result};
 
 /// A type that can be written to a `.npy` file: `f32`, `f64` and the 32- and 64-bit integers.
 pub trait Storable: sealed::Described {}
@@ -80,6 +83,17 @@ impl<T: Storable> NpyWriter<T> {
         }
         sink.finish()
     }
+}
+
+/// The shape of the array at `path`, if its header is the one that [`NpyWriter`] writes. NumPy spells its own differently.
+pub fn written_shape<T: Storable>(path: &Path) -> Option<Vec<usize>> {
+    let shape = Array::open(path).ok()?.shape().to_vec();
+    let header = header(T::CODE, &shape).ok()?;
+    let expected = header.trim_ascii_end();
+    let mut found = vec![0; expected.len()];
+    File::open(path).ok()?.read_exact(&mut found).ok()?;
+    // The first ten bytes end with the header's length, which depends on its padding.
+    (found[10..] == expected[10..]).then_some(shape)
 }
 
 fn header(code: &str, shape: &[usize]) -> std::io::Result<Vec<u8>> {

@@ -1,21 +1,29 @@
 //! A folder of outputs.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::staging::{self, Sink, Staged};
-use super::{NpyWriter, Storable, Tensor, safetensors};
+use super::{FolderLock, Inputs, NpyWriter, Storable, Tensor, safetensors};
 use crate::{Error, Result};
+
+/// Held while files get their names.
+const COMMIT_LOCK: &str = ".manylane-commit.lock";
+/// Held for the whole of a run that commits many times.
+const RUN_LOCK: &str = ".manylane-run.lock";
 
 /// A folder whose new files all appear at [`commit`](Self::commit), each of them whole.
 ///
 /// Until then they have hidden names, and older files are untouched. Dropping the value without a
-/// commit removes them.
+/// commit removes them. Commits into one folder take turns, so the files of two writers never mix.
 #[derive(Debug)]
 #[must_use = "nothing appears until `commit`"]
 pub struct OutputDir {
     path: PathBuf,
     staged: Vec<Staged>,
+    inputs: Inputs,
+    /// The first hidden file, kept locked to show that none of them is abandoned.
+    in_use: Option<File>,
 }
 
 impl OutputDir {
@@ -26,7 +34,25 @@ impl OutputDir {
             return Err(Error::input(path.display(), "is a file, but the output needs a folder"));
         }
         fs::create_dir_all(path).map_err(|cause| Error::write(path, cause))?;
-        Ok(Self { path: path.to_owned(), staged: Vec::new() })
+        Ok(Self { path: path.to_owned(), staged: Vec::new(), inputs: Inputs::default(), in_use: None })
+    }
+
+    /// Refuses, when it is started, any file that would replace one of `inputs`.
+    #[doc(hidden)]
+    pub fn sparing(self, inputs: Inputs) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// Whether the folder's file of this name is one of the inputs.
+    #[doc(hidden)]
+    pub fn spares(&self, name: &str) -> bool {
+        self.inputs.find(&self.path.join(name)).is_some()
+    }
+
+    /// Whether a file of this name was started.
+    #[doc(hidden)]
+    pub fn writes(&self, name: &str) -> bool {
+        self.staged.iter().any(|file| file.target == self.path.join(name))
     }
 
     /// The folder.
@@ -65,11 +91,35 @@ impl OutputDir {
 
     /// Gives the files their names, in the order in which they were started, replacing older ones.
     pub fn commit(self) -> Result<()> {
-        staging::publish(&self.staged)
+        let lock = self.lock()?;
+        self.commit_under(&lock, &[])
+    }
+
+    /// Waits for the folder's turn. Until the lock is dropped, only [`commit_under`](Self::commit_under) changes it.
+    #[doc(hidden)]
+    pub fn lock(&self) -> Result<FolderLock> {
+        FolderLock::take(&self.path.join(COMMIT_LOCK))
+    }
+
+    /// Commits under the lock that [`lock`](Self::lock) gave, and removes the files that `stale` names.
+    #[doc(hidden)]
+    pub fn commit_under(self, _lock: &FolderLock, stale: &[&str]) -> Result<()> {
+        staging::publish(&self.staged, &stale.iter().map(|name| self.path.join(name)).collect::<Vec<_>>())
+    }
+
+    /// Claims the folder for a run that commits many times. It is `None` if another such run has it.
+    #[doc(hidden)]
+    pub fn claim(&self) -> Result<Option<FolderLock>> {
+        FolderLock::try_take(&self.path.join(RUN_LOCK))
     }
 
     fn stage(&mut self, name: &str) -> Result<Sink> {
-        let (staged, sink) = staging::stage(self.path.join(name))?;
+        let target = self.path.join(name);
+        self.inputs.check_outputs([&target])?;
+        let (staged, sink) = staging::stage(target)?;
+        if self.in_use.is_none() {
+            self.in_use = Some(sink.show_in_use()?);
+        }
         self.staged.push(staged);
         Ok(sink)
     }
@@ -86,7 +136,8 @@ pub fn write_file(path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Result<
     }
     fs::create_dir_all(staging::folder_of(path)).map_err(fault)?;
     let (staged, mut sink) = staging::stage(path.canonicalize().unwrap_or_else(|_| path.to_owned()))?;
+    let _in_use = sink.show_in_use()?;
     sink.write(contents)?;
     sink.finish()?;
-    staging::publish(&[staged])
+    staging::publish(&[staged], &[])
 }

@@ -6,18 +6,42 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::lock;
 use crate::{Error, Result};
 
+/// How the name of a hidden file starts and ends.
+const PREFIX: &str = ".manylane-";
+const SUFFIX: &str = ".partial";
+
 /// The hidden files of this process, so that a signal handler can remove them.
-struct Unfinished {
+pub(super) struct Unfinished {
     paths: Vec<PathBuf>,
     discarded: bool,
 }
 
 static UNFINISHED: Mutex<Unfinished> = Mutex::new(Unfinished { paths: Vec::new(), discarded: false });
 
-fn unfinished() -> MutexGuard<'static, Unfinished> {
+pub(super) fn unfinished() -> MutexGuard<'static, Unfinished> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Unfinished {
+    /// Fails once the process has discarded its files, after which it may make no more.
+    pub fn check_open(&self) -> io::Result<()> {
+        if self.discarded { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+    }
+
+    pub fn add(&mut self, path: &Path) {
+        self.paths.push(path.to_owned());
+    }
+
+    /// Removes the file, unless it was published or discarded before.
+    pub fn remove(&mut self, path: &Path) {
+        if let Some(at) = self.paths.iter().position(|known| known == path) {
+            // Whatever stopped the writing is the fault to report, not this one.
+            let _ = fs::remove_file(self.paths.swap_remove(at));
+        }
+    }
 }
 
 /// Removes every output of this process that is not yet committed, and refuses new ones.
@@ -32,11 +56,27 @@ pub fn discard_unfinished() {
     }
 }
 
+/// Removes the hidden files that killed runs left in `folder`, unless a living run is writing there.
+///
+/// A file that stays wastes only space, so faults are ignored.
+pub fn remove_abandoned(folder: &Path) {
+    let is_hidden = |name: &str| name.starts_with(PREFIX) && name.ends_with(SUFFIX);
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let hidden: Vec<PathBuf> =
+        entries.filter(|entry| entry.file_name().to_str().is_some_and(is_hidden)).map(|entry| entry.path()).collect();
+    let is_free = |path: &PathBuf| File::options().write(true).open(path).is_ok_and(|file| lock::try_lock(&file));
+    if hidden.iter().all(is_free) {
+        for path in hidden {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
 /// A hidden file that is removed on drop unless it was published.
 #[derive(Debug)]
 pub(super) struct Staged {
     hidden: PathBuf,
-    target: PathBuf,
+    pub target: PathBuf,
     complete: Arc<AtomicBool>,
 }
 
@@ -54,23 +94,21 @@ pub(super) fn stage(target: PathBuf) -> Result<(Staged, Sink)> {
         return Err(fault(io::ErrorKind::IsADirectory.into()));
     }
     let mut unfinished = unfinished();
-    if unfinished.discarded {
-        return Err(fault(io::ErrorKind::Interrupted.into()));
-    }
+    unfinished.check_open().map_err(fault)?;
     let (file, hidden) = tempfile::Builder::new()
-        .prefix(".manylane-")
-        .suffix(".partial")
+        .prefix(PREFIX)
+        .suffix(SUFFIX)
         .make_in(folder_of(&target), |path| File::create_new(path))
         .and_then(|file| Ok(file.keep()?))
         .map_err(fault)?;
-    unfinished.paths.push(hidden.clone());
+    unfinished.add(&hidden);
     let complete = Arc::new(AtomicBool::new(false));
     let sink = Sink { file: BufWriter::new(file), target: target.clone(), complete: complete.clone() };
     Ok((Staged { hidden, target, complete }, sink))
 }
 
-/// Gives the files their real names, in order, if all of them are complete.
-pub(super) fn publish(files: &[Staged]) -> Result<()> {
+/// Gives the files their real names, in order, if all of them are complete. Then removes the `stale` ones.
+pub(super) fn publish(files: &[Staged], stale: &[PathBuf]) -> Result<()> {
     if let Some(open) = files.iter().find(|file| !file.complete.load(Ordering::Acquire)) {
         return Err(Error::write(&open.target, io::Error::other("its writer was not finished")));
     }
@@ -79,7 +117,7 @@ pub(super) fn publish(files: &[Staged]) -> Result<()> {
         fs::rename(&file.hidden, &file.target).map_err(|cause| Error::write(&file.target, cause))?;
         unfinished.paths.retain(|path| *path != file.hidden);
     }
-    Ok(())
+    stale.iter().try_for_each(|path| fs::remove_file(path).map_err(|cause| Error::write(path, cause)))
 }
 
 pub(super) fn folder_of(path: &Path) -> &Path {
@@ -100,15 +138,18 @@ fn free_bytes(_: &File) -> Option<u128> {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        let mut unfinished = unfinished();
-        if let Some(at) = unfinished.paths.iter().position(|path| *path == self.hidden) {
-            // Whatever stopped the writing is the fault to report, not this one.
-            let _ = fs::remove_file(unfinished.paths.swap_remove(at));
-        }
+        unfinished().remove(&self.hidden);
     }
 }
 
 impl Sink {
+    /// Locks the file for as long as the result lives, which shows [`remove_abandoned`] that its run does too.
+    pub fn show_in_use(&self) -> Result<File> {
+        let file = self.file.get_ref().try_clone().map_err(|cause| Error::write(&self.target, cause))?;
+        lock::try_lock(&file);
+        Ok(file)
+    }
+
     pub fn fault(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::write(&self.target, io::Error::new(io::ErrorKind::InvalidInput, cause))
     }

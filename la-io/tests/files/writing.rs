@@ -89,3 +89,34 @@ fn a_symbolic_link_is_followed() {
     assert!(link.is_symlink());
     assert_eq!(fs::read(real).unwrap(), b"new");
 }
+
+#[test]
+fn commits_into_one_folder_never_mix() {
+    let folder = tempdir().unwrap();
+    let names: Vec<String> = (0..20).map(|file| format!("{file:02}.txt")).collect();
+    let together = std::sync::Barrier::new(4);
+    for _ in 0..20 {
+        let write = |writer: u8| {
+            let mut out = OutputDir::create(&folder).unwrap();
+            names.iter().for_each(|name| out.write(name, [writer]).unwrap());
+            together.wait();
+            out.commit().unwrap();
+        };
+        std::thread::scope(|scope| (0..4).for_each(|writer| drop(scope.spawn(move || write(writer)))));
+        let contents: Vec<_> = names.iter().map(|name| fs::read(folder.path().join(name)).unwrap()).collect();
+        assert!(contents.iter().all(|bytes| *bytes == contents[0]), "{contents:?}");
+        assert_eq!(listing(folder.path()), names);
+    }
+}
+
+#[test]
+fn the_hidden_files_of_a_living_writer_are_not_abandoned() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join(".manylane-killed.partial"), "").unwrap();
+    let mut out = OutputDir::create(&folder).unwrap();
+    ["a", "b"].iter().for_each(|name| out.write(name, "new").unwrap());
+    la_io::remove_abandoned(folder.path());
+    out.commit().unwrap();
+    la_io::remove_abandoned(folder.path());
+    assert_eq!(listing(folder.path()), ["a", "b"]);
+}

@@ -6,7 +6,7 @@ pub(crate) mod reading;
 mod saelens;
 mod sparsify;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use la_io::{OutputDir, Tensor};
 use serde_json::Value;
@@ -16,6 +16,7 @@ use crate::{Error, Model, Result};
 
 /// The config of both sparsify and SAELens. The name of the weights file tells them apart.
 const PEER_CONFIG: &str = "cfg.json";
+const DECODER: &str = "decoder.npy";
 
 /// A format for other programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -27,6 +28,18 @@ pub enum Format {
     Sparsify,
     /// A SAELens folder: any autoencoder.
     SaeLens,
+}
+
+impl Format {
+    /// The names of the files that [`Model::export`] writes.
+    #[doc(hidden)]
+    pub fn files(self) -> &'static [&'static str] {
+        match self {
+            Self::Npy => &[DECODER],
+            Self::Sparsify => &[sparsify::WEIGHTS, PEER_CONFIG],
+            Self::SaeLens => &[saelens::WEIGHTS, PEER_CONFIG],
+        }
+    }
 }
 
 impl Model {
@@ -62,6 +75,16 @@ impl Model {
         path.is_dir() || path.file_name().is_some_and(|name| gemma_scope::FILES.iter().any(|known| name == *known))
     }
 
+    /// The files that make up the checkpoint at `path`, whatever its format.
+    #[doc(hidden)]
+    pub fn files(path: &Path) -> Vec<PathBuf> {
+        if !path.is_dir() {
+            return vec![path.to_owned()];
+        }
+        let names = marks().chain([PEER_CONFIG]).map(str::to_owned).chain(native::tensor_files(path));
+        names.map(|name| path.join(name)).filter(|file| file.is_file()).collect()
+    }
+
     /// Writes a checkpoint into `folder`. Whatever happens, the folder holds this one or the one before.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         native::write(folder.as_ref(), self, None)
@@ -85,7 +108,7 @@ impl Model {
         match (format, &self.kind) {
             (Format::Npy, _) => {
                 let mut out = OutputDir::create(folder)?;
-                out.write_npy("decoder.npy", &[self.shape.atoms(), self.shape.width], &self.decoder)?;
+                out.write_npy(DECODER, &[self.shape.atoms(), self.shape.width], &self.decoder)?;
                 Ok(out.commit()?)
             }
             (Format::Sparsify, Kind::Autoencoder(encoder)) => sparsify::write(folder, self, encoder),
@@ -102,10 +125,14 @@ impl Model {
     }
 }
 
+/// The files by which the formats are told apart.
+fn marks() -> impl Iterator<Item = &'static str> {
+    [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS].into_iter().chain(gemma_scope::FILES)
+}
+
 /// Refuses to write into a folder that holds a checkpoint of any format but that of the file `own`.
-pub(crate) fn refuse_other_formats(folder: &Path, own: &str) -> Result<()> {
-    let marks = [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS].into_iter().chain(gemma_scope::FILES);
-    match marks.into_iter().find(|&name| name != own && folder.join(name).exists()) {
+fn refuse_other_formats(folder: &Path, own: &str) -> Result<()> {
+    match marks().find(|&name| name != own && folder.join(name).exists()) {
         Some(name) => Err(Error::input(
             folder.display(),
             format!("it already holds {name}, of another format: choose another folder"),
@@ -115,11 +142,12 @@ pub(crate) fn refuse_other_formats(folder: &Path, own: &str) -> Result<()> {
 }
 
 fn write_peer(folder: &Path, weights: &str, tensors: &[Tensor<'_>], config: &Value) -> Result<()> {
-    refuse_other_formats(folder, weights)?;
     let mut out = OutputDir::create(folder)?;
     out.write_safetensors(weights, tensors, &[])?;
     out.write(PEER_CONFIG, format!("{config:#}\n"))?;
-    Ok(out.commit()?)
+    let lock = out.lock()?;
+    refuse_other_formats(folder, weights)?;
+    Ok(out.commit_under(&lock, &[])?)
 }
 
 /// The transpose of a matrix with `columns` values to a row.

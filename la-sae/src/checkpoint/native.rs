@@ -119,8 +119,6 @@ pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Par
         }
     }
 
-    super::refuse_other_formats(folder, CONFIG)?;
-    refuse_foreign_config(folder)?;
     let mut out = OutputDir::create(folder)?;
     config["weights"] = json!(write_parts(&mut out, "weights", &parts)?);
     if let Some((record, optimiser)) = training {
@@ -130,37 +128,37 @@ pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Par
         config["training"] = record;
     }
     out.write(CONFIG, format!("{config}\n"))?;
-    out.commit()?;
-    remove_leftovers(folder, &config);
+
+    // Under the lock, no other writer can replace the config between the look at it and the removal of its files.
+    let lock = out.lock()?;
+    check_folder(folder)?;
+    let earlier = tensor_files(folder);
+    out.commit_under(&lock, &[])?;
+    for name in earlier.iter().filter(|&name| ROLES.iter().all(|role| config[role] != *name)) {
+        // A file that stays wastes only space.
+        let _ = std::fs::remove_file(folder.join(name));
+    }
     Ok(())
 }
 
-/// Many programs call their config `config.json`, and theirs must not be replaced.
-pub(crate) fn refuse_foreign_config(folder: &Path) -> Result<()> {
+/// The names of the tensor files of the checkpoint in `folder`. A file that only looks like one is the user's.
+pub(super) fn tensor_files(folder: &Path) -> Vec<String> {
+    let Ok(settings) = Settings::read(folder.join(CONFIG)) else { return Vec::new() };
+    let named = |role| settings.value(role).as_str().filter(|name| is_file_of(role, name)).map(str::to_owned);
+    ROLES.into_iter().filter_map(named).collect()
+}
+
+/// Refuses a folder that holds a checkpoint of another format, or the `config.json` of another program.
+pub(crate) fn check_folder(folder: &Path) -> Result<()> {
+    super::refuse_other_formats(folder, CONFIG)?;
     let path = folder.join(CONFIG);
     if !path.exists() || Settings::read(path.clone()).is_ok_and(|settings| settings.value("format") == FORMAT) {
         return Ok(());
     }
-    Err(Error::input(path.display(), "it belongs to another program, or is damaged: choose another folder"))
-}
-
-/// Removes the tensor files of earlier checkpoints.
-fn remove_leftovers(folder: &Path, config: &Value) {
-    remove_where(folder, |name| ROLES.iter().any(|role| is_file_of(role, name) && config[role] != name));
-}
-
-/// Removes the hidden files that a run was writing when it was killed.
-pub(crate) fn remove_unfinished(folder: &Path) {
-    remove_where(folder, |name| name.starts_with(".manylane-") && name.ends_with(".partial"));
-}
-
-/// A file that stays wastes only space, so faults are ignored.
-fn remove_where(folder: &Path, unwanted: impl Fn(&str) -> bool) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(&unwanted) {
-            let _ = std::fs::remove_file(entry.path());
-        }
-    }
+    Err(Error::input(
+        path.display(),
+        "it belongs to another program, or is truncated or damaged: choose another folder",
+    ))
 }
 
 /// Reads the model, and returns the config too.

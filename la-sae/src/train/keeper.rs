@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use super::Training;
 use crate::checkpoint::native::{self, CONFIG, Part};
 use crate::checkpoint::reading::Settings;
-use crate::checkpoint::refuse_other_formats;
 use crate::{Model, Result, RowSource};
 
 pub(super) struct Keeper<'a> {
@@ -44,12 +43,11 @@ impl<'a> Keeper<'a> {
             "width": rows.width(), "rows": rows.count(), "checksum_of_some_rows": checksum.finalize(),
         });
         if let Some(folder) = &training.folder {
-            refuse_other_formats(folder, CONFIG)?;
-            native::refuse_foreign_config(folder)?;
+            native::check_folder(folder)?;
             // A file that is never committed shows whether the folder can be written to.
             la_io::OutputDir::create(folder)?.write(CONFIG, "")?;
             if training.resume {
-                native::remove_unfinished(folder);
+                la_io::remove_abandoned(folder);
             }
         }
         Ok(Self {

@@ -6,12 +6,13 @@ mod loader;
 mod topk;
 
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use la_core::backend::check;
 use la_core::dictionary::{DictionaryShape, MAX_K, MAX_TRAINING_WIDTH};
 use la_core::{Context, Progress};
+use la_io::{FolderLock, OutputDir};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -133,6 +134,8 @@ impl Training {
     }
 
     /// Keeps a checkpoint in `folder`: from time to time, when cancelled, and at the end.
+    ///
+    /// A folder that another run is training into is refused.
     pub fn checkpoint(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
     }
@@ -159,13 +162,28 @@ impl Training {
         &self,
         context: &C,
         rows: &dyn RowSource,
+        progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Trained> {
+        self.run_and_then(context, rows, progress, |_| Ok(()))
+    }
+
+    /// Like [`run_with_progress`](Self::run_with_progress), and calls `finish` before another run can have the folder.
+    #[doc(hidden)]
+    pub fn run_and_then<C: Context>(
+        &self,
+        context: &C,
+        rows: &dyn RowSource,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+        finish: impl FnOnce(&Trained) -> Result<()>,
     ) -> Result<Trained> {
         let shape = self.check(rows)?;
-        match self.block {
+        let _claim = self.folder.as_deref().map(claim).transpose()?;
+        let trained = match self.block {
             None => topk::train(self, shape, context, rows, &mut progress),
             Some(_) => frames::train(self, shape, context, rows, &mut progress),
-        }
+        }?;
+        finish(&trained)?;
+        Ok(trained)
     }
 
     fn check(&self, rows: &dyn RowSource) -> Result<DictionaryShape> {
@@ -199,6 +217,12 @@ impl Training {
         }
         Ok(shape)
     }
+}
+
+/// Two runs in one folder would keep replacing each other's checkpoints, so the second is refused.
+fn claim(folder: &Path) -> Result<FolderLock> {
+    let taken = || Error::input(folder.display(), "another run is training into it: wait, or choose another folder");
+    OutputDir::create(folder)?.claim()?.ok_or_else(taken)
 }
 
 /// What a stream of random numbers is for. Each is made afresh from the seed, so none needs saving.

@@ -5,7 +5,7 @@ use la_sae::{Model, RowSlice, Training};
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::support::{file_starting, fixture, refused, sparsify, wavy_rows};
+use crate::support::{file_starting, fixture, refused, saelens, sparsify, wavy_rows};
 
 #[test]
 fn checkpoints_come_at_the_interval() {
@@ -41,9 +41,13 @@ fn a_damaged_checkpoint_is_refused_with_the_file_named() {
             refused(training.run(&cpu, &rows), prefix);
             assert_eq!(std::fs::read(&path).unwrap(), damaged);
         }
+        std::fs::write(&path, &whole[..whole.len() / 2]).unwrap();
+        refused(training.run(&cpu, &rows), "truncated");
         std::fs::write(&path, whole).unwrap();
     }
     let config = std::fs::read_to_string(folder.path().join("config.json")).unwrap();
+    std::fs::write(folder.path().join("config.json"), &config[..config.len() / 2]).unwrap();
+    refused(Model::load(&folder), "config.json: it is truncated");
     for (old, new, cause) in
         [("\"version\":1", "\"version\":2", "newer manylane"), ("\"weights-", "\"../weights-", "`weights` must be")]
     {
@@ -126,5 +130,21 @@ fn the_config_of_another_program_is_never_replaced() {
         std::fs::write(&config, foreign).unwrap();
         refused(model.save(&folder), "config.json: it belongs to another program");
         assert_eq!(std::fs::read_to_string(&config).unwrap(), foreign);
+    }
+}
+
+#[test]
+fn saves_that_race_leave_one_whole_checkpoint() {
+    let models = [saelens(json!({}), &[]), saelens(json!({"rescale_acts_by_decoder_norm": true}), &[])];
+    let models = models.map(|folder| Model::load(folder).unwrap());
+    let (folder, together) = (tempdir().unwrap(), std::sync::Barrier::new(2));
+    let save = |model: &Model| {
+        together.wait();
+        model.save(&folder).unwrap();
+    };
+    for _ in 0..200 {
+        std::thread::scope(|scope| models.iter().for_each(|model| drop(scope.spawn(|| save(model)))));
+        assert!(models.contains(&Model::load(&folder).unwrap()));
+        assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
     }
 }

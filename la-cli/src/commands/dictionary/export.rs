@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use la_io::Inputs;
 use manylane::sae::{Format, Model};
 
 use crate::failure::Result;
@@ -31,12 +32,14 @@ enum FormatName {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Report> {
-    let model = Model::load(&arguments.dictionary)?;
     let format = match arguments.format {
         FormatName::Npy => Format::Npy,
         FormatName::Sparsify => Format::Sparsify,
         FormatName::Saelens => Format::SaeLens,
     };
+    let outputs = format.files().iter().map(|name| arguments.out.join(name));
+    Inputs::new(Model::files(&arguments.dictionary)).check_outputs(outputs)?;
+    let model = Model::load(&arguments.dictionary)?;
     model.export(format, &arguments.out)?;
     Ok(Report::new().field("atoms", model.shape().atoms()).field("width", model.shape().width))
 }

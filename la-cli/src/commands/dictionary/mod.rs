@@ -5,6 +5,7 @@ mod export;
 mod page;
 mod route;
 mod route_files;
+mod route_stale;
 mod train;
 
 use std::ops::ControlFlow;

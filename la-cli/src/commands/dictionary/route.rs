@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use la_io::{Array, Rows};
+use la_io::{Array, Inputs, OutputDir, Rows};
 use manylane::sae::{DictionaryBuilder, DictionaryShape, Gate, Model};
 use manylane::{Context, Job, Work};
 
@@ -89,7 +89,8 @@ fn stream(
     mut route: impl FnMut(&[f32], &mut Files) -> Result<()>,
 ) -> Result<Report> {
     let (k, shape, bar) = (layout.k, layout.shape, progress_bar(rows.count(), "rows"));
-    let mut files = Files::create(&arguments.out, layout)?;
+    let inputs = Inputs::new(Model::files(&arguments.dictionary).iter().chain([&arguments.rows]));
+    let mut files = Files::create(OutputDir::create(&arguments.out)?.sparing(inputs), layout)?;
     for chunk in rows.chunks(CHUNK_VALUES / shape.width.max(k.unwrap_or(shape.blocks / 8) * shape.block)) {
         let chunk = chunk?;
         route(&chunk, &mut files)?;

@@ -1,11 +1,10 @@
 //! The files of `route`, which grow chunk by chunk.
 
-use std::path::Path;
-
 use la_io::{NpyWriter, OutputDir};
 use manylane::Status;
 use manylane::sae::{DictionaryShape, NO_BLOCK};
 
+use super::route_stale::{self, ANGLES, OFFSETS, RECONSTRUCTION};
 use crate::failure::Result;
 use crate::report::Tally;
 
@@ -45,18 +44,17 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn create(folder: &Path, Layout { rows, shape, k, angles, reconstruction }: Layout) -> Result<Self> {
-        let mut out = OutputDir::create(folder)?;
+    pub fn create(mut out: OutputDir, Layout { rows, shape, k, angles, reconstruction }: Layout) -> Result<Self> {
         let (each, codes): (Vec<_>, Vec<_>) = (k.into_iter().collect(), k.into_iter().chain([shape.block]).collect());
-        let mut offsets = k.is_none().then(|| out.npy("offsets.npy", &[rows + 1])).transpose()?;
+        let mut offsets = k.is_none().then(|| out.npy(OFFSETS, &[rows + 1])).transpose()?;
         offsets.iter_mut().try_for_each(|offsets| offsets.write(&[0]))?;
         Ok(Self {
             indices: out.growing_npy("indices.npy", &each)?,
             gates: out.growing_npy("gates.npy", &each)?,
             codes: out.growing_npy("codes.npy", &codes)?,
             status: out.npy("status.npy", &[rows])?,
-            angles: angles.then(|| out.growing_npy("angles.npy", &each)).transpose()?,
-            reconstruction: reconstruction.then(|| out.npy("reconstruction.npy", &[rows, shape.width])).transpose()?,
+            angles: angles.then(|| out.growing_npy(ANGLES, &each)).transpose()?,
+            reconstruction: reconstruction.then(|| out.npy(RECONSTRUCTION, &[rows, shape.width])).transpose()?,
             offsets,
             entries: 0,
             tally: Tally::default(),
@@ -84,7 +82,9 @@ impl Files {
             .chain(self.angles)
             .chain(self.reconstruction)
             .try_for_each(NpyWriter::finish)?;
-        self.out.commit()?;
+        let lock = self.out.lock()?;
+        let stale = route_stale::find(&self.out);
+        self.out.commit_under(&lock, &stale)?;
         Ok(self.tally)
     }
 }

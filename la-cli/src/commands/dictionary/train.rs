@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use la_io::{Array, Rows};
-use manylane::sae::{Coder, Trained, Training};
+use la_io::{Array, Inputs, Rows};
+use manylane::sae::{Coder, Model, Trained, Training};
 use manylane::{Context, Job, Work};
 
 use super::{page, routing_work, shown_on};
@@ -63,6 +63,12 @@ enum CoderName {
     Topk,
 }
 
+impl Arguments {
+    fn page(&self) -> PathBuf {
+        self.out.join("report.html")
+    }
+}
+
 struct Train<'a> {
     arguments: &'a Arguments,
     rows: &'a Rows,
@@ -70,8 +76,8 @@ struct Train<'a> {
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
     let rows = Array::open(&arguments.rows)?.into_rows()?;
+    Inputs::new([&arguments.rows]).check_outputs(Model::files(&arguments.out).into_iter().chain([arguments.page()]))?;
     let trained = session.run(Train { arguments: &arguments, rows: &rows })?;
-    la_io::write_file(arguments.out.join("report.html"), page::html(rows.array().place(), &trained))?;
     let report = Report::new().field("rows", rows.count()).field("steps", trained.steps);
     let report = report.field("training_fvu", trained.losses.last().map(|loss| loss.1));
     Ok(match arguments.block {
@@ -107,10 +113,10 @@ impl Job for Train<'_> {
             None => training,
         };
         let bar = progress_bar(0, if block.is_some() { "passes" } else { "steps" });
-        Ok(training.checkpoint(&self.arguments.out).resume(resume).run_with_progress(
-            context,
-            self.rows,
-            shown_on(&bar),
-        )?)
+        let training = training.checkpoint(&self.arguments.out).resume(resume);
+        let write_page = |trained: &Trained| {
+            Ok(la_io::write_file(self.arguments.page(), page::html(self.rows.array().place(), trained))?)
+        };
+        Ok(training.run_and_then(context, self.rows, shown_on(&bar), write_page)?)
     }
 }

@@ -8,7 +8,7 @@ mod output;
 #[cfg(test)]
 mod tests;
 
-use la_io::OutputDir;
+use la_io::{Inputs, OutputDir};
 
 use crate::failure::Result;
 use crate::report::Report;
@@ -28,15 +28,19 @@ pub enum Command {
 impl Command {
     pub fn run(self, session: &Session) -> Result<Report> {
         let Self::Fit(arguments) = self;
+        let table = arguments.out.iter().map(|folder| folder.join("fits.csv"));
+        Inputs::new([&arguments.data]).check_outputs(table.chain(arguments.plot.clone()))?;
         let model = Model::parse(&arguments.model, &arguments.start)?;
         let options = arguments.options(&model)?;
         let observations = Observations::read(&arguments, &model)?;
         let out = arguments.out.as_ref().map(OutputDir::create).transpose()?;
         let job = FitJob { model: &model, observations: &observations, options, dtype: arguments.dtype };
         let results = Results { fits: session.run(job)?, model: &model, observations: &observations };
-        if let Some(mut out) = out {
+        // The lock lasts until the plot is written too, so that both come from one run.
+        let lock = out.as_ref().map(OutputDir::lock).transpose()?;
+        if let Some((mut out, lock)) = out.zip(lock.as_ref()) {
             out.write("fits.csv", results.csv()?)?;
-            out.commit()?;
+            out.commit_under(lock, &[])?;
         }
         if let Some(path) = &arguments.plot {
             la_io::write_file(path, results.chart()?.svg())?;

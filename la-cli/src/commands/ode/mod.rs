@@ -1,6 +1,7 @@
 //! `ode`: integrates a model file for every point of a sweep.
 
 mod chart;
+mod files;
 mod lanes;
 mod model;
 mod run;

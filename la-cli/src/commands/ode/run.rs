@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{ControlFlow, Range};
 
 use indicatif::ProgressBar;
-use la_io::{OutputDir, Storable};
+use la_io::Storable;
 use manylane::ode::{OdeMethod, OdeSolution};
 use manylane::{Context, Job, Progress, Scalar, Status, Vector, Work};
 
@@ -84,7 +84,7 @@ impl<T: Scalar + Storable> Job for Integration<'_, T> {
         let bar = terminal::progress_bar(total, "lanes");
         // No lanes at all check the options before anything is written.
         self.solve(context, 0..0, &bar)?;
-        let mut out = OutputDir::create(&self.arguments.out)?;
+        let mut out = super::files::create(self.arguments)?;
         out.write_npy("t.npy", &[model.times.len()], &model.times.iter().copied().map(T::of).collect::<Vec<_>>())?;
         let mut y_file = out.npy("y.npy", &[total, model.times.len(), model.states.len()])?;
         let (mut steps_file, mut event_file) = (out.npy("steps.npy", &[total])?, out.npy("event_t.npy", &[total])?);
@@ -114,7 +114,7 @@ impl<T: Scalar + Storable> Job for Integration<'_, T> {
         drop(bar);
         [y_file, event_file, end_file].into_iter().try_for_each(|file| file.finish())?;
         [steps_file, status_file].into_iter().try_for_each(|file| file.finish())?;
-        out.commit()?;
+        let _lock = super::files::commit(out)?;
         if let Some(path) = &self.arguments.plot {
             la_io::write_file(path, sample.svg(model))?;
         }

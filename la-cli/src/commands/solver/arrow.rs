@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use la_io::{Archive, Array, OutputDir};
+use la_io::{Archive, Array, Inputs, OutputDir};
 use manylane::arrow::{ArrowBatch, ArrowShape};
 use manylane::{Buffer, Context, Job, Work};
 
@@ -173,7 +173,7 @@ pub(super) fn run<T: Stored>(arguments: &Arguments, session: &Session) -> Result
     };
     let ridges = [ridge("--ridge-t", arguments.ridge_t)?, ridge("--ridge-beta", arguments.ridge_beta)?];
     let systems = Systems::open(&Archive::open(&arguments.systems)?)?;
-    let mut out = OutputDir::create(&arguments.out)?;
+    let mut out = OutputDir::create(&arguments.out)?.sparing(Inputs::new([&arguments.systems]));
     let tally = session.run(Steps { systems: &systems, ridges, out: &mut out })?;
     out.commit()?;
     let report = Report::new().lanes("systems", &tally).field("rows", systems.h_tb.shape()[0]);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use la_core::backend::check;
 use la_core::solver::DenseShape;
-use la_io::{Array, NpyWriter, OutputDir};
+use la_io::{Array, Inputs, NpyWriter, OutputDir};
 use manylane::dense::{self, Method};
 use manylane::{Context, Job, Matrix, Work};
 
@@ -152,7 +152,7 @@ pub(super) fn run<T: Stored>(arguments: &Arguments, session: &Session) -> Result
             .map_err(|error| Failure::from(error).at(operand.array.place()))?;
     }
 
-    let mut out = OutputDir::create(&arguments.out)?;
+    let mut out = OutputDir::create(&arguments.out)?.sparing(Inputs::new([&arguments.matrix, &arguments.rhs]));
     let shape = [lanes, matrices.cols, rhs.cols];
     let x = out.npy::<T>("x.npy", &shape[..rhs.array.shape().len().max(2)])?;
     let (status, failed_pivot) = (out.npy("status.npy", &[lanes])?, out.npy("failed_pivot.npy", &[lanes])?);
