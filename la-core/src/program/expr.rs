@@ -57,6 +57,61 @@ impl Expr {
         atan => Atan,
         /// The hyperbolic tangent.
         tanh => Tanh,
+        /// The logarithm to base 2.
+        log2 => Log2,
+        /// The logarithm to base 10.
+        log10 => Log10,
+        /// The inverse sine, in radians.
+        asin => Asin,
+        /// The inverse cosine, in radians.
+        acos => Acos,
+        /// The hyperbolic sine.
+        sinh => Sinh,
+        /// The hyperbolic cosine.
+        cosh => Cosh,
+        /// The inverse hyperbolic sine.
+        asinh => Asinh,
+        /// The inverse hyperbolic cosine.
+        acosh => Acosh,
+        /// The inverse hyperbolic tangent.
+        atanh => Atanh,
+        /// The error function.
+        erf => Erf,
+        /// `1 − erf(x)`, accurate for large `x`.
+        erfc => Erfc,
+        /// The gamma function.
+        gamma => Gamma,
+        /// The logarithm of the size of the gamma function.
+        lgamma => LogGamma,
+        /// [`exp_m1`](Self::exp_m1), as a formula spells it.
+        expm1 => ExpM1,
+        /// [`ln_1p`](Self::ln_1p), as a formula spells it.
+        log1p => Log1p,
+    }
+
+    /// The smallest whole number that is not less.
+    #[must_use]
+    pub fn ceil(self) -> Self {
+        -(-self).floor()
+    }
+
+    /// 1 if the value is positive and −1 if it is negative. Zero and NaN stay as they are.
+    #[must_use]
+    pub fn sign(self) -> Self {
+        // The floor of zero or NaN is itself, and has no derivative.
+        self.gt(0.0).select(1.0, self.lt(0.0).select(-1.0, self.floor()))
+    }
+
+    /// The angle of the point `(x, self)`, in radians from −π to π.
+    #[must_use]
+    pub fn atan2(self, x: impl Into<Self>) -> Self {
+        Self(apply(Op::Atan2, &[self.0, x.into().0]))
+    }
+
+    /// [`powf`](Self::powf), as a formula spells it.
+    #[must_use]
+    pub fn pow(self, exponent: impl Into<Self>) -> Self {
+        self.powf(exponent)
     }
 
     /// The value, if it is known while tracing.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use num_traits::Float;
 
-use super::derivative::{self, Gradient};
+use super::derivative::{Dual, Gradient};
 use super::expr::Expr;
-use super::ir::{Node, NodeId, Number};
+use super::ir::{Node, NodeId, Number, Op};
 use super::trace::{self, LOST, MAX_NODES, Value};
 use crate::backend::check;
 use crate::{Error, Result, Scalar};
@@ -116,8 +116,32 @@ impl Function {
         Ok(self.outputs.iter().map(|&id| values[id].real()).collect())
     }
 
+    /// Its graph, in which each node comes after its operands.
+    #[doc(hidden)]
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The node of each output.
+    #[doc(hidden)]
+    pub fn output_nodes(&self) -> &[NodeId] {
+        &self.outputs
+    }
+
+    /// Calls it inside a traced closure, and gives the value of every node. Only those of real nodes
+    /// may be used. `first_operand` is given each operation with the node and the value of its first
+    /// operand, and returns the value to use for that.
+    #[doc(hidden)]
+    pub fn node_values(&self, arguments: &[Expr], first_operand: impl Fn(Op, NodeId, Expr) -> Expr) -> Vec<Expr> {
+        self.replay_with(arguments, &first_operand).into_iter().map(Expr).collect()
+    }
+
     /// Records every node in the current trace.
     fn replay(&self, arguments: &[Expr]) -> Vec<Value> {
+        self.replay_with(arguments, &|_, _, operand| operand)
+    }
+
+    fn replay_with(&self, arguments: &[Expr], first_operand: &dyn Fn(Op, NodeId, Expr) -> Expr) -> Vec<Value> {
         if let Err(reason) = self.check_count(arguments.len()) {
             trace::with(|recorder| recorder.fail(reason));
             return vec![LOST; self.nodes.len()];
@@ -126,7 +150,10 @@ impl Function {
         for node in self.nodes.iter() {
             values.push(match *node {
                 Node::Argument(k) => arguments[k].0,
-                Node::Apply(op, operands) => trace::apply(op, &operands.map(|id| values[id])),
+                Node::Apply(op, [a, b, c]) => {
+                    let operands = [first_operand(op, a, Expr(values[a])).0, values[b], values[c]];
+                    trace::apply(op, &operands[..op.arity()])
+                }
                 constant => Value::Constant(constant_value(constant)),
             });
         }
@@ -144,18 +171,16 @@ impl Function {
     #[doc(hidden)]
     pub fn chain(&self, arguments: &[Expr], seed: impl Fn(usize) -> Gradient) -> (Vec<Expr>, Vec<Gradient>) {
         let values = self.replay(arguments);
-        let mut gradients: Vec<Gradient> = Vec::with_capacity(values.len());
+        let mut duals: Vec<Dual> = Vec::with_capacity(values.len());
         for (node, &value) in self.nodes.iter().zip(&values) {
-            gradients.push(match *node {
-                _ if trace::has_failed() => Gradient::new(),
-                Node::Argument(k) => seed(k),
-                Node::Apply(op, ids) => {
-                    derivative::propagate(op, Expr(value), ids.map(|id| Expr(values[id])), ids.map(|id| &gradients[id]))
-                }
-                _ => Gradient::new(),
+            duals.push(match *node {
+                _ if trace::has_failed() => Dual::new(value, Gradient::new()),
+                Node::Argument(k) => Dual::new(value, seed(k)),
+                Node::Apply(op, ids) => Dual::apply(op, value, ids.map(|id| &duals[id])),
+                _ => Dual::new(value, Gradient::new()),
             });
         }
-        self.outputs.iter().map(|&id| (Expr(values[id]), gradients[id].clone())).unzip()
+        self.outputs.iter().map(|&id| (duals[id].value, duals[id].gradient())).unzip()
     }
 
     /// Calls it inside a traced closure, and gives each output's derivatives by the inputs `by`,

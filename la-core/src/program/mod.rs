@@ -30,6 +30,7 @@ mod map;
 mod op;
 mod reduce;
 mod simplify;
+mod special;
 #[cfg(test)]
 mod tests;
 mod trace;

@@ -30,6 +30,20 @@ pub enum Op {
     Tan,
     Atan,
     Tanh,
+    Log2,
+    Log10,
+    Asin,
+    Acos,
+    Sinh,
+    Cosh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Erf,
+    Erfc,
+    Gamma,
+    /// The logarithm of the size of `Gamma`.
+    LogGamma,
     /// `1/a` to three digits, for a positive normal `a`.
     RoughRecip,
     /// `log2(a)` within 0.01 for a positive normal `a`; below −120 for zero.
@@ -41,6 +55,10 @@ pub enum Op {
     Mul,
     Div,
     Pow,
+    /// The angle of the point `(b, a)`.
+    Atan2,
+    /// 0 if either operand is zero, even if the other is not finite, and else `a·b`.
+    MulOrZero,
     /// `a` if `a < b` or `a` is NaN, else `b`.
     Min,
     /// `a` if `a > b` or `a` is NaN, else `b`.
@@ -111,7 +129,7 @@ impl Op {
         use Op::*;
         match self {
             MulAdd | MulSub | NegMulAdd | Select | IntSelect => 3,
-            Add | Sub | Mul | Div | Pow | Min | Max | Less | LessEqual | Equal => 2,
+            Add | Sub | Mul | Div | Pow | Atan2 | MulOrZero | Min | Max | Less | LessEqual | Equal => 2,
             IntAdd | IntSub | IntMul | IntDiv | IntLess | IntEqual | And | Or => 2,
             _ => 1,
         }
@@ -129,7 +147,7 @@ impl Op {
 
     pub(super) fn commutes(self) -> bool {
         use Op::*;
-        matches!(self, Add | Mul | Equal | IntAdd | IntMul | IntEqual | And | Or)
+        matches!(self, Add | Mul | MulOrZero | Equal | IntAdd | IntMul | IntEqual | And | Or)
     }
 
     /// The reference result. Operands past the arity are ignored.
@@ -137,6 +155,7 @@ impl Op {
         use Number::{Bool, Int, Real};
         let (x, y, z) = (a.real(), b.real(), c.real());
         let (i, j) = (a.int(), b.int());
+        let in_f64 = |function: fn(f64) -> f64| Real(x.to_f64().map(function).and_then(T::from).unwrap_or_else(T::nan));
         match self {
             Self::Neg => Real(-x),
             Self::Abs => Real(x.abs()),
@@ -151,6 +170,21 @@ impl Op {
             Self::Tan => Real(x.tan()),
             Self::Atan => Real(x.atan()),
             Self::Tanh => Real(x.tanh()),
+            Self::Log2 => Real(x.log2()),
+            Self::Log10 => Real(x.log10()),
+            Self::Asin => Real(x.asin()),
+            Self::Acos => Real(x.acos()),
+            Self::Sinh => Real(x.sinh()),
+            Self::Cosh => Real(x.cosh()),
+            Self::Asinh => in_f64(libm::asinh),
+            // libm leaves large negative arguments unchecked.
+            Self::Acosh if x < T::one() => Real(T::nan()),
+            Self::Acosh => in_f64(libm::acosh),
+            Self::Atanh => in_f64(libm::atanh),
+            Self::Erf => in_f64(libm::erf),
+            Self::Erfc => in_f64(libm::erfc),
+            Self::Gamma => in_f64(libm::tgamma),
+            Self::LogGamma => in_f64(libm::lgamma),
             Self::RoughRecip => Real(x.recip()),
             Self::RoughLog2 => Real(x.log2()),
             Self::RoughExp2 => Real(x.exp2()),
@@ -159,6 +193,8 @@ impl Op {
             Self::Mul => Real(x * y),
             Self::Div => Real(x / y),
             Self::Pow => Real(x.powf(y)),
+            Self::Atan2 => Real(x.atan2(y)),
+            Self::MulOrZero => Real(if x.is_zero() || y.is_zero() { T::zero() } else { x * y }),
             Self::Min => Real(if x < y || x.is_nan() { x } else { y }),
             Self::Max => Real(if x > y || x.is_nan() { x } else { y }),
             Self::MulAdd => Real(x.mul_add(y, z)),

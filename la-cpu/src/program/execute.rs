@@ -8,8 +8,8 @@ use pulp::{Arch, Simd, WithSimd};
 
 use super::access::{Access, Extent};
 use super::bytecode::{CHUNK, Combination, Form, Index, Instruction, Register};
-use super::math;
 use super::tile::{Real, Registers, Tile};
+use super::{math, special};
 
 const HALF_CHUNK: usize = CHUNK / 2;
 
@@ -38,7 +38,7 @@ impl<T: Real, const W: usize> WithSimd for Execute<'_, '_, T, W> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, _: S) {
+    fn with_simd<S: Simd>(self, simd: S) {
         let Self { tile, part, extents } = self;
         let (registers, chunks) = (tile.registers::<W>(), tile.chunks::<W>());
         let instructions = &tile.code.instructions[..part.end];
@@ -49,7 +49,7 @@ impl<T: Real, const W: usize> WithSimd for Execute<'_, '_, T, W> {
             // `execute`'s caller vouches for the arrays.
             unsafe {
                 match *instruction {
-                    Instruction::Apply { op, to, from } => apply::<T, S, W>(registers, chunks, op, to, from),
+                    Instruction::Apply { op, to, from } => apply::<T, S, W>(simd, registers, chunks, op, to, from),
                     Instruction::Pair { form, to, from, signs } => {
                         pair::<T, S, W>(registers, chunks, form, to, from, signs)
                     }
@@ -226,6 +226,7 @@ unsafe fn pair<T: Real, S: Simd, const W: usize>(
 
 #[inline(always)]
 unsafe fn apply<T: Real, S: Simd, const W: usize>(
+    simd: S,
     registers: Registers<W>,
     chunks: usize,
     op: Op,
@@ -278,12 +279,36 @@ unsafe fn apply<T: Real, S: Simd, const W: usize>(
         Op::Tan => partial!(|x = a| tan if trigonometry_covers else tan),
         Op::Atan => slots!(|x: T = a| elementary!(x, atan, atan)),
         Op::Tanh => slots!(|x: T = a| elementary!(x, tanh, tanh)),
+        Op::Log2
+        | Op::Log10
+        | Op::Asin
+        | Op::Acos
+        | Op::Atan2
+        | Op::Sinh
+        | Op::Cosh
+        | Op::Asinh
+        | Op::Acosh
+        | Op::Atanh
+        | Op::Erf
+        | Op::Erfc
+        | Op::Gamma
+        | Op::LogGamma => {
+            for chunk in 0..chunks {
+                // SAFETY: the caller's promise.
+                let (x, y) = unsafe { (registers.get::<T>(a, chunk), registers.get::<T>(b, chunk)) };
+                let mut values = x.map(T::widen);
+                special::apply(simd, op, &mut values, &y.map(T::widen));
+                // SAFETY: the caller's promise.
+                unsafe { registers.set(to, chunk, values.map(T::of)) };
+            }
+        }
         Op::RoughRecip => slots!(|x: T = a| x.recip()),
         Op::RoughLog2 => slots!(|x: T = a| elementary!(x, rough_log2, log2)),
         Op::RoughExp2 => slots!(|x: T = a| elementary!(x, rough_exp2, exp2)),
         Op::Add => slots!(|x: T = a, y: T = b| x + y),
         Op::Sub => slots!(|x: T = a, y: T = b| x - y),
         Op::Mul => slots!(|x: T = a, y: T = b| x * y),
+        Op::MulOrZero => slots!(|x: T = a, y: T = b| if x.is_zero() | y.is_zero() { T::zero() } else { x * y }),
         Op::Div => slots!(|x: T = a, y: T = b| x / y),
         Op::Pow => partial!(|x = a, y = b| pow if pow_covers else powf),
         Op::Min => slots!(|x: T = a, y: T = b| if (x < y) | x.is_nan() { x } else { y }),

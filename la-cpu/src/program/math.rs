@@ -69,7 +69,7 @@ const ATAN: [f64; 11] = [
 ];
 
 #[inline(always)]
-fn polynomial<const N: usize>(x: f64, coefficients: &[f64; N]) -> f64 {
+pub(super) fn polynomial<const N: usize>(x: f64, coefficients: &[f64; N]) -> f64 {
     let mut sum = coefficients[0];
     for &coefficient in &coefficients[1..] {
         sum = sum.mul_add(x, coefficient);
@@ -93,7 +93,7 @@ fn exp_parts(high: f64, low: f64) -> (f64, f64) {
 }
 
 #[inline(always)]
-fn exp_of_sum(high: f64, low: f64) -> f64 {
+pub(super) fn exp_of_sum(high: f64, low: f64) -> f64 {
     let (rounded, e) = exp_parts(high.clamp(-746.0, 710.0), low);
     // Scaling in two halves reaches the subnormals and infinity.
     let half = (rounded - ROUNDER).mul_add(0.5, ROUNDER).to_bits();
@@ -146,17 +146,26 @@ fn split_exponent(x: f64, floor: f64) -> (f64, f64) {
     (k, f64::from_bits((shifted & ((1 << 52) - 1)).wrapping_add(floor.to_bits())) - 1.0)
 }
 
+/// `combine(k, ln(m))` where `x = 2^k·m`, or the logarithm's value for an `x` that has no such parts.
 #[inline(always)]
-pub(super) fn log(x: f64) -> f64 {
+pub(super) fn logarithm(x: f64, combine: impl Fn(f64, f64) -> f64) -> f64 {
     let subnormal = x < f64::MIN_POSITIVE;
     let (k, f) = split_exponent(if subnormal { x * (1u64 << 54) as f64 } else { x }, SQRT_2 / 2.0);
     let k = if subnormal { k - 54.0 } else { k };
     let s = f / (2.0 + f);
-    let mantissa = (s * s).mul_add(polynomial(s * s, &LOG), -f).mul_add(s, f);
-    let regular = k.mul_add(LN_2, k.mul_add(LN_2_LOW, mantissa));
+    let regular = combine(k, (s * s).mul_add(polynomial(s * s, &LOG), -f).mul_add(s, f));
     let special = if x == 0.0 { f64::NEG_INFINITY } else { x };
     let special = if x < 0.0 { f64::NAN } else { special };
     if (x > 0.0) & (x < f64::INFINITY) { regular } else { special }
+}
+
+#[inline(always)]
+pub(super) fn log(x: f64) -> f64 {
+    logarithm(
+        x,
+        #[inline(always)]
+        |k, mantissa| k.mul_add(LN_2, k.mul_add(LN_2_LOW, mantissa)),
+    )
 }
 
 #[inline(always)]
@@ -260,11 +269,11 @@ pub(super) fn rough_exp2(x: f64) -> f64 {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
     /// Both signs of sizes from the smallest to the largest, densest near 1, and the special values.
-    fn arguments() -> impl Iterator<Item = f64> {
+    pub fn arguments() -> impl Iterator<Item = f64> {
         let wide = (0..20_000).map(|k| (-744.0 + 0.0727 * f64::from(k)).exp());
         let near = (0..40_000).map(|k| 0.000_513 * f64::from(k));
         let edges = (0..2_000).map(|k| 700.0 + 0.025 * f64::from(k));
@@ -272,7 +281,7 @@ mod tests {
         wide.chain(near).chain(edges).chain(turns).chain([1.0, f64::INFINITY, f64::NAN]).flat_map(|x| [x, -x])
     }
 
-    fn within(found: f64, expected: f64, ulps: u64) -> bool {
+    pub fn within(found: f64, expected: f64, ulps: u64) -> bool {
         found.to_bits().abs_diff(expected.to_bits()) <= ulps || (found.is_nan() && expected.is_nan())
     }
 

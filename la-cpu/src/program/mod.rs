@@ -11,6 +11,7 @@ mod fuse;
 mod lower;
 mod math;
 mod schedule;
+mod special;
 mod tile;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

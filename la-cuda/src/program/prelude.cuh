@@ -12,6 +12,7 @@ INLINE double add(double a, double b) { return __dadd_rn(a, b); }
 INLINE double sub(double a, double b) { return __dsub_rn(a, b); }
 INLINE double mul(double a, double b) { return __dmul_rn(a, b); }
 
+INLINE real mul_or_zero(real a, real b) { return (a == 0 || b == 0) ? (real)0 : mul(a, b); }
 INLINE real smaller(real a, real b) { return (a < b || a != a) ? a : b; }
 INLINE real larger(real a, real b) { return (a > b || a != a) ? a : b; }
 

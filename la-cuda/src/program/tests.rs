@@ -29,16 +29,23 @@ fn everything() -> Program {
     .unwrap()
 }
 
+/// The value and the derivative of a formula.
 fn formula(text: &str, name: &str) -> Program {
     let function = Formula::parse(text).unwrap().function(&[name]).unwrap();
-    Program::build(|b| b.output("y").set(0, function.call(&b.input("x").first(1))[0])).unwrap()
+    let slope = function.jacobian(0..1).unwrap();
+    Program::build(|b| {
+        let x = b.input("x").first(1);
+        b.output("y").set_from(0, &[function.call(&x)[0], slope.call(&x)[0]]);
+    })
+    .unwrap()
 }
 
 /// The variants that the compile-only test covers.
 pub(crate) fn variants() -> Vec<Source> {
     let both =
         |program: Program| [ScalarKind::F32, ScalarKind::F64].map(|kind| source::generate(program.code(), kind).source);
-    [both(everything()), both(formula("x^2 - 1e-60", "x"))].concat()
+    let special = "log2(log10(asin(acos(sinh(cosh(asinh(acosh(atanh(erf(erfc(gamma(lgamma(atan2(x, 2))))))))))))))";
+    [both(everything()), both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
 }
 
 #[test]

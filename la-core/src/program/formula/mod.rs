@@ -1,0 +1,113 @@
+//! Text formulas.
+
+mod parser;
+mod steps;
+
+use std::collections::HashMap;
+
+use self::parser::Parser;
+use self::steps::Step;
+use super::expr::Expr;
+use super::function::Function;
+use crate::{Error, Result};
+
+/// A parsed formula, such as `b1*(1 - exp(-b2*x))`.
+///
+/// | Kind | What there is |
+/// | --- | --- |
+/// | Arithmetic | `+ - * /`, brackets, and `^` or `**` (right-associative, and tighter than a leading minus) |
+/// | Constants | `pi`, and `e` unless a variable has that name |
+/// | Powers | `exp expm1 log ln log2 log10 log1p sqrt pow` |
+/// | Angles | `sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh` |
+/// | Others | `abs sign floor ceil min max erf erfc gamma lgamma` |
+/// | Tests | `< <= > >= == !=`, joined by `and`, `or` and `not`. As a number, a test is 1 or 0 |
+/// | Choice | `if(test, a, b)`, also spelt `ifelse` and `where` |
+///
+/// Any other name is a variable: a letter or `_`, then letters, digits, `_` and `.`, or any text
+/// between backticks. A word is a function only before `(`, so a variable may be called `gamma`.
+///
+/// ```
+/// use manylane::prelude::*;
+///
+/// let f = Formula::parse("-a*x^2")?.function(&["x", "a"])?;
+/// assert_eq!(f.evaluate(&[3.0, 2.0])?, [-18.0]);
+/// # Ok::<(), manylane::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Formula {
+    steps: Vec<Step>,
+    /// Each variable, with the column where it first appears.
+    names: Vec<(String, usize)>,
+}
+
+impl Formula {
+    /// Parses an expression.
+    ///
+    /// # Errors
+    /// [`Error::Formula`], with the column (in characters, from 1) and the cause.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut parser = Parser::new(text)?;
+        let formula = parser.formula()?;
+        parser.end()?;
+        Ok(formula)
+    }
+
+    /// Parses `left = right`, or `left ~ right`, into its two sides.
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse). Columns count from the start of the whole text.
+    pub fn parse_equation(text: &str) -> Result<(Self, Self)> {
+        let mut parser = Parser::new(text)?;
+        let left = parser.formula()?;
+        parser.equals_sign()?;
+        let right = parser.formula()?;
+        parser.end()?;
+        Ok((left, right))
+    }
+
+    /// Its variables, in order of first appearance. `e` is among them, though it may be left unbound.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// The formula whose zeros are the events that this one describes, and whether only its rises
+    /// through zero are. A test becomes its distance from changing, and `a == b` becomes `a − b`.
+    #[doc(hidden)]
+    pub fn into_root(mut self) -> (Self, bool) {
+        let is_rising = steps::make_root(&mut self.steps);
+        (self, is_rising)
+    }
+
+    /// The function with one output whose inputs are the variables `inputs`, in that order.
+    ///
+    /// # Errors
+    /// [`Error::Formula`] at the first name that is not among `inputs`, unless that is `e`.
+    pub fn function<S: AsRef<str>>(&self, inputs: &[S]) -> Result<Function> {
+        let known: HashMap<_, _> = inputs.iter().map(S::as_ref).zip(0..).collect();
+        let position = |(name, column): &(String, usize)| match known.get(name.as_str()) {
+            None if name != "e" => {
+                let listed: Vec<_> = inputs.iter().take(20).map(S::as_ref).collect();
+                let more = if inputs.len() > listed.len() { ", …" } else { "" };
+                Err(error(*column, format!("unknown name `{name}` (known: {}{more})", listed.join(", "))))
+            }
+            found => Ok(found.copied()),
+        };
+        let positions = self.names.iter().map(position).collect::<Result<Vec<Option<usize>>>>()?;
+        Function::trace(inputs.len(), |arguments| {
+            let value = |position: &Option<usize>| position.map_or(std::f64::consts::E.into(), |k| arguments[k]);
+            [steps::evaluate(&self.steps, &positions.iter().map(value).collect::<Vec<Expr>>())]
+        })
+    }
+}
+
+impl std::str::FromStr for Formula {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
+fn error(column: usize, message: impl Into<String>) -> Error {
+    Error::Formula { column, message: message.into() }
+}
