@@ -6,16 +6,23 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
+use super::workbook;
+
 const NOT_TEXT: &str = "is not a text file";
 /// The kind of a file is told by this many bytes from its start.
 const HEAD_BYTES: usize = 4096;
 
-/// The bytes of a file or a pipe. One that starts as no text does is refused before the rest is read.
+/// The bytes of a file or a pipe. One that starts as no text or workbook does is refused before the rest is read.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     file.by_ref().take(HEAD_BYTES as u64).read_to_end(&mut bytes)?;
-    check_head(&bytes).map_err(io::Error::other)?;
-    file.read_to_end(&mut bytes)?;
+    if bytes.starts_with(workbook::MARK) {
+        // This is enough to show that a workbook is past its limit.
+        file.take(workbook::MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+    } else {
+        check_head(&bytes).map_err(io::Error::other)?;
+        file.read_to_end(&mut bytes)?;
+    }
     Ok(bytes)
 }
 
@@ -23,7 +30,7 @@ fn check_head(bytes: &[u8]) -> Result<(), &'static str> {
     let head = &bytes[..bytes.len().min(HEAD_BYTES)];
     let padding = head.iter().rev().take_while(|&&byte| byte == 0).count();
     Err(match head {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => "is a workbook or an archive; save the sheet as CSV",
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => "is an .xls workbook, or has a password; save it as plain .xlsx or as CSV",
         [0x1f, 0x8b, ..] => "is compressed with gzip; unpack it first",
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "is a .npy array; save it as CSV with a header",
         [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "is UTF-32; save it as UTF-8",
@@ -37,6 +44,9 @@ pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
     check_head(bytes)?;
     // A byte-order mark overrides the guess.
     let (text, _, damaged) = guess(bytes).decode(bytes);
+    if damaged && text.find('\u{fffd}') == text.char_indices().last().map(|(at, _)| at) {
+        return Err("is truncated: it ends in the middle of a character");
+    }
     if damaged {
         return Err("holds bytes that are not valid in its encoding; save it as UTF-8");
     }

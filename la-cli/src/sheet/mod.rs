@@ -1,150 +1,109 @@
-//! CSV files as people save them.
+//! Tables as people save them: text files and `.xlsx` workbooks.
 //!
 //! The encoding, the separator, the header row and the decimal mark are worked out from the file.
 //! Where the file leaves two readings open, the error says so instead of guessing.
 
+mod clock;
+mod date;
+mod delimited;
 mod encoding;
+mod grid;
 mod header;
 mod names;
 mod number;
+mod records;
+mod row_names;
+mod spaced;
 #[cfg(test)]
 mod tests;
+mod variables;
+mod workbook;
+mod worksheet;
 mod write;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::Path;
 
 pub use names::Names;
-pub use number::DecimalMark;
+pub use number::{DecimalMark, is_missing, is_text};
 pub use write::SheetWriter;
 
 use crate::failure::{Failure, Result};
 use crate::terminal;
-use header::Header;
+use date::DateOrder;
+use grid::Grid;
 
-/// The flags of every command that reads a CSV file.
+/// The flags of every command that reads a table.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
 pub struct SheetFlags {
-    /// The decimal mark of the CSV file, if its numbers leave that open (as 1,234 does)
+    /// The decimal mark of the table, if its numbers leave that open (as 1,234 does)
     #[arg(long, value_enum)]
     pub decimal: Option<DecimalMark>,
+    /// The order of day, month and year in the table, if its dates leave that open (as 01/02/2021 does)
+    #[arg(long, value_enum, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
 }
 
-/// The rows below the header of a CSV file, as trimmed text. Blank rows are left out.
+/// The rows below the header of a table, as trimmed text. Blank rows are left out.
 #[derive(Debug)]
 pub struct Sheet {
     place: String,
-    header: Header,
+    names: Vec<String>,
+    grid: Grid,
     flags: SheetFlags,
-    /// The text of all cells, back to back.
-    text: String,
-    /// Cell `i` is `text[cell_bounds[i]..cell_bounds[i + 1]]`.
-    cell_bounds: Vec<usize>,
-    rows: Vec<Row>,
+    /// Whether semicolons part the cells, as they do where the decimal mark is a comma.
+    has_semicolons: bool,
     /// The decimal mark of each column that proves one.
     proofs: OnceCell<Vec<DecimalMark>>,
-}
-
-#[derive(Debug)]
-struct Row {
-    line: usize,
-    cells: std::ops::Range<usize>,
+    /// The names whose columns were reported to differ in case.
+    noted: RefCell<HashSet<String>>,
 }
 
 /// The labels that people give to rows below their data.
 const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "mean", "average"];
 
-/// A last record that is swallowed if a quote is left open.
-const END_MARK: &str = "\u{0}";
-
 impl Sheet {
-    /// Reads a file. Its header is the row that holds the most of the `expected` column names.
+    /// Reads a file, or `FILE:SHEET` of a workbook. Its header is the row that holds the most of the `expected` names.
     pub fn open(path: &Path, expected: &[&str], flags: SheetFlags) -> Result<Self> {
-        let place = path.display().to_string();
-        let bytes = encoding::read(path).map_err(|cause| Failure::input(format!("{place}: {cause}")))?;
-        Self::parse(place, &bytes, expected, flags)
+        let (file, sheet) = la_io::split_name(path).map_or((path, None), |(file, sheet)| (file, Some(sheet)));
+        let place = file.display().to_string();
+        let bytes = encoding::read(file).map_err(|cause| Failure::input(format!("{place}: {cause}")))?;
+        if bytes.starts_with(workbook::MARK) {
+            Self::from_workbook(&place, sheet, &bytes, expected, flags)
+        } else if let Some(sheet) = sheet {
+            Err(Failure::input(format!("{place}: is not a workbook, so it has no sheet {}", quoted(sheet))))
+        } else {
+            Self::from_text(place, &bytes, expected, flags)
+        }
     }
 
-    fn parse(place: String, bytes: &[u8], expected: &[&str], flags: SheetFlags) -> Result<Self> {
-        let fault = |cause| Failure::input(format!("{place}: {cause}"));
-        let mut text = encoding::decode(bytes).map_err(fault)?;
-        let header = header::find(&text, expected).ok_or_else(|| fault("holds no rows"))?;
-        text.push('\n');
-        text.push_str(END_MARK);
-        let mut sheet = Self {
-            place,
-            header,
-            flags,
-            text: String::new(),
-            cell_bounds: vec![0],
-            rows: Vec::new(),
-            proofs: OnceCell::new(),
-        };
-        sheet.read_rows(&text)?;
+    fn new(place: String, names: Vec<String>, grid: Grid, flags: SheetFlags) -> Self {
+        let (proofs, noted) = Default::default();
+        let mut sheet = Self { place, names, grid, flags, has_semicolons: false, proofs, noted };
         sheet.drop_units();
         sheet.drop_summaries();
-        Ok(sheet)
-    }
-
-    fn read_rows(&mut self, text: &str) -> Result<()> {
-        let body = &text[self.header.offset..];
-        let mut lines = LineCounter { text, offset: 0, line: 1 };
-        let mut reader = header::reader(body, self.header.separator);
-        let mut record = csv::StringRecord::new();
-        let mut line = 1;
-        while reader.read_record(&mut record).map_err(|cause| self.error(cause))? {
-            if record.get(0) == Some(END_MARK) {
-                return Ok(());
-            }
-            let start = record.position().map_or(0, |position| position.byte() as usize);
-            line = lines.line_of_record(self.header.offset + start);
-            self.push_row(line, &header::cells(&record, self.header.separator))?;
-        }
-        Err(self.error(format!("line {line}: a quotation mark is never closed")))
-    }
-
-    fn push_row(&mut self, line: usize, cells: &[&str]) -> Result<()> {
-        let width = self.header.names.len();
-        let comment = cells.first().is_some_and(|cell| cell.starts_with('#')) && cells.len() != width;
-        // Files that were joined end to end repeat their header.
-        if cells.is_empty() || comment || cells == self.header.names {
-            return Ok(());
-        }
-        if cells.len() > width {
-            let hint = match self.header.separator {
-                b',' => "; numbers with a decimal comma need quotes, or semicolons between the cells",
-                _ => "",
-            };
-            return Err(self.error(format!("line {line}: {} cells under a header of {width}{hint}", cells.len())));
-        }
-        let first = self.cell_bounds.len() - 1;
-        for cell in cells {
-            // A no-break space looks like any other.
-            self.text.extend(cell.chars().map(|c| if c == '\u{a0}' { ' ' } else { c }));
-            self.cell_bounds.push(self.text.len());
-        }
-        self.rows.push(Row { line, cells: first..first + cells.len() });
-        Ok(())
+        sheet
     }
 
     /// Leaves out a first row of units, such as `[s]`, `(mg/L)` and `-`.
     fn drop_units(&mut self) {
-        let Some(first) = self.rows.first() else { return };
+        let Some(first) = self.grid.rows.first() else { return };
         let is_unit = |cell: &str| match cell.strip_prefix(['(', '[']).and_then(|rest| rest.strip_suffix([')', ']'])) {
             Some(unit) => !number::looks_numeric(unit),
             None => matches!(cell, "" | "-"),
         };
         if (0..first.cells.len()).all(|column| is_unit(self.text(0, column))) {
             terminal::note(self.error(format!("line {} holds units, and is left out", first.line)));
-            self.rows.remove(0);
+            self.grid.rows.remove(0);
         }
     }
 
     /// Leaves out last rows that sum up the others. A label that other rows share is data.
     fn drop_summaries(&mut self) {
         for _ in SUMMARIES {
-            let Some(last) = self.rows.len().checked_sub(1) else { return };
+            let Some(last) = self.grid.rows.len().checked_sub(1) else { return };
             let Some(column) = (0..self.names().len()).find(|&column| !self.text(last, column).is_empty()) else {
                 return;
             };
@@ -154,28 +113,41 @@ impl Sheet {
                 return;
             }
             terminal::note(self.cell_error(last, column, "marks a summary, so the row is left out"));
-            self.rows.pop();
+            self.grid.rows.pop();
         }
     }
 
     /// The number of rows below the header.
     pub fn row_count(&self) -> usize {
-        self.rows.len()
+        self.grid.rows.len()
     }
 
     /// The header's cells, as written.
     pub fn names(&self) -> &[String] {
-        &self.header.names
+        &self.names
     }
 
-    /// The column of this name, if there is one. Case and spacing matter only to break a tie.
+    /// The column of this name, if there is one. Case, spacing and dots matter only to break a tie.
     pub fn find(&self, name: &str) -> Result<Option<usize>> {
-        match names::matching(&self.header.names, name)[..] {
+        match names::matching(&self.names, name)[..] {
             [] => Ok(None),
-            [column] => Ok(Some(column)),
+            [column] => {
+                self.note_case(column, name);
+                Ok(Some(column))
+            }
             [first, second, ..] => {
                 Err(self.error(format!("columns {} and {} could both be `{name}`; rename one", first + 1, second + 1)))
             }
+        }
+    }
+
+    /// Says, once, that a column stands for `name` only if case is ignored. `T` may be a temperature and `t` a time.
+    pub fn note_case(&self, column: usize, name: &str) {
+        let heading = &self.names[column];
+        if names::differs_in_case(heading, name) && self.noted.borrow_mut().insert(name.to_owned()) {
+            terminal::note(
+                self.error(format!("the column `{heading}` is read as `{name}`, though their case differs")),
+            );
         }
     }
 
@@ -187,22 +159,17 @@ impl Sheet {
 
     /// The header's names for a message.
     pub fn listing(&self) -> String {
-        const SHOWN: usize = 20;
-        let names: Vec<_> = self.names().iter().take(SHOWN).map(|name| quoted(name)).collect();
-        names.join(", ") + if self.names().len() > SHOWN { ", …" } else { "" }
+        listed(&self.names)
     }
 
     /// The text of a cell; empty past the end of a short row.
     pub fn text(&self, row: usize, column: usize) -> &str {
-        match self.rows[row].cells.clone().nth(column) {
-            Some(cell) => &self.text[self.cell_bounds[cell]..self.cell_bounds[cell + 1]],
-            None => "",
-        }
+        self.grid.cell(row, column).text
     }
 
     /// The line of the file on which a row starts.
     pub fn line(&self, row: usize) -> usize {
-        self.rows[row].line
+        self.grid.rows[row].line
     }
 
     /// An input error that names the file.
@@ -225,20 +192,9 @@ fn quoted(text: &str) -> String {
     }
 }
 
-/// Turns rising byte offsets into line numbers.
-struct LineCounter<'a> {
-    text: &'a str,
-    offset: usize,
-    line: usize,
-}
-
-impl LineCounter<'_> {
-    /// The CSV reader reports where the record before ended, so empty lines may follow `offset`.
-    fn line_of_record(&mut self, offset: usize) -> usize {
-        let bytes = self.text.as_bytes();
-        let start = offset + bytes[offset..].iter().take_while(|&&byte| byte == b'\n').count();
-        self.line += bytes[self.offset..start].iter().filter(|&&byte| byte == b'\n').count();
-        self.offset = start;
-        self.line
-    }
+/// Names for a message.
+fn listed(names: &[String]) -> String {
+    const SHOWN: usize = 20;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| quoted(name)).collect();
+    shown.join(", ") + if names.len() > SHOWN { ", …" } else { "" }
 }

@@ -1,51 +1,88 @@
-//! Matching the cells of a header to names: exactly, then loosely, then without a unit.
+//! Matching the cells of a header to names: exactly, and failing that more and more loosely.
 
 use std::collections::{HashMap, HashSet};
 
-/// Names, indexed so that a header of thousands of cells takes one look-up for each.
-#[derive(Default)]
-pub struct Names {
-    exact: HashMap<String, Vec<usize>>,
-    folded: HashMap<String, Vec<usize>>,
+/// What must be ignored for a cell to match a name, besides spacing. The less, the better; earlier fields count first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Ignored {
+    dots: bool,
+    case: bool,
+    unit: bool,
 }
 
-impl Names {
-    pub fn new(names: &[&str]) -> Self {
-        let mut index = Self::default();
-        for (at, &name) in names.iter().enumerate() {
-            index.exact.entry(name.to_owned()).or_default().push(at);
-            index.folded.entry(folded(name)).or_default().push(at);
+/// How well a cell matches a name. The least is the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Match {
+    Exact,
+    Loose(Ignored),
+}
+
+impl Match {
+    fn of(cell: &str, name: &str) -> Option<Self> {
+        if cell == name {
+            return Some(Self::Exact);
         }
-        index
+        let mut levels = (0..8).map(|bits| Ignored { dots: bits & 4 > 0, case: bits & 2 > 0, unit: bits & 1 > 0 });
+        let matches = |&ignored: &Ignored| {
+            let cell = if ignored.unit { without_unit(cell) } else { cell };
+            letters(cell, ignored).eq(letters(name, ignored))
+        };
+        levels.find(matches).map(Self::Loose)
+    }
+}
+
+/// Whether `cell` matches `name` only if upper and lower case count as the same.
+pub fn differs_in_case(cell: &str, name: &str) -> bool {
+    matches!(Match::of(cell, name), Some(Match::Loose(Ignored { case: true, .. })))
+}
+
+/// Names, indexed so that a header of thousands of cells takes a look-up or two for each.
+pub struct Names<'a> {
+    names: &'a [&'a str],
+    by_key: HashMap<String, Vec<usize>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(names: &'a [&'a str]) -> Self {
+        let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
+        names.iter().enumerate().for_each(|(at, name)| by_key.entry(key(name)).or_default().push(at));
+        Self { names, by_key }
     }
 
-    /// The positions of the names that `cell` matches at the strictest level at which any does.
-    pub fn meanings(&self, cell: &str) -> &[usize] {
-        let loose = |cell| self.folded.get(&folded(cell));
-        self.exact.get(cell).or_else(|| loose(cell)).or_else(|| loose(without_unit(cell))).map_or(&[], Vec::as_slice)
+    /// The positions of the names that `cell` matches best.
+    pub fn meanings(&self, cell: &str) -> Vec<usize> {
+        let bare = Some(without_unit(cell)).filter(|bare| bare.len() < cell.len());
+        let near = [cell].into_iter().chain(bare).filter_map(|cell| self.by_key.get(&key(cell))).flatten();
+        best(near.copied(), |at| Match::of(cell, self.names[at]))
     }
 
     /// How many of the names these cells hold.
-    pub fn count_in(&self, cells: &[String]) -> usize {
-        cells.iter().filter_map(|cell| self.meanings(cell).first()).collect::<HashSet<_>>().len()
+    pub fn count_in(&self, cells: &[impl AsRef<str>]) -> usize {
+        cells.iter().filter_map(|cell| self.meanings(cell.as_ref()).first().copied()).collect::<HashSet<_>>().len()
     }
 }
 
-/// The columns that match `name` at the strictest level at which any does.
+/// The columns that match `name` best.
 pub fn matching(names: &[String], name: &str) -> Vec<usize> {
-    let wanted = folded(name);
-    let levels: [&dyn Fn(&str) -> bool; 3] =
-        [&|header| header == name, &|header| folded(header) == wanted, &|header| {
-            folded(without_unit(header)) == wanted
-        }];
-    let at_level = |matches: &&dyn Fn(&str) -> bool| (0..names.len()).filter(|&at| matches(&names[at])).collect();
-    levels.iter().map(at_level).find(|found: &Vec<usize>| !found.is_empty()).unwrap_or_default()
+    best(0..names.len(), |at| Match::of(&names[at], name))
 }
 
-/// Lower case, without spacing and without the `#` that `numpy.savetxt` puts before a header.
-fn folded(name: &str) -> String {
-    let letters = name.trim_start_matches('#').chars().filter(|&c| !c.is_whitespace() && c != '_' && c != '-');
-    letters.flat_map(char::to_lowercase).collect()
+fn best(positions: impl Iterator<Item = usize>, match_at: impl Fn(usize) -> Option<Match>) -> Vec<usize> {
+    let matches: Vec<(Match, usize)> = positions.filter_map(|at| Some((match_at(at)?, at))).collect();
+    let best = matches.iter().map(|&(found, _)| found).min();
+    matches.into_iter().filter(|&(found, _)| Some(found) == best).map(|(_, at)| at).collect()
+}
+
+/// What all spellings of a name have in common.
+fn key(name: &str) -> String {
+    letters(name, Ignored { dots: true, case: true, unit: false }).collect()
+}
+
+/// A name without spacing, and without the `#` that `numpy.savetxt` puts before a header.
+fn letters(name: &str, ignored: Ignored) -> impl Iterator<Item = char> {
+    let is_spacing = move |c: char| c.is_whitespace() || c == '_' || c == '-' || (c == '.' && ignored.dots);
+    let letters = name.trim_start_matches('#').chars().filter(move |&c| !is_spacing(c));
+    letters.map(move |c| if ignored.case { c.to_lowercase().next().unwrap_or(c) } else { c })
 }
 
 /// `time` of `time (s)` or `time [s]`.

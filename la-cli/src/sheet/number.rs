@@ -1,6 +1,7 @@
 //! Numbers with a decimal point or a decimal comma, and with or without grouped thousands.
 
 use super::Sheet;
+use super::grid::Cell;
 use crate::failure::Result;
 use crate::terminal;
 
@@ -14,8 +15,18 @@ pub enum DecimalMark {
 }
 use DecimalMark::{Comma, Point};
 
-/// How spreadsheets, R and pandas write a value that is not there.
-const MISSING: [&str; 11] = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "\u{2013}", "\u{2014}"];
+/// How spreadsheets, R, pandas, SAS and Stata write a value that is not there.
+const MISSING: [&str; 13] =
+    ["", "na", "<na>", "n/a", "#n/a", "nan", "-nan", "null", "none", ".", "-", "\u{2013}", "\u{2014}"];
+
+pub fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Whether a cell is neither a number nor missing.
+pub fn is_text(cell: &str) -> bool {
+    !is_missing(cell) && !looks_numeric(cell)
+}
 
 /// The value of a cell under each decimal mark.
 struct Readings {
@@ -80,8 +91,9 @@ impl Sheet {
     pub fn numbers(&self, column: usize) -> Result<Vec<f64>> {
         let mark = self.decimal_mark(column)?;
         let value = |row| {
-            let cell = self.text(row, column);
-            let missing = || MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)).then_some(f64::NAN);
+            let Cell { text: cell, stored_as_number } = self.grid.cell(row, column);
+            let mark = if stored_as_number { Point } else { mark };
+            let missing = || is_missing(cell).then_some(f64::NAN);
             parse(cell, mark).or_else(missing).ok_or_else(|| {
                 let cause = match (looks_numeric(cell), mark) {
                     (false, _) => "is not a number",
@@ -99,8 +111,13 @@ impl Sheet {
         (0..self.row_count()).any(|row| looks_numeric(self.text(row, column)))
     }
 
+    /// The rows whose cells in a column depend on a decimal mark. The numbers that a workbook stores do not.
+    fn typed_rows(&self, column: usize) -> impl Iterator<Item = usize> {
+        (0..self.row_count()).filter(move |&row| !self.grid.cell(row, column).stored_as_number)
+    }
+
     fn proof(&self, column: usize) -> Option<DecimalMark> {
-        (0..self.row_count()).find_map(|row| Readings::of(self.text(row, column)).proof())
+        self.typed_rows(column).find_map(|row| Readings::of(self.text(row, column)).proof())
     }
 
     /// By the flag, the column's own cells, the other columns of numbers or the separator, in that order.
@@ -108,7 +125,7 @@ impl Sheet {
         if let Some(mark) = self.flags.decimal.or_else(|| self.proof(column)) {
             return Ok(mark);
         }
-        let Some(row) = (0..self.row_count()).find(|&row| Readings::of(self.text(row, column)).ambiguous()) else {
+        let Some(row) = self.typed_rows(column).find(|&row| Readings::of(self.text(row, column)).ambiguous()) else {
             return Ok(Point);
         };
         let cell = self.text(row, column);
@@ -116,10 +133,9 @@ impl Sheet {
         let proofs =
             self.proofs.get_or_init(|| (0..self.names().len()).filter_map(|other| self.proof(other)).collect());
         let mut proofs = proofs.iter().copied();
-        let semicolons = self.header.separator == b';' && self.names().len() > 1;
         let mark = match proofs.next() {
             Some(mark) => proofs.all(|other| other == mark).then_some(mark),
-            None => (semicolons == (written == Comma)).then_some(written),
+            None => (self.has_semicolons == (written == Comma)).then_some(written),
         };
         let cause =
             "could have a decimal mark or a thousands separator; say which with --decimal point or --decimal comma";

@@ -17,3 +17,5 @@ mod outputs;
 mod sandbox;
 mod solver;
 mod system;
+mod tables;
+mod workbooks;

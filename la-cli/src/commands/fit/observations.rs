@@ -40,9 +40,12 @@ impl Observations {
                 return Err(sheet.error(cause));
             }
         }
+        let mut read = sheet.variables(&variables().map(|name| sheet.column(name)).collect::<Result<Vec<_>>>()?)?;
+        for name in sigmas() {
+            read.push(sheet.numbers(sheet.column(name)?)?);
+        }
         let mut columns = HashMap::new();
-        for name in variables().chain(sigmas()) {
-            let values = sheet.numbers(sheet.column(name)?)?;
+        for (name, values) in variables().chain(sigmas()).zip(read) {
             if values.iter().all(|value| value.is_nan()) {
                 return Err(sheet.error(format!("the column `{name}` has no values")));
             }

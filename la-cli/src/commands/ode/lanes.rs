@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
 use std::str::FromStr;
 
 use manylane::{Context, Matrix, Scalar, Vector};
 
-use super::Arguments;
 use super::model::Model;
+use super::{Arguments, labels};
 use crate::failure::{Failure, Result};
-use crate::sheet::{Names, Sheet, SheetFlags};
+use crate::sheet::{Names, Sheet, is_missing};
 use crate::terminal;
 
 const MAX_LANES: u64 = 1 << 36;
@@ -76,6 +75,8 @@ impl Varied {
 /// Every row of the table with every point of the sweeps. The last sweep varies fastest.
 pub struct Lanes {
     pub count: usize,
+    /// The file that lists the labels of the table's rows, if they have any.
+    pub labels: Option<Vec<u8>>,
     varied: Vec<Varied>,
 }
 
@@ -93,22 +94,40 @@ fn unknown(name: &str, names: &[&str]) -> String {
     )
 }
 
-/// Each column's place among `names`, and its values.
-fn columns(path: &Path, names: &[&str], flags: SheetFlags) -> Result<Vec<(usize, Vec<f64>)>> {
-    let sheet = Sheet::open(path, names, flags)?;
+/// The columns of a table, by their use.
+#[derive(Default)]
+struct Columns {
+    varied: Vec<Varied>,
+    labels: Vec<usize>,
+}
+
+/// Sorts the columns into those that `names` has and labels. Each row stands for `repeat` lanes.
+fn columns(sheet: &Sheet, names: &[&str], repeat: usize) -> Result<Columns> {
     if sheet.row_count() == 0 {
         return Err(sheet.error("there are no rows below the header"));
     }
-    let (index, mut columns, mut taken) = (Names::new(names), Vec::new(), HashMap::new());
-    for (column, header) in sheet.names().iter().enumerate().filter(|(_, header)| !header.trim().is_empty()) {
-        let place = match *index.meanings(header) {
+    let (index, mut columns, mut taken) = (Names::new(names), Columns::default(), HashMap::new());
+    for (column, header) in sheet.names().iter().enumerate() {
+        let is_filled = (0..sheet.row_count()).any(|row| !is_missing(sheet.text(row, column)));
+        if header.is_empty() {
+            // R and pandas save the names of the rows in a first column that has no heading.
+            columns.labels.extend((column == 0 && is_filled).then_some(column));
+            continue;
+        }
+        let place = match index.meanings(header)[..] {
             [place] => place,
-            // A misspelt name has numbers below it, which remarks and labels have not.
-            [] if !sheet.has_numbers(column) => {
-                terminal::note(sheet.error(format!("the column `{header}` holds no numbers, and is left out")));
+            [] if labels::holds_labels(sheet, column) => {
+                let holds = if sheet.has_numbers(column) { "IDs" } else { "no numbers" };
+                let fate =
+                    if is_filled { format!("only labels the lanes in {}", labels::FILE) } else { "is left out".into() };
+                terminal::note(sheet.error(format!("the column `{header}` holds {holds}, and {fate}")));
+                columns.labels.extend(is_filled.then_some(column));
                 continue;
             }
-            [] => return Err(sheet.error(format!("the column {}", unknown(header, names)))),
+            [] => {
+                let hint = "if it numbers the rows, call it `id`";
+                return Err(sheet.error(format!("the column {}; {hint}", unknown(header, names))));
+            }
             [first, second, ..] => {
                 let (first, second) = (names[first], names[second]);
                 return Err(sheet.error(format!("the column `{header}` could be `{first}` or `{second}`; rename it")));
@@ -120,13 +139,14 @@ fn columns(path: &Path, names: &[&str], flags: SheetFlags) -> Result<Vec<(usize,
         if let Some(row) = (0..sheet.row_count()).find(|&row| sheet.text(row, column).trim().is_empty()) {
             return Err(sheet.error(format!("line {}: there is no value for `{header}`", sheet.line(row))));
         }
+        sheet.note_case(column, names[place]);
         let values = sheet.numbers(column)?;
         if let Some(row) = values.iter().position(|value| !value.is_finite()) {
             terminal::note(sheet.cell_error(row, column, "is not a finite number, so its lane may fail"));
         }
-        columns.push((place, values));
+        columns.varied.push(Varied { place, values: Values::Listed(values), repeat });
     }
-    if columns.is_empty() {
+    if columns.varied.is_empty() {
         return Err(sheet.error(format!("no column is a parameter or a state; the header holds {}", sheet.listing())));
     }
     Ok(columns)
@@ -143,15 +163,15 @@ impl Lanes {
             varied.push(Varied { place, values: Values::Swept(sweep.clone()), repeat: count });
             count = count.saturating_mul(sweep.count);
         }
+        let mut labels = None;
         if let Some(path) = &arguments.parameters {
-            let columns = columns(path, &names, arguments.sheet)?;
-            let rows = columns.first().map_or(1, |(_, values)| values.len());
-            varied.extend(columns.into_iter().map(|(place, values)| Varied {
-                place,
-                values: Values::Listed(values),
-                repeat: count,
-            }));
-            count = count.saturating_mul(rows);
+            let sheet = Sheet::open(path, &names, arguments.sheet)?;
+            let columns = columns(&sheet, &names, count)?;
+            varied.extend(columns.varied);
+            if !columns.labels.is_empty() {
+                labels = Some(labels::csv(&sheet, &columns.labels, count)?);
+            }
+            count = count.saturating_mul(sheet.row_count());
         }
         varied.sort_by_key(|varied| varied.place);
         if let Some(pair) = varied.windows(2).find(|pair| pair[0].place == pair[1].place) {
@@ -163,7 +183,7 @@ impl Lanes {
         if count as u64 > MAX_LANES {
             return Err(Failure::input(format!("there may be at most {MAX_LANES} lanes")).at("--sweep"));
         }
-        Ok(Self { count, varied })
+        Ok(Self { count, labels, varied })
     }
 
     pub fn inputs<T: Scalar, C: Context>(

@@ -2,6 +2,7 @@
 
 mod chart;
 mod files;
+mod labels;
 mod lanes;
 mod model;
 mod run;

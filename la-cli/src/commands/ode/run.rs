@@ -84,7 +84,7 @@ impl<T: Scalar + Storable> Job for Integration<'_, T> {
         let bar = terminal::progress_bar(total, "lanes");
         // No lanes at all check the options before anything is written.
         self.solve(context, 0..0, &bar)?;
-        let mut out = super::files::create(self.arguments)?;
+        let mut out = super::files::create(self.arguments, self.lanes)?;
         out.write_npy("t.npy", &[model.times.len()], &model.times.iter().copied().map(T::of).collect::<Vec<_>>())?;
         let mut y_file = out.npy("y.npy", &[total, model.times.len(), model.states.len()])?;
         let (mut steps_file, mut event_file) = (out.npy("steps.npy", &[total])?, out.npy("event_t.npy", &[total])?);

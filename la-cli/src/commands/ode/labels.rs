@@ -1,0 +1,83 @@
+//! The columns of `--parameters` that name its rows, and the file that ties those names to the lanes.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::failure::Result;
+use crate::sheet::{Sheet, SheetWriter, is_missing, is_text};
+
+pub const FILE: &str = "lane_labels.csv";
+const LANE_HEADINGS: [&str; 2] = ["first_lane", "last_lane"];
+
+/// The words of headings under which whole numbers are IDs. pandas heads a saved index `Unnamed: 0`.
+const ID_WORDS: [&str; 26] = [
+    "id",
+    "subject",
+    "subj",
+    "usubj",
+    "patient",
+    "participant",
+    "individual",
+    "animal",
+    "sample",
+    "name",
+    "label",
+    "lane",
+    "row",
+    "index",
+    "run",
+    "case",
+    "scenario",
+    "trial",
+    "replicate",
+    "well",
+    "group",
+    "no",
+    "nr",
+    "number",
+    "unnamed",
+    "0",
+];
+
+/// Whether a column that names nothing in the model holds labels. If it does not, its name is misspelt.
+pub fn holds_labels(sheet: &Sheet, column: usize) -> bool {
+    let cells = (0..sheet.row_count()).map(|row| sheet.text(row, column)).filter(|cell| !is_missing(cell));
+    let (texts, numbers): (Vec<&str>, Vec<&str>) = cells.partition(|cell| is_text(cell));
+    let is_whole = |cell: &&str| cell.trim_end_matches(".0").bytes().all(|byte| byte.is_ascii_digit());
+    numbers.is_empty() || numbers.len() < texts.len() || (is_id(&sheet.names()[column]) && numbers.iter().all(is_whole))
+}
+
+/// Accepts `ID`, `Subject No.`, `SampleID` and `mouse_id`.
+fn is_id(heading: &str) -> bool {
+    let heading = heading.to_lowercase();
+    let words: Vec<&str> = heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let is_known = |word: &&str| [*word, word.trim_end_matches("id")].iter().any(|word| ID_WORDS.contains(word));
+    words.last() == Some(&"id") || words.iter().all(is_known)
+}
+
+/// The contents of [`FILE`]: a line for each row of the table, which has `lanes_per_row` lanes in a run.
+pub fn csv(sheet: &Sheet, columns: &[usize], lanes_per_row: usize) -> Result<Vec<u8>> {
+    let mut file = SheetWriter::new();
+    LANE_HEADINGS.iter().for_each(|heading| file.text(heading));
+    for heading in columns.iter().map(|&column| &sheet.names()[column]) {
+        file.text(if heading.is_empty() { "row" } else { heading });
+    }
+    file.end_row()?;
+    for row in 0..sheet.row_count() {
+        let first = row.saturating_mul(lanes_per_row);
+        [first, first.saturating_add(lanes_per_row - 1)].iter().for_each(|lane| file.text(&lane.to_string()));
+        columns.iter().for_each(|&column| file.text(sheet.text(row, column)));
+        file.end_row()?;
+    }
+    file.finish()
+}
+
+/// Whether the file at `path` starts as those of [`csv`] do.
+pub fn is_ours(path: &Path) -> bool {
+    let expected = LANE_HEADINGS.join(",") + ",";
+    let mut found = vec![0; expected.len()];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut found)).is_ok()
+        && found == expected.as_bytes()
+}
