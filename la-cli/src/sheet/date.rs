@@ -29,6 +29,13 @@ pub fn is_date(cell: &str) -> bool {
     Written::parse(cell).is_some_and(|written| ORDERS.iter().any(|&order| written.moment(order).is_some()))
 }
 
+/// Whether a number could be a date of our times without its dashes, as `20210314` is.
+pub fn is_compact(cell: &str) -> bool {
+    cell.len() == 8
+        && (cell.starts_with("19") || cell.starts_with("20"))
+        && NaiveDate::parse_from_str(cell, "%Y%m%d").is_ok()
+}
+
 impl<'a> Written<'a> {
     pub fn parse(cell: &'a str) -> Option<Self> {
         let hour = cell.find(':').map(|colon| cell[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());

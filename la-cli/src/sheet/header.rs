@@ -69,7 +69,9 @@ pub fn is_ignored(cells: &[&str], names: &[String]) -> bool {
     // A spreadsheet's errors start as remarks do, but are values.
     let is_error = |cell: &str| ["#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"].contains(&cell);
     let remark = cells.first().is_some_and(|cell| cell.starts_with('#') && !is_error(cell));
-    cells.iter().all(|cell| cell.is_empty()) || (remark && cells.len() != names.len()) || cells == names
+    // A table that was copied from Markdown may bring the end of its code block.
+    let is_blank = cells.iter().all(|cell| matches!(*cell, "" | "```"));
+    is_blank || (remark && cells.len() != names.len()) || cells == names
 }
 
 pub fn find(text: &str, expected: &[&str]) -> Option<Header> {

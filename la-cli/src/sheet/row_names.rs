@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use super::number::{is_text, looks_numeric};
 use super::records::{Body, Record};
-use super::{header, spaced};
+use super::{date, header, spaced};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RowNames {
@@ -54,34 +54,41 @@ fn are_quoted(body: &Body) -> Result<bool, String> {
 
 fn are_unquoted(body: &Body) -> Result<bool, String> {
     let (width, mut records) = (body.header.names.len() + 1, body.records());
-    let (mut names, mut has_decimal_point, mut split_date) = (Vec::new(), false, None);
+    // R counts rows from 1. pandas counts from 0, and indents the header past the counts.
+    let is_indented = records.next_record()?.is_some_and(|header| header.raw.starts_with(' '));
+    let (mut names, mut has_label, mut split_date) = (Vec::new(), false, None);
     while let Some(record) = records.next_row()? {
         let row = cells(body, &record, width);
         if row.len() != width {
             return Ok(false);
         }
         if body.is_spaced() {
-            if let Some(at) = spaced::date_before_time(&row) {
-                if at == 0 {
-                    return Ok(false);
-                }
-                split_date = split_date.or(Some(record.line));
-            } else if row[1..].windows(2).any(|pair| is_text(pair[0]) && is_text(pair[1])) {
-                // The extra cell may be the second word of a label.
-                return Ok(false);
+            match spaced::date_before_time(&row) {
+                Some(0) => return Ok(false),
+                Some(_) => split_date = split_date.or(Some(record.line)),
+                None if may_split_a_label(&row) => return Ok(false),
+                None => {}
             }
         }
-        has_decimal_point |= row.iter().any(|cell| cell.contains('.') && looks_numeric(cell));
+        has_label |= row[1..width - 1].iter().any(|cell| is_text(cell));
         names.push(row[0].to_owned());
     }
-    // R counts from 1, and pandas from 0.
     let counts_from = |first: usize| names.iter().zip(first..).all(|(name, count)| *name == count.to_string());
-    let counted = (counts_from(0) || counts_from(1)) && (body.header.separator != b',' || has_decimal_point);
+    // R's separator is a space or a tab by custom. With another, rows of only numbers more likely lack a heading.
+    let is_like_r = matches!(body.header.separator, b' ' | b'\t') || has_label;
+    let counted = is_like_r && (counts_from(1) || (is_indented && counts_from(0)));
     let named = names.iter().all(|name| is_text(name)) && names.iter().collect::<HashSet<_>>().len() == names.len();
-    match (!names.is_empty() && (counted || named), split_date) {
+    match (names.len() > 1 && (counted || named), split_date) {
         (true, Some(line)) => Err(format!(
             "line {line}: either the first cell is a row name, or a date and a time are one cell; put that in quotes"
         )),
         (found, _) => Ok(found),
     }
+}
+
+/// Whether the extra cell could be the second word of a label, with numbers before it that row names would shift.
+fn may_split_a_label(row: &[&str]) -> bool {
+    let is_word = |cell: &str| is_text(cell) && !date::is_date(cell);
+    let first_number = (1..row.len()).find(|&at| looks_numeric(row[at])).unwrap_or(row.len());
+    row[first_number..].windows(2).any(|pair| is_word(pair[0]) && is_word(pair[1]))
 }

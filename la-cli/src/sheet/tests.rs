@@ -27,6 +27,7 @@ fn every_way_of_saving_gives_the_same_numbers() {
         "id,x,sigma_y\na,1.5,-2\nb,1000,0.25\nTotal:,1001.5,-1.75\nMEAN,500.75,-0.875\n",
         "id,x,sigma_y\nsum,1.5,-2\nsum,1\u{a0}000,0.25\n",
         "x,sigma_y,id\n[s],(mg/L),-\n1.5,-2\n1000,0.25\n",
+        "```csv\nx,sigma_y\n1.5,-2\n1000,0.25\n```\n",
         "note|sigma_y|x\n\"a\nb\"|-2|1.5\n|0.25|1'000\n",
     ];
     let mut files: Vec<Vec<u8>> = texts.iter().map(|text| text.as_bytes().to_vec()).collect();
@@ -169,11 +170,23 @@ fn row_names_get_a_column_of_their_own() {
     }
     assert_eq!(cells("\"x\" \"y\"\n\"1\" 2021-03-04 09:30:00 7\n").unwrap(), "|x|y/1|2021-03-04 09:30:00|7");
     assert_eq!(cells("x,y\n1,5,\n2,6,\n").unwrap(), "x|y/1|5/2|6");
-    for file in ["x,y\n1,5,2\n2,5,4\n", "x y\n10 2 0.1\n20 4 0.1\n", "x\ty\n1\t2\t3\n2\t4\n", "x y\na 1 2\na 3 4\n"] {
+    assert_eq!(cells("a b x\n1 wt hot 5\n2 ko cold 6\n").unwrap(), "|a|b|x/1|wt|hot|5/2|ko|cold|6");
+    assert_eq!(cells("   x  y\n0  5  7\n1  6  8\n").unwrap(), "|x|y/0|5|7/1|6|8");
+    for file in [
+        "x,y\n1,5.5,2\n2,5,4\n",
+        "x y\n0 5 7\n1 6 8\n",
+        "x y\n1 5 7\n",
+        "x y\n10 2 0.1\n20 4 0.1\n",
+        "x\ty\n1\t2\t3\n2\t4\n",
+        "x y\na 1 2\na 3 4\n",
+    ] {
         assert_refused(cells(file), "line 2: 3 cells under a header of 2");
     }
     assert_refused(cells("id x y who\na 1 2 Ada King\nb 3 4 Al Bo\n"), "text that holds a space needs quotes");
-    assert_refused(cells("id x y\n1 2021-03-04 09:30 7\n"), "either the first cell is a row name");
+    assert_refused(
+        cells("id x y\n1 2021-03-04 09:30 7\n2 2021-03-05 09:30 8\n"),
+        "either the first cell is a row name",
+    );
 }
 
 #[test]

@@ -42,9 +42,25 @@ impl Sheet {
         let values = |&column: &usize| match dates.iter().find(|dates| dates.column == column).zip(origin) {
             Some((dates, origin)) => Ok(self.days(dates, origin)),
             None if starts_with(column, clock::is_time) => self.hours(column),
-            None => self.numbers(column),
+            None => {
+                self.note_compact_dates(column);
+                self.numbers(column)
+            }
         };
         columns.iter().map(values).collect()
+    }
+
+    /// As numbers, 20210131 and 20210201 are 70 apart.
+    fn note_compact_dates(&self, column: usize) {
+        if let Some(first) = self.entries(column).next()
+            && self.entries(column).all(|entry| date::is_compact(entry.value))
+        {
+            terminal::note(self.cell_error(
+                first.row,
+                column,
+                "is read as a number; if it is a date, write YYYY-MM-DD",
+            ));
+        }
     }
 
     fn entries(&self, column: usize) -> impl Iterator<Item = Entry<&str>> {

@@ -37,6 +37,8 @@ fn dates_as_x() {
     let outcome = fit("when,level\n9:30,20\n11:00,23\n12:15,25.5\n", line);
     assert_parameters(outcome.says("hours since 0:00, so `9:30` is 9.5"), &[1.0, 2.0]);
 
+    fit("when,level\n20210131,1\n20210201,2\n", line).says("`20210131` is read as a number");
+
     let open = "when,level\n01/02/2021,1\n01/03/2021,29\n";
     fit(open, line).refused("--date-order");
     assert_parameters(fit(open, &format!("{line} --date-order dmy")), &[1.0, 1.0]);
