@@ -26,7 +26,7 @@ pub fn errors_fall_with_the_tolerance<T: Scalar, C: Context>(context: &C) -> Out
     for method in METHODS {
         let mut previous = f64::INFINITY;
         for &tolerance in tolerances {
-            let solver = ode.solver::<T, C>(method).rtol(tolerance).atol(tolerance);
+            let solver = ode.solver::<T, C>(method).rtol(tolerance).atol(tolerance).max_step(f64::INFINITY);
             let (solved, _) = solve(context, solver, &[[0.5, 0.0]], &[[]], &[times])?;
             let error = distance(&solved.states[0], &spiral_at(&times));
             let slack = if method == OdeMethod::Bdf { 1000.0 } else { 20.0 };
@@ -61,7 +61,13 @@ pub fn one_step_methods_and_their_interpolants_have_their_orders<C: Context>(con
 pub fn bdf_and_its_interpolant_reach_order_five<C: Context>(context: &C) -> Outcome {
     let (ode, times): (_, Vec<f64>) = (spiral()?, (0..=300).map(|k| f64::from(k) / 100.0).collect());
     let measure = |tolerance| -> Result<[f64; 3]> {
-        let (solved, _) = solve(context, tight(&ode, OdeMethod::Bdf, tolerance), &[[0.5, 0.0]], &[[]], &[&times])?;
+        let (solved, _) = solve(
+            context,
+            tight(&ode, OdeMethod::Bdf, tolerance).max_step(f64::INFINITY),
+            &[[0.5, 0.0]],
+            &[[]],
+            &[&times],
+        )?;
         let (found, exact) = (&solved.states[0], spiral_at(&times));
         Ok([solved.reports[0].steps as f64, distance(&found[600..], &exact[600..]), distance(found, &exact)])
     };
@@ -92,7 +98,7 @@ pub fn each_state_has_its_own_tolerance<C: Context>(context: &C) -> Outcome {
     let ode = Ode::new(2, 0, |t, _, _| [1.0.into(), 1e-12 * 20.0 * (20.0 * t).cos()])?;
     for method in METHODS {
         let error = |atol: &[f64]| -> Result<f64> {
-            let solver = ode.solver::<f64, C>(method).atol_per_state(atol);
+            let solver = ode.solver::<f64, C>(method).atol_per_state(atol).max_step(f64::INFINITY);
             let (solved, _) = solve(context, solver, &[[0.0, 0.0]], &[[]], &[[0.0, 3.0]])?;
             Ok((solved.states[0][3] * 1e12 - 60.0_f64.sin()).abs())
         };

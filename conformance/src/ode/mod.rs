@@ -1,18 +1,24 @@
 //! Differential equations, against closed forms.
 
 mod accuracy;
+mod edges;
 mod events;
 mod lanes;
+mod random;
 mod reference;
 mod structure;
+mod timing;
 
 pub use accuracy::*;
+pub use edges::*;
 pub use events::*;
 use la_core::{Context, Result, Scalar, Vector};
 use la_solve::ode::{Ode, OdeMethod, OdeReport, OdeSolution, OdeSolver};
 pub use lanes::*;
+pub use random::*;
 pub use reference::*;
 pub use structure::*;
+pub use timing::*;
 
 const METHODS: [OdeMethod; 3] = [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf];
 const STIFF_METHODS: [OdeMethod; 2] = [OdeMethod::Rosenbrock, OdeMethod::Bdf];
@@ -47,6 +53,20 @@ fn tight<C: Context>(ode: &Ode, method: OdeMethod, tolerance: f64) -> OdeSolver<
     ode.solver(method).rtol(tolerance).atol(tolerance)
 }
 
+/// A solver in `f64` with no option set.
+fn by_default<C: Context>(ode: &Ode, method: OdeMethod) -> OdeSolver<'_, f64, C> {
+    ode.solver(method)
+}
+
+/// The lane succeeded, and its last states are within the share `rtol` of those expected.
+#[track_caller]
+fn assert_solved(solved: &Solved, lane: usize, expected: &[f64], rtol: f64, method: OdeMethod) {
+    let (states, report) = (&solved.states[lane], solved.reports[lane]);
+    let last = &states[states.len() - expected.len()..];
+    let is_near = last.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= rtol * expected.abs());
+    assert!(report.status.is_success() && is_near, "{method:?}, lane {lane}: {last:?}, not {expected:?}; {report:?}");
+}
+
 /// The largest difference, or NaN.
 fn distance(found: &[f64], expected: &[f64]) -> f64 {
     assert_eq!(found.len(), expected.len());
@@ -65,7 +85,11 @@ fn affordable<C: Context>(context: &C, full: usize) -> Result<usize> {
 macro_rules! ode_cases {
     ($settings:tt) => {
         $crate::cases!($settings, ode = $crate::ode,
-            per_scalar: [errors_fall_with_the_tolerance, spans_differ_by_lane],
+            per_scalar: [
+                errors_fall_with_the_tolerance, spans_differ_by_lane, the_default_tolerance_follows_each_state,
+                a_state_that_is_only_rounding_error_stops_no_lane, a_chain_that_starts_empty_is_right_at_any_dose,
+                a_time_too_coarse_for_the_rate_is_no_success, random_models_have_no_wrong_success,
+            ],
             once: [
                 one_step_methods_and_their_interpolants_have_their_orders, bdf_and_its_interpolant_reach_order_five,
                 stiff_problems_take_few_steps, each_state_has_its_own_tolerance, a_trial_step_may_leave_the_domain,
@@ -75,6 +99,14 @@ macro_rules! ode_cases {
                 chatter_ends_with_a_status, the_earliest_event_wins_and_resets_read_the_old_state,
                 doses_are_added_at_their_times, mass_matrices_and_constraints, sensitivities_match_closed_forms,
                 sensitivities_pass_through_a_reset, many_states_follow_the_heat_equation,
+                a_rate_that_cancels_at_the_start_takes_few_steps, a_trace_is_not_buried_by_the_states_that_it_drives,
+                a_given_tolerance_is_kept, a_population_recovers_from_a_deep_trough,
+                stiff_states_are_right_between_steps, an_infinite_slope_holds_no_state_still,
+                a_dip_below_zero_ends_no_lane, kinetics_do_not_run_away_below_zero,
+                a_state_that_is_meant_to_be_negative_stays_so, a_pulse_is_not_stepped_over,
+                a_system_at_rest_takes_few_steps, a_test_of_the_time_ends_a_step, an_event_can_move_a_switch,
+                sensitivities_follow_a_switch, brief_crossings_are_seen, timed_events_fire_every_time,
+                a_span_may_start_anywhere,
             ],
         );
         $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,

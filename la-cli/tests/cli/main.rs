@@ -12,6 +12,7 @@ mod headers;
 #[cfg(unix)]
 mod manual;
 mod ode;
+mod ode_cases;
 #[cfg(unix)]
 mod outputs;
 mod sandbox;

@@ -15,6 +15,7 @@ const LOG10_2_LOW: f64 = -2.803_728_127_785_170_4e-18;
 const LARGE: f64 = 1e9;
 
 /// `erf(x)/x` as a polynomial in `x²`, for `abs(x) ≤ 1`.
+#[expect(clippy::approx_constant, reason = "the fit finds 2/√π for itself")]
 const ERF: [f64; 12] = [
     -7.795898827002142e-10,
     1.3720064546777686e-08,

@@ -4,6 +4,7 @@ use la_core::program::Expr;
 use la_core::program::build::{rough_exp2, rough_log2};
 
 use super::equations::{Equations, Origin, moved};
+use super::tolerance::Given;
 
 /// `log2` of the safety factor 0.9, and of the largest cut and growth of one step.
 const LOG_SAFETY: f64 = -0.152;
@@ -30,22 +31,33 @@ pub(super) fn limited(log_factor: Expr, log_ceiling: impl Into<Expr>) -> Expr {
     rough_exp2((log_factor + LOG_SAFETY).clamp(LOG_CUT, log_ceiling))
 }
 
+/// Where a lane starts afresh.
+pub(super) struct Outset<'a> {
+    /// The time at a clock, which reads zero there.
+    pub time: &'a dyn Fn(Expr) -> Expr,
+    pub direction: Expr,
+    /// How far the lane has to go.
+    pub span: Expr,
+}
+
 /// A first step for an error of this order, from the sizes of the state, its slope and the
 /// change of the rate over a short explicit step (Hairer, Nørsett and Wanner, section II.4).
-pub(super) fn first_step(
-    equations: &Equations<'_>,
-    origin: &Origin,
-    (t, direction, span): (Expr, Expr, Expr),
-    atol: &[Expr],
-    order: f64,
-) -> Expr {
-    let size = |x: &[Expr]| equations.largest(x, &origin.y, atol);
+pub(super) fn first_step(equations: &Equations<'_>, origin: &Origin, outset: &Outset<'_>, order: f64) -> Expr {
+    let Outset { time, direction, span } = *outset;
+    let mut atol = equations.atol();
+    // A state that is still zero will have a size of its own once it has moved.
+    if let Given::Only(given) = &equations.model.variant.atol {
+        let scaled = || (0..origin.y.len()).filter(|k| !given[k % given.len()]);
+        let loosest = scaled().map(|k| atol[k]).fold(0.0.into(), Expr::max);
+        scaled().for_each(|k| atol[k] = origin.y[k].eq(0.0).select(loosest, atol[k]));
+    }
+    let size = |x: &[Expr]| equations.largest(x, &origin.y, &atol);
     let (state, slope) = (size(&origin.y), size(&origin.slope));
     let probe = state.min(slope).lt(1e-5).select(1e-6, 0.01 * state / slope).min(span);
     let mut roughness = slope;
     // With a mass matrix the rate is not in the state's units.
     if equations.model.ode.mass.is_none() {
-        let ahead = equations.rate(t + direction * probe, &moved(&origin.y, direction * probe, &origin.slope));
+        let ahead = equations.rate(time(probe), &moved(&origin.y, direction * probe, &origin.slope));
         roughness = roughness.max(size(&moved(&ahead, -1.0, &origin.slope)) / probe);
     }
     let accurate = rough_exp2(((rough_log2(roughness) + 6.64) * (-1.0 / order)).clamp(-99.0, 99.0));

@@ -1,27 +1,38 @@
-//! A lane's way from its first time to its last: outputs, doses, events and the final report.
+//! A lane's way from its first time to its last: stops, jumps and the final report.
 //! Every method shares it, and supplies only its steps.
-//!
-//! It runs on a *clock* that always rises: the time, negated for a lane that goes backwards.
 
 use la_core::Status;
 use la_core::program::build::{Array, Builder, Int, Var};
 use la_core::program::{Condition, Expr};
 
-use super::control;
-use super::equations::{Equations, Origin, all_finite};
-use super::events::Events;
+use super::control::{self, Outset};
+use super::dips::{self, Arrival, Lifted};
+use super::equations::{Equations, Origin, all_finite, any, moved};
+use super::events::{Events, Moment, Search};
 use super::memory::Memory;
+use super::pace::Pace;
+use super::schedule::{Doses, Outputs, is_sorted};
+use super::switches::Phase;
+use super::timeline::Timeline;
+use super::tolerance::{Rejection, Scaling};
 
 /// A step within this factor of the next stop is stretched to reach it.
 const STRETCH: f64 = 1.01;
+/// A lane whose equations use the time fails if rounding that moves it by more than this share of the span.
+const COARSEST_TIME: f64 = 1e-3;
+/// A step within this factor of the shortest one can be cut only once or twice more.
+const NEARLY_SHORTEST: f64 = 32.0;
 
-/// What the course needs of a method's accepted step.
+/// What the course needs of a method's step.
 pub(super) trait Step {
+    fn start_state(&self) -> Vec<Expr>;
     fn end_state(&self) -> Vec<Expr>;
     /// The state at a clock within the step.
     fn interpolate(&self, clock: Expr) -> Vec<Expr>;
     /// Goes on from the step's end.
     fn commit(&self);
+    /// After `commit`, changes the state at the time `t` by less than its tolerance.
+    fn adjust(&self, t: Expr, lifted: &Lifted);
     /// Goes on from a new state, forgetting all earlier ones.
     fn restart(&self, origin: &Origin);
 }
@@ -29,16 +40,16 @@ pub(super) trait Step {
 pub(super) struct Course<'a> {
     b: &'a Builder,
     equations: &'a Equations<'a>,
+    timeline: Timeline<'a>,
+    outputs: Outputs<'a>,
+    doses: Option<Doses<'a>>,
     events: Events<'a>,
+    phase: Option<Phase<'a>>,
+    pace: Option<Pace<'a>>,
+    scaling: Option<Scaling<'a>>,
     /// The order of the error of a first step.
     first_order: f64,
-    pub atol: Vec<Expr>,
-    /// 1 or −1: the time is the clock times this.
-    pub direction: Expr,
     times: Array,
-    doses: Option<Array>,
-    states: Array,
-    sensitivities: Array,
     event_times: Array,
     pub clock: Var,
     /// The length of the next step.
@@ -46,13 +57,9 @@ pub(super) struct Course<'a> {
     /// The last clock, or −∞ once the lane has been stopped.
     horizon: Var,
     /// The next clock that a step must end at.
-    stop: Var,
-    output_clock: Var,
-    dose_clock: Var,
+    pub stop: Var,
     /// The error of the last rejected step, to tell why steps became too small.
     rejected_error: Var,
-    next_output: Var<Int>,
-    next_dose: Var<Int>,
     status: Var<Int>,
     accepted: Var<Int>,
     rejected: Var<Int>,
@@ -66,29 +73,26 @@ fn increment(counter: Var<Int>) {
 
 impl<'a> Course<'a> {
     pub fn new(equations: &'a Equations<'a>, memory: &Memory<'_>, first_order: f64) -> Self {
-        let b = equations.b;
+        let (b, model) = (equations.b, equations.model);
         let times = b.input("times");
         Self {
             b,
             equations,
+            timeline: Timeline::new(equations, memory, times),
+            outputs: Outputs::new(equations, memory, times),
+            doses: model.variant.doses.then(|| Doses::new(equations, memory)),
             events: Events::new(equations, memory),
+            phase: model.signals.as_ref().map(|signals| Phase::new(equations, signals, memory)),
+            pace: model.variant.is_paced(model.ode).then(|| Pace::new(equations, memory, times)),
+            scaling: Scaling::new(equations),
             first_order,
-            atol: equations.atol(),
-            direction: times.get(times.length() - 1).lt(times.get(0)).select(-1.0, 1.0),
             times,
-            doses: equations.model.variant.doses.then(|| b.input("doses")),
-            states: b.output("states"),
-            sensitivities: b.output("sensitivities"),
             event_times: b.output("event times"),
             clock: memory.real(),
             step: memory.real(),
             horizon: memory.real(),
             stop: memory.real(),
-            output_clock: memory.real(),
-            dose_clock: memory.real(),
             rejected_error: memory.real(),
-            next_output: memory.int(),
-            next_dose: memory.int(),
             status: memory.int(),
             accepted: memory.int(),
             rejected: memory.int(),
@@ -99,39 +103,51 @@ impl<'a> Course<'a> {
 
     /// Starts the lane, and hands its first state to `restart`.
     pub fn begin(&self, restart: impl FnOnce(&Origin)) {
-        let (b, n) = (self.b, self.equations.n);
-        self.clock.set(self.direction * self.times.get(0));
-        let end = self.direction * self.times.get(self.times.length() - 1);
+        let (b, n, timeline) = (self.b, self.equations.n, &self.timeline);
+        timeline.start_at(timeline.first);
         self.last_event.set(-1);
         self.events.begin();
         b.for_range(0, self.event_times.length(), |k| self.event_times.set(k, f64::NAN));
-        let mut valid = all_finite(&[self.clock.get(), end]) & self.is_sorted(self.times, 1);
-        if let Some(doses) = self.doses {
-            valid &= self.is_sorted(doses, 1 + n);
-            self.seek_dose(0.into());
-            let early = || self.dose_clock.get().lt(self.clock.get());
-            b.repeat_while(doses.length(), early, |_| self.seek_dose(self.next_dose.get() + 1));
+        let mut valid = timeline.span().is_finite() & is_sorted(b, timeline, self.times, 1);
+        if let Some(doses) = &self.doses {
+            valid &= doses.begin(timeline);
         }
-        self.output_clock.set(valid.select(self.clock.get(), f64::INFINITY));
-        self.horizon.set(valid.select(end, 0.0));
+        self.outputs.begin(valid);
+        self.horizon.set(valid.select(timeline.span(), 0.0));
         self.halt_if(!valid, Status::InvalidInput);
+        if self.equations.model.uses_time {
+            let rounding = self.equations.epsilon * timeline.first.abs();
+            self.halt_if(timeline.span().gt(0.0) & rounding.gt(COARSEST_TIME * timeline.span()), Status::StepTooSmall);
+        }
+        self.pace.iter().for_each(|pace| pace.begin(timeline));
+        self.scaling.iter().for_each(Scaling::begin);
+        if let Some(phase) = &self.phase {
+            phase.last.set(timeline.first);
+            phase.next.set(timeline.first);
+        }
         let mut y = b.input("start").first(n);
         y.resize(n * self.equations.model.blocks, 0.0.into());
-        let origin = self.start_from(&y);
+        let origin = self.start_from(&self.fire_at_start(y));
         let chosen: Expr = b.uniform("first step");
         self.step.set(chosen.gt(0.0).select(chosen, self.step.get()));
         restart(&origin);
     }
 
-    /// Whether every `stride`-th element is a time, none before the last along the clock.
-    fn is_sorted(&self, array: Array, stride: usize) -> Condition {
-        let (sorted, previous) = (self.b.var_bool(true), self.b.var(f64::NEG_INFINITY));
-        self.b.for_range(0, array.length() / stride, |k| {
-            let clock = self.direction * array.get(k * stride);
-            sorted.set(sorted.get() & clock.ge(previous.get()));
-            previous.set(clock);
+    /// The state after the timed events that fall on the first time.
+    fn fire_at_start(&self, y: Vec<Expr>) -> Vec<Expr> {
+        if !self.equations.model.events.iter().any(|event| event.is_timed) {
+            return y;
+        }
+        let t = self.time(0.0.into());
+        let due = self.events.due_at_start(&self.timeline, &y);
+        let fired: Vec<_> = due.into_iter().map(|due| due & !self.is_halted()).collect();
+        let state = self.b.vars(&y);
+        self.b.when(any(fired.iter().copied()), || {
+            self.record(&fired, t);
+            let reset = self.events.reset(Moment { event: t, rate: t }, &self.origin(t, &y).y, &fired);
+            state.iter().zip(reset).for_each(|(var, value)| var.set(value));
         });
-        sorted.get()
+        state.iter().map(|var| var.get()).collect()
     }
 
     /// Ends the lane with this status, unless it has ended already.
@@ -146,54 +162,75 @@ impl<'a> Course<'a> {
         self.horizon.get().eq(f64::NEG_INFINITY)
     }
 
-    /// The clock of element `index`, or infinity past the array's end.
-    fn clock_at(&self, array: Array, index: Int) -> Expr {
-        let clock = self.b.var(f64::INFINITY);
-        self.b.when(index.lt(array.length()), || clock.set(self.direction * array.get(index)));
-        clock.get()
+    /// The time at which to evaluate the rate for this clock. It never leaves the present phase, so
+    /// a step that ends at a switch sees nothing of what comes after.
+    pub fn time(&self, clock: Expr) -> Expr {
+        let position = self.timeline.position(clock);
+        self.timeline.direction * self.phase.as_ref().map_or(position, |phase| position.min(phase.last.get()))
     }
 
-    fn seek_dose(&self, dose: Int) {
-        if let Some(doses) = self.doses {
-            self.next_dose.set(dose);
-            self.dose_clock.set(self.clock_at(doses, dose * (1 + self.equations.n)));
+    /// The change of the time over a step of this length.
+    pub fn signed(&self, length: Expr) -> Expr {
+        self.timeline.direction * length
+    }
+
+    /// The position of the next dose or switch, or infinity.
+    fn next_jump(&self) -> Expr {
+        let dose = self.doses.iter().map(Doses::position);
+        dose.chain(self.phase.iter().map(|phase| phase.next.get())).reduce(Expr::min).unwrap_or(f64::INFINITY.into())
+    }
+
+    /// The position at a clock up to the next stop, and exact at that stop.
+    fn position(&self, clock: Expr) -> Expr {
+        let stop = self.next_jump().min(self.timeline.last);
+        clock.lt(self.stop.get()).select(self.timeline.position(clock).min(stop), stop)
+    }
+
+    /// Moves `y` onto the constraints, and finds its slope.
+    fn origin(&self, t: Expr, y: &[Expr]) -> Origin {
+        let mut atol = self.equations.atol();
+        if let Some(scaling) = &self.scaling {
+            let noise = scaling.constraint_noise(y);
+            atol.iter_mut().for_each(|atol| *atol = atol.max(noise));
         }
+        self.equations.origin(t, y, &atol)
     }
 
-    /// Adds the doses that are due.
-    fn dosed(&self, y: &[Expr]) -> Vec<Expr> {
-        let Some(doses) = self.doses else { return y.to_vec() };
-        let n = self.equations.n;
-        let state = self.b.vars(&y[..n]);
-        let due = || self.dose_clock.get().le(self.clock.get().min(self.horizon.get()));
-        self.b.repeat_while(doses.length(), due, |_| {
-            let first = self.next_dose.get() * (1 + n) + 1;
-            state.iter().enumerate().for_each(|(i, var)| var.set(var.get() + doses.get(first + i)));
-            self.seek_dose(self.next_dose.get() + 1);
-        });
-        state.iter().map(|var| var.get()).chain(y[n..].iter().copied()).collect()
-    }
-
-    /// Takes up a new state at the present clock, and chooses a step for it.
+    /// Takes up a new state where the clock reads zero, and chooses a step for it.
     fn start_from(&self, y: &[Expr]) -> Origin {
-        let (clock, t) = (self.clock.get(), self.time(self.clock.get()));
-        let y = self.dosed(y);
-        let origin = self.equations.origin(t, &y, &self.atol);
+        let (timeline, zero) = (&self.timeline, Expr::from(0.0));
+        let y = self.doses.as_ref().map_or(y.to_vec(), |doses| doses.add_due(timeline, y, !self.is_halted()));
+        if let Some(phase) = &self.phase {
+            let has_ended = timeline.clock(phase.next.get()).le(0.0);
+            let is_unknown = has_ended | Condition::from(phase.follows_states());
+            self.b.when(is_unknown, || phase.enter(timeline, timeline.position(zero), &y));
+        }
+        let origin = self.origin(self.time(zero), &y);
         self.halt_if(!all_finite(&y), Status::NotFinite);
         self.halt_if(!origin.consistent, Status::Inconsistent);
-        self.write_outputs(|output| output.le(clock) & origin.consistent, |_| origin.y.clone());
-        self.halt_if(clock.lt(self.horizon.get()) & !all_finite(&origin.slope), Status::NotFinite);
-        let horizon = self.horizon.get();
-        self.stop.set(if self.doses.is_some() { self.dose_clock.get().min(horizon) } else { horizon });
-        self.events.arm(t, self.direction, &origin);
-        let place = (t, self.direction, horizon - clock);
-        let step = control::first_step(self.equations, &origin, place, &self.atol, self.first_order);
+        self.outputs.write(timeline, |output| output.le(0.0) & origin.consistent, |_| origin.y.clone());
+        self.halt_if(zero.lt(self.horizon.get()) & !all_finite(&origin.slope), Status::NotFinite);
+        self.plan_stop();
+        self.events.arm(timeline, &origin);
+        self.scaling.iter().for_each(|scaling| scaling.restart(&origin, timeline.span()));
+        let outset =
+            Outset { time: &|clock| self.time(clock), direction: timeline.direction, span: self.horizon.get() };
+        let step = control::first_step(self.equations, &origin, &outset, self.first_order);
         self.step.set(step.max(8.0 * self.shortest_step()));
         origin
     }
 
-    pub fn time(&self, clock: Expr) -> Expr {
-        self.direction * clock
+    fn plan_stop(&self) {
+        let horizon = self.horizon.get();
+        let is_interrupted = self.doses.is_some() || self.phase.is_some();
+        self.stop.set(if is_interrupted { self.timeline.clock(self.next_jump()).min(horizon) } else { horizon });
+    }
+
+    /// After the clock's origin has moved, brings what is kept on the clock up to date.
+    fn reread_clock(&self, clock: impl Into<Expr>) {
+        self.clock.set(clock);
+        self.horizon.set(self.is_halted().select(f64::NEG_INFINITY, self.timeline.clock(self.timeline.last)));
+        self.outputs.reread_clock(&self.timeline);
     }
 
     /// Below this, a cut of the step could be lost in rounding its end.
@@ -216,86 +253,125 @@ impl<'a> Course<'a> {
         if self.equations.model.variant.max_step {
             step = step.min(self.b.uniform::<Expr>("max step"));
         }
+        if let Some(pace) = &self.pace {
+            step = step.min(pace.longest(&self.timeline, clock).max(NEARLY_SHORTEST * self.shortest_step()));
+        }
         (clock + STRETCH * step).lt(stop).select(clock + step, stop)
     }
 
-    fn write_output(&self, index: Int, y: &[Expr]) {
-        let n = self.equations.n;
-        self.states.set_from(index * n, &y[..n]);
-        for (j, block) in y[n..].chunks(n).enumerate() {
-            self.sensitivities.set_from((self.times.length() * j + index) * n, block);
-        }
+    /// Whether anything will be read from the interpolant of a step that ends at the clock `to`.
+    pub fn interpolates(&self, to: Expr) -> Condition {
+        Condition::from(!self.events.is_empty()) | self.outputs.next_clock().lt(to)
     }
 
-    fn write_outputs(&self, due: impl Fn(Expr) -> Condition, state: impl FnOnce(Expr) -> Vec<Expr>) {
-        let pending = || due(self.output_clock.get()) & self.output_clock.get().lt(f64::INFINITY);
-        // The outer test spares most steps the loop's own bookkeeping.
-        self.b.when(due(self.output_clock.get()), || {
-            self.b.repeat_while(self.times.length(), pending, |_| {
-                self.write_output(self.next_output.get(), &state(self.output_clock.get()));
-                increment(self.next_output);
-                self.output_clock.set(self.clock_at(self.times, self.next_output.get()));
-            });
-        });
-    }
-
-    pub fn reject(&self, error: Expr) {
+    /// Counts a step that failed. `norm` is the mean square of its `error`, in units of the tolerance.
+    pub fn reject(&self, norm: Expr, y: &[Expr], length: Expr, error: &[Expr]) {
         increment(self.rejected);
-        self.rejected_error.set(error);
+        self.rejected_error.set(norm);
+        if let Some(scaling) = &self.scaling {
+            let is_shortest = length.lt(NEARLY_SHORTEST * self.shortest_step());
+            scaling.relax(&Rejection { t: self.time(self.clock.get()), y, length, error, is_shortest });
+        }
     }
 
     /// Moves over an accepted step that ends at the clock `to`, or up to its first event.
     pub fn accept(&self, to: Expr, step: &dyn Step) {
-        let b = self.b;
+        let timeline = &self.timeline;
         increment(self.accepted);
-        let search = self.events.search(self.clock.get(), to, &|clock| (self.time(clock), step.interpolate(clock)));
-        self.write_outputs(|output| output.lt(search.reach), |clock| step.interpolate(clock));
+        let point = |clock| (timeline.direction * self.position(clock), step.interpolate(clock));
+        let search = self.events.search(timeline, self.clock.get(), to, &point);
+        self.outputs.write(timeline, |output| output.lt(search.reach), |clock| step.interpolate(clock));
         self.clock.set(search.reach);
         self.halt_if(!search.finite, Status::NotFinite);
-        let dose_due = self.doses.map_or(false.into(), |_| self.dose_clock.get().le(search.reach));
-        let jump = || {
-            let mut y = step.end_state();
-            if !self.events.is_empty() {
-                let inside = search.reach.lt(to);
-                y.iter_mut().zip(step.interpolate(search.reach)).for_each(|(y, at)| *y = inside.select(at, *y));
-                self.record(&search.fired);
-                self.halt_if(self.events.stops(&search.fired), Status::Success);
-                let arrival = self.equations.origin(self.time(search.reach), &y, &self.atol);
-                let chatter = self.events.chatters(search.reach, self.direction, &arrival, &search.fired);
-                self.halt_if(chatter, Status::Chatter);
-                y = self.events.reset(self.time(search.reach), &y, &search.fired);
-            }
-            step.restart(&self.start_from(&y));
+        self.pace.iter().for_each(|pace| pace.advance(timeline, search.reach));
+        let is_scheduled = match self.doses.is_some() || self.phase.is_some() {
+            true => search.reach.ge(self.stop.get()) & self.next_jump().le(timeline.last),
+            false => false.into(),
         };
-        b.branch(search.any | dose_due, jump, || step.commit());
+        self.b.branch(search.any | is_scheduled, || self.jump(to, step, &search), || self.go_on(to, step));
     }
 
-    fn record(&self, fired: &[Condition]) {
-        for (event, &fired) in fired.iter().enumerate() {
-            self.b.when(fired, || {
-                let count = self.firings.get();
-                let time = self.time(self.clock.get());
-                self.b.when(count.lt(self.event_times.length()), || self.event_times.set(count, time));
-                increment(self.firings);
-                self.last_event.set(event);
+    fn go_on(&self, to: Expr, step: &dyn Step) {
+        let (timeline, y) = (&self.timeline, step.end_state());
+        step.commit();
+        self.scaling.iter().for_each(|scaling| scaling.follow(&y));
+        let arrival = Arrival { t: self.time(to), direction: timeline.direction, y: &y };
+        dips::lift(self.equations, &arrival, || step.start_state(), |lifted| step.adjust(arrival.t, lifted));
+        if self.equations.model.uses_time {
+            // A span that nears t = 0 from afar is resolved more finely from there.
+            let position = timeline.position(to);
+            self.b.when(position.abs().lt(0.5 * to) & to.lt(self.stop.get()), || {
+                timeline.start_at(0.0.into());
+                self.reread_clock(position);
+                self.plan_stop();
             });
         }
     }
 
+    /// Takes the events, the switch and the doses at the present clock, and starts afresh.
+    fn jump(&self, to: Expr, step: &dyn Step, search: &Search) {
+        let (b, timeline, clock) = (self.b, &self.timeline, search.reach);
+        let (t, position, mut y) = (self.time(clock), self.position(clock), step.end_state());
+        if !self.events.is_empty() {
+            y.iter_mut().zip(step.interpolate(clock)).for_each(|(y, inside)| *y = clock.lt(to).select(inside, *y));
+        }
+        self.scaling.iter().for_each(|scaling| scaling.follow(&y));
+        let state = b.vars(&y);
+        let arrival = Arrival { t, direction: timeline.direction, y: &y };
+        let replace = |lifted: &Lifted| state.iter().zip(&lifted.y).for_each(|(var, value)| var.set(value));
+        dips::lift(self.equations, &arrival, || step.start_state(), replace);
+        let mut y: Vec<_> = state.iter().map(|var| var.get()).collect();
+        if !self.events.is_empty() {
+            self.record(&search.fired, timeline.direction * position);
+            self.halt_if(self.events.chatters(timeline, t, &self.origin(t, &y), search), Status::Chatter);
+            y = self.events.reset(Moment { event: timeline.direction * position, rate: t }, &y, &search.fired);
+        }
+        let is_at_stop = clock.ge(self.stop.get());
+        if let Some(phase) = self.phase.as_ref().filter(|_| self.equations.model.blocks > 1) {
+            y = self.carry_sensitivities(phase, &y, is_at_stop & phase.next.get().le(position));
+        }
+        b.branch(is_at_stop, || timeline.start_at(position), || timeline.restart(clock));
+        self.reread_clock(0.0);
+        step.restart(&self.start_from(&y));
+    }
+
+    /// A switch that comes later leaves the old rate acting for longer in place of the new one.
+    fn carry_sensitivities(&self, phase: &Phase<'_>, y: &[Expr], switches: Condition) -> Vec<Expr> {
+        let (n, direction) = (self.equations.n, self.timeline.direction);
+        let slope = |position: Var| self.origin(direction * position.get(), y).slope;
+        let change = moved(&slope(phase.last)[..n], -1.0, &slope(phase.next));
+        let blocks = y[n..].chunks(n).zip(phase.delays(direction, y));
+        let carried = y[..n].iter().copied().chain(blocks.flat_map(|(block, delay)| moved(block, delay, &change)));
+        carried.zip(y).map(|(new, old)| switches.select(new, old)).collect()
+    }
+
+    /// Notes the events that fired at the time `t`, and stops the lane if one of them has no reset.
+    fn record(&self, fired: &[Condition], t: Expr) {
+        for (event, &fired) in fired.iter().enumerate() {
+            self.b.when(fired, || {
+                let count = self.firings.get();
+                self.b.when(count.lt(self.event_times.length()), || self.event_times.set(count, t));
+                increment(self.firings);
+                self.last_event.set(event);
+            });
+        }
+        self.halt_if(self.events.stops(fired), Status::Success);
+    }
+
     /// Ends the lane in the state `y`: its remaining outputs, its status and its statistics.
     pub fn finish(&self, y: &[Expr], factorizations: Int) {
-        let (b, clock) = (self.b, self.clock.get());
+        let (b, timeline, clock) = (self.b, &self.timeline, self.clock.get());
         let unfinished = clock.lt(self.horizon.get());
+        let position = (unfinished | self.is_halted()).select(timeline.position(clock), timeline.last);
         self.halt_if(self.is_running(), Status::StepLimit);
         self.halt_if(unfinished & self.rejected_error.get().is_nan(), Status::NotFinite);
         self.halt_if(unfinished, Status::StepTooSmall);
         self.halt_if(!all_finite(y), Status::NotFinite);
         let solved = self.status.get().ne(Status::Inconsistent);
-        self.write_outputs(|output| output.le(clock) & solved, |_| y.to_vec());
-        let valid = self.next_output.get();
-        b.for_range(valid, self.times.length(), |k| self.write_output(k, &vec![f64::NAN.into(); y.len()]));
+        self.outputs.write(timeline, |output| output.le(clock) & solved, |_| y.to_vec());
+        let valid = self.outputs.finish();
         b.output("end states").set_from(0, &y[..self.equations.n]);
-        b.output("end times").set(0, self.time(clock));
+        b.output("end times").set(0, timeline.direction * position);
         let (accepted, rejected) = (self.accepted.get(), self.rejected.get());
         let counts = [accepted, rejected, factorizations, valid, self.firings.get(), self.last_event.get()];
         b.output_i32("counts").set_from(0, &counts);

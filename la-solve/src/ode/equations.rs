@@ -3,13 +3,17 @@
 
 use std::collections::BTreeMap;
 
-use la_core::program::build::{Array, Builder, Gradient, SmallLu, rough_recip};
+use la_core::program::build::{Builder, Gradient, SmallLu, rough_recip};
 use la_core::program::{Condition, Expr, Function};
 
-use super::plan::Model;
+use super::model::Model;
+use super::solver::OdeMethod;
+use super::tolerance::Store;
 
 /// Newton steps allowed for meeting the constraints.
 const PROJECTION_ROUNDS: i32 = 30;
+/// How far from a state the derivatives of a steep rate are taken, in units of the tolerance.
+const NUDGE: f64 = 0.01;
 
 pub(super) struct Equations<'a> {
     pub b: &'a Builder,
@@ -18,8 +22,9 @@ pub(super) struct Equations<'a> {
     pub n: usize,
     pub parameters: Vec<Expr>,
     pub rtol: Expr,
-    /// The absolute tolerances, if they differ or the method is BDF.
-    pub tolerances: Array,
+    /// The default absolute tolerance of a state of size 1.
+    pub atol_share: Expr,
+    pub tolerances: Store,
     /// The scalar type's rounding unit, and a size just above its underflow.
     pub epsilon: Expr,
     pub tiny: Expr,
@@ -36,8 +41,13 @@ pub(super) fn entry(gradient: &Gradient, column: usize) -> Option<Expr> {
     gradient.binary_search_by_key(&column, |entry| entry.0).ok().map(|at| gradient[at].1)
 }
 
+/// `x * 0` is NaN exactly when `x` is NaN or infinite, so one comparison tests every value.
 pub(super) fn all_finite(values: &[Expr]) -> Condition {
     values.iter().map(|value| value * 0.0).sum::<Expr>().eq(0.0)
+}
+
+pub(super) fn any(conditions: impl IntoIterator<Item = Condition>) -> Condition {
+    conditions.into_iter().fold(false.into(), |any, condition| any | condition)
 }
 
 /// `Σ weight·vector`, component by component.
@@ -60,14 +70,52 @@ impl<'a> Equations<'a> {
             n: model.ode.states,
             parameters: b.input("parameters").first(model.ode.parameters),
             rtol: b.uniform("rtol"),
-            tolerances: b.input("atol"),
+            atol_share: b.uniform("atol share"),
+            tolerances: Store::new(b, &model.variant.atol, model.ode.states, model.variant.method != OdeMethod::Bdf),
             epsilon: b.uniform("epsilon"),
             tiny: b.uniform("tiny"),
         }
     }
 
+    /// The arguments of a model's functions that come after the states.
+    pub fn trailing_arguments(&self) -> Vec<Expr> {
+        [self.parameters.as_slice(), &self.tolerances.get(self.n)].concat()
+    }
+
     pub fn arguments(&self, t: Expr, y: &[Expr]) -> Vec<Expr> {
-        [&[t], y, &self.parameters].concat()
+        [&[t], y, &self.trailing_arguments()].concat()
+    }
+
+    /// The rate of the states alone.
+    pub fn state_rate(&self, t: Expr, y: &[Expr]) -> Vec<Expr> {
+        self.model.state_rate.call(&self.arguments(t, &y[..self.n]))
+    }
+
+    /// The slope that a rate gives, before the constraints have their say.
+    pub fn free_slope(&self, rate: &[Expr]) -> Vec<Expr> {
+        match &self.model.ode.mass {
+            Some(mass) => rate.chunks(self.n).flat_map(|block| mass.inverse.times(block)).collect(),
+            None => rate.to_vec(),
+        }
+    }
+
+    /// A point a little to one side of `y` if the rate is steep, and else `y`.
+    ///
+    /// The slope of `sqrt(y)` at or very near zero says nothing of the rate a tolerance away, and
+    /// would hold an implicit method's state still. Each state moves by a different amount, so that
+    /// their differences move too.
+    fn nudged(&self, y: &[Expr], atol: &[Expr]) -> Vec<Expr> {
+        let mut point = y.to_vec();
+        for i in (0..self.n).filter(|_| self.model.is_steep) {
+            let tolerance = atol[i].min(self.atol_share) + self.rtol * y[i].abs();
+            point[i] += tolerance * (NUDGE * (1.0 + i as f64 / self.n as f64));
+        }
+        point
+    }
+
+    /// A derivative of the rate, or zero if a steep rate has none.
+    fn usable(&self, derivative: Expr) -> Expr {
+        if self.model.is_steep { derivative.is_finite().select(derivative, 0.0) } else { derivative }
     }
 
     pub fn rate(&self, t: Expr, y: &[Expr]) -> Vec<Expr> {
@@ -77,7 +125,16 @@ impl<'a> Equations<'a> {
     /// The rate and its derivatives: column 0 by the time, and column `1 + j` by state `j`. Each
     /// block's derivative by its own sensitivities equals the first block's by the states.
     pub fn linearize(&self, t: Expr, y: &[Expr]) -> (Vec<Expr>, Vec<Gradient>) {
-        self.model.rate.linearize(&self.arguments(t, y), 0..1 + self.n)
+        let at = |y: &[Expr]| self.model.rate.linearize(&self.arguments(t, y), 0..1 + self.n);
+        let (rate, mut gradients) = at(y);
+        if self.model.is_steep {
+            // An entry stays exact unless it is far steeper than it is nearby. So a zero stays zero.
+            let (_, nearby) = at(&self.nudged(y, &self.atol()));
+            for ((_, exact), &(_, near)) in gradients.iter_mut().flatten().zip(nearby.iter().flatten()) {
+                *exact = self.usable((exact.abs().le(2.0 * near.abs()) | exact.eq(0.0)).select(*exact, near));
+            }
+        }
+        (rate, gradients)
     }
 
     /// The derivative of a function of the time and the states, along `(1, slope)`.
@@ -110,13 +167,20 @@ impl<'a> Equations<'a> {
         entries
     }
 
+    /// The factor on each row of the iteration matrix, if the tolerances follow the lane's scale.
+    ///
+    /// They put the rows in units of the tolerance. Pivoting on a large state's row would bury a
+    /// tiny state in that one's rounding error.
+    pub fn row_weights(&self, y: &[Expr]) -> Option<Vec<Expr>> {
+        let (atol, least) = (self.atol(), self.tiny.sqrt());
+        // The common factor keeps the weighted entries far from both overflow and underflow.
+        let weight = |i: usize| least.sqrt() / (atol[i] + self.rtol * y[i].abs()).max(least);
+        self.model.variant.atol.is_scaled().then(|| (0..self.n).map(weight).collect())
+    }
+
     /// The absolute tolerance of each component.
     pub fn atol(&self) -> Vec<Expr> {
-        let per_state = match self.model.variant.atol_per_state {
-            true => self.tolerances.first(self.n),
-            false => vec![self.b.uniform("atol"); self.n],
-        };
-        per_state.repeat(self.model.blocks)
+        self.tolerances.get(self.n).repeat(self.model.blocks)
     }
 
     /// The largest size of `x`, in units of the tolerance at `y`.
@@ -138,9 +202,7 @@ impl<'a> Equations<'a> {
             return Origin { y: y.to_vec(), slope: self.rate(t, y), consistent: true.into() };
         };
         let (b, n, count) = (self.b, self.n, mass.constraints.0.len());
-        let slope_at = |y: &[Expr]| -> Vec<Expr> {
-            self.rate(t, y).chunks(n).flat_map(|block| mass.inverse.times(block)).collect()
-        };
+        let slope_at = |y: &[Expr]| self.free_slope(&self.rate(t, y));
         if count == 0 {
             return Origin { y: y.to_vec(), slope: slope_at(y), consistent: true.into() };
         }
@@ -150,10 +212,11 @@ impl<'a> Equations<'a> {
                 Some(row) => row.iter().map(|&(column, value)| (column, value.into())).collect(),
                 None => Gradient::new(),
             };
-            let (_, along_freedoms) = self.model.ode.rate.chain(&self.arguments(t, &y[..n]), seed);
+            let (_, along_freedoms) =
+                self.model.state_rate.chain(&self.arguments(t, &self.nudged(&y[..n], atol)), seed);
             let factors = SmallLu::factor(b, count, |i, j| {
                 let terms = mass.constraints.0[i].iter();
-                terms.filter_map(|&(row, weight)| Some(weight * entry(&along_freedoms[row], j)?)).sum()
+                terms.filter_map(|&(row, weight)| Some(weight * self.usable(entry(&along_freedoms[row], j)?))).sum()
             });
             let solve = |block| mass.freedoms.times(&factors.solve(b, &mass.constraints.times(block)));
             defect.chunks(n).flat_map(solve).collect()
@@ -172,7 +235,8 @@ impl<'a> Equations<'a> {
         );
         let y = current();
         let mut slope = slope_at(&y);
-        let (_, drift) = self.along(&self.model.ode.rate, t, &y, &slope);
+        let (_, drift) = self.along(&self.model.state_rate, t, &y, &slope);
+        let drift: Vec<_> = drift.into_iter().map(|drift| self.usable(drift)).collect();
         slope.iter_mut().zip(correction(&y, &drift)).for_each(|(slope, change)| *slope -= change);
         Origin { y, slope, consistent: size.get().le(0.1) }
     }

@@ -3,16 +3,19 @@
 use la_core::program::build::{Int, Var};
 use la_core::program::{Condition, Expr, Function};
 
-use super::equations::{Equations, Origin, all_finite, moved};
+use super::equations::{Equations, Origin, all_finite, any, moved};
 use super::memory::Memory;
-use super::plan::with_derivatives;
-use super::system::{Crossing, Event};
+use super::model::{GuardedEvent, with_derivatives};
+use super::system::Crossing;
+use super::timeline::Timeline;
 
 /// Each step is searched in this many parts, so a root and its return can share a step.
 const PARTS: i32 = 4;
 const SEARCH_ROUNDS: i32 = 200;
 /// An event that fires again within this many rounding errors of the time is chattering.
 const CHATTER: f64 = 256.0;
+/// A function has jumped if, just past its root, it still has this share of its range over the first bracket.
+const JUMP: f64 = 1e-3;
 
 /// What a lane knows of one event.
 ///
@@ -21,10 +24,11 @@ const CHATTER: f64 = 256.0;
 /// sign of `g` is rounding noise. Then `side` is the way that `g` is heading, and `margin` is
 /// minus the noise, until `g` has left it.
 struct Watch<'a> {
-    event: &'a Event,
+    event: &'a GuardedEvent,
     value: Var,
     side: Var,
     margin: Var,
+    /// The time elapsed when it last fired.
     last_firing: Var,
 }
 
@@ -38,16 +42,23 @@ pub(super) struct Search {
     /// The clock just past the first root, or at the step's end.
     pub reach: Expr,
     pub fired: Vec<Condition>,
+    /// Whether each function went through zero, rather than jumping over it.
+    is_continuous: Vec<Condition>,
     pub any: Condition,
     pub finite: Condition,
 }
 
-fn sign(x: Expr) -> Expr {
-    x.gt(0.0).select(1.0, x.lt(0.0).select(-1.0, 0.0))
+/// When events fire.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub event: Expr,
+    /// The time for the rate that led there, which is just before if the rate switches at the event.
+    pub rate: Expr,
 }
 
-fn any(conditions: impl IntoIterator<Item = Condition>) -> Condition {
-    conditions.into_iter().fold(false.into(), |any, condition| any | condition)
+/// Unlike `Expr::sign`, this is 0 for NaN.
+fn sign(x: Expr) -> Expr {
+    x.gt(0.0).select(1.0, x.lt(0.0).select(-1.0, 0.0))
 }
 
 impl Watch<'_> {
@@ -76,7 +87,7 @@ impl<'a> Events<'a> {
             let [value, side, margin, last_firing] = std::array::from_fn(|_| memory.real());
             Watch { event, value, side, margin, last_firing }
         };
-        Self { equations, watches: equations.model.ode.events.iter().map(watch).collect() }
+        Self { equations, watches: equations.model.events.iter().map(watch).collect() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,17 +101,32 @@ impl<'a> Events<'a> {
         }
     }
 
-    /// How closely a root can be located near this time.
-    fn resolution(&self, clock: Expr) -> Expr {
-        clock.abs() * (4.0 * self.equations.epsilon) + self.equations.tiny
+    /// Whether each event is a timed one whose function reaches zero at the first time.
+    pub fn due_at_start(&self, timeline: &Timeline<'_>, y: &[Expr]) -> Vec<Condition> {
+        let equations = self.equations;
+        let earlier = timeline.first - 4.0 * equations.epsilon * (timeline.first.abs() + timeline.span());
+        let is_due = |watch: &Watch<'_>| {
+            let arguments = |position: Expr| equations.arguments(timeline.direction * position, &y[..equations.n]);
+            let [before, now] =
+                [earlier, timeline.first].map(|position| watch.event.root.call(&arguments(position))[0]);
+            let (rises, falls) = (before.lt(0.0) & now.ge(0.0), before.gt(0.0) & now.le(0.0));
+            match watch.event.crossing {
+                _ if !watch.event.is_timed => false.into(),
+                Crossing::Any => rises | falls,
+                Crossing::Rising => rises,
+                Crossing::Falling => falls,
+            }
+        };
+        self.watches.iter().map(is_due).collect()
     }
 
     /// Starts watching from a new state, which is no crossing in itself.
-    pub fn arm(&self, t: Expr, direction: Expr, origin: &Origin) {
+    pub fn arm(&self, timeline: &Timeline<'_>, origin: &Origin) {
+        let t = timeline.direction * timeline.position(0.0.into());
         for watch in &self.watches {
             let (g, speed) = self.equations.along(&watch.event.root, t, &origin.y, &origin.slope);
-            let (g, speed) = (g[0], speed[0] * direction);
-            let noise = 16.0 * speed.abs() * self.resolution(t) - watch.margin.get();
+            let (g, speed) = (g[0], speed[0] * timeline.direction);
+            let noise = 16.0 * speed.abs() * timeline.resolution(0.0.into()) - watch.margin.get();
             let on_surface = g.eq(0.0) | (watch.margin.get().le(0.0) & g.abs().le(noise));
             watch.value.set(g);
             watch.side.set(sign(on_surface.select(speed, g)));
@@ -109,9 +135,16 @@ impl<'a> Events<'a> {
     }
 
     /// Searches a step from the clock `from` to `to`. `point` gives the time and state at a clock.
-    pub fn search(&self, from: Expr, to: Expr, point: &dyn Fn(Expr) -> (Expr, Vec<Expr>)) -> Search {
+    pub fn search(
+        &self,
+        timeline: &Timeline<'_>,
+        from: Expr,
+        to: Expr,
+        point: &dyn Fn(Expr) -> (Expr, Vec<Expr>),
+    ) -> Search {
         if self.is_empty() {
-            return Search { reach: to, fired: Vec::new(), any: false.into(), finite: true.into() };
+            let (fired, is_continuous) = (Vec::new(), Vec::new());
+            return Search { reach: to, fired, is_continuous, any: false.into(), finite: true.into() };
         }
         let (b, equations) = (self.equations.b, self.equations);
         let (low, high) = (b.var(from), b.var(to));
@@ -142,9 +175,11 @@ impl<'a> Events<'a> {
                 found.set(probe(to - (to - from) * left * (1.0 / f64::from(PARTS))));
             },
         );
+        let range = |(watch, beyond): (&Watch<'_>, &Var)| watch.value.get().abs() + beyond.get().abs();
+        let ranges: Vec<_> = self.watches.iter().zip(&beyond).map(range).collect();
         // The Illinois method: false position, with less weight on an end that stays put.
         let (bias, was_far) = (b.var(1.0), b.var_bool(true));
-        let open = || found.get() & (high.get() - low.get()).gt(self.resolution(high.get()));
+        let open = || found.get() & (high.get() - low.get()).gt(timeline.resolution(high.get()));
         b.repeat_while(SEARCH_ROUNDS, open, |round| {
             let estimates = self.watches.iter().zip(&beyond).map(|(watch, beyond)| {
                 let (near, far) = (watch.value.get().abs() * bias.get(), beyond.get().abs());
@@ -153,7 +188,7 @@ impl<'a> Events<'a> {
             });
             let fraction = estimates.reduce(Expr::min).unwrap_or(0.5.into());
             let bisect = (round - round / 4 * 4).eq(3) | fraction.is_nan();
-            let (start, end, gap) = (low.get(), high.get(), 0.5 * self.resolution(high.get()));
+            let (start, end, gap) = (low.get(), high.get(), 0.5 * timeline.resolution(high.get()));
             let clock = start + (end - start) * bisect.select(0.5, fraction);
             let is_far = probe(clock.clamp(start + gap, end - gap));
             let repeated = (is_far & was_far.get()) | (!is_far & !was_far.get());
@@ -162,22 +197,29 @@ impl<'a> Events<'a> {
         });
         let fires = |(watch, g): (&Watch<'_>, &Var)| found.get() & watch.fires_at(g.get());
         let fired: Vec<_> = self.watches.iter().zip(&beyond).map(fires).collect();
-        for ((watch, &fired), g) in self.watches.iter().zip(&fired).zip(&beyond) {
-            watch.margin.set(fired.select(-g.get().abs(), watch.margin.get()));
+        let is_continuous: Vec<_> =
+            beyond.iter().zip(ranges).map(|(g, range)| g.get().abs().le(JUMP * range)).collect();
+        for (k, watch) in self.watches.iter().enumerate() {
+            let noise = is_continuous[k].select(beyond[k].get().abs(), 0.0);
+            watch.margin.set(fired[k].select(-noise, watch.margin.get()));
         }
-        Search { reach: high.get(), fired, any: found.get(), finite: finite.get() }
+        // A timed event ends its step, and must not be found a rounding error before that.
+        let reach = (to - high.get()).le(timeline.resolution(to)).select(to, high.get());
+        Search { reach, fired, is_continuous, any: found.get(), finite: finite.get() }
     }
 
-    /// Notes the firings at `clock`, and says whether one repeats too finely to follow: either the
+    /// Notes the firings of a search, and says whether one repeats too finely to follow: either the
     /// time cannot tell it from the last, or the equations say that its function is heading the other
     /// way, so that the whole excursion lies within the solution's error.
-    pub fn chatters(&self, clock: Expr, direction: Expr, arrival: &Origin, fired: &[Condition]) -> Condition {
-        any(self.watches.iter().zip(fired).map(|(watch, &fired)| {
+    pub fn chatters(&self, timeline: &Timeline<'_>, t: Expr, arrival: &Origin, search: &Search) -> Condition {
+        let elapsed = timeline.elapsed(search.reach);
+        any(self.watches.iter().enumerate().map(|(k, watch)| {
             let last = watch.last_firing.get();
-            watch.last_firing.set(fired.select(clock, last));
-            let speed = self.equations.along(&watch.event.root, direction * clock, &arrival.y, &arrival.slope).1[0];
-            let spurious = last.is_finite() & (watch.side.get() * direction * speed).gt(0.0);
-            fired & (spurious | (clock - last).le(CHATTER * self.resolution(clock)))
+            watch.last_firing.set(search.fired[k].select(elapsed, last));
+            let speed = self.equations.along(&watch.event.root, t, &arrival.y, &arrival.slope).1[0];
+            let is_leaving = (watch.side.get() * timeline.direction * speed).gt(0.0);
+            let is_spurious = last.is_finite() & search.is_continuous[k] & is_leaving & !watch.event.is_timed;
+            search.fired[k] & (is_spurious | (elapsed - last).le(CHATTER * timeline.resolution(search.reach)))
         }))
     }
 
@@ -187,13 +229,13 @@ impl<'a> Events<'a> {
     }
 
     /// The state after the resets. Each reads the old state, and changes only what it sets.
-    pub fn reset(&self, t: Expr, old: &[Expr], fired: &[Condition]) -> Vec<Expr> {
+    pub fn reset(&self, moment: Moment, old: &[Expr], fired: &[Condition]) -> Vec<Expr> {
         let mut state = old.to_vec();
         for (watch, &fired) in self.watches.iter().zip(fired) {
             let Some(reset) = &watch.event.reset else { continue };
             let new = match self.equations.model.blocks {
-                1 => reset.call(&self.equations.arguments(t, old)),
-                _ => self.reset_with_sensitivities(&watch.event.root, reset, t, old),
+                1 => reset.call(&self.equations.arguments(moment.event, old)),
+                _ => self.reset_with_sensitivities(&watch.event.root, reset, moment, old),
             };
             for ((value, new), &old) in state.iter_mut().zip(new).zip(old) {
                 *value = (fired & new.ne(old)).select(new, *value);
@@ -204,17 +246,17 @@ impl<'a> Events<'a> {
 
     /// The time of the event moves with the parameters. So the sensitivities follow the old
     /// trajectory over that delay, pass through the reset, and follow the new one back.
-    fn reset_with_sensitivities(&self, root: &Function, reset: &Function, t: Expr, y: &[Expr]) -> Vec<Expr> {
-        let (equations, n) = (self.equations, self.equations.n);
-        let rate = |y: &[Expr]| equations.model.ode.rate.call(&equations.arguments(t, &y[..n]));
+    fn reset_with_sensitivities(&self, root: &Function, reset: &Function, moment: Moment, y: &[Expr]) -> Vec<Expr> {
+        let (equations, n, t) = (self.equations, self.equations.n, moment.event);
+        let (rate, rest) = (|y: &[Expr]| equations.state_rate(moment.rate, y), equations.trailing_arguments());
         let speed = equations.along(root, t, y, &rate(y)).1[0];
-        let shifts = with_derivatives(root, (t, &[]), y, &equations.parameters);
+        let shifts = with_derivatives(root, t, &[], y, &rest);
         let delays: Vec<Expr> = shifts[1..].iter().map(|&shift| -shift / speed).collect();
         let follow = |y: &[Expr], way: f64| -> Vec<Expr> {
             let blocks = y[n..].chunks(n).zip(&delays);
             let followed = blocks.flat_map(|(block, &delay)| moved(block, way * delay, &rate(y)));
             y[..n].iter().copied().chain(followed).collect()
         };
-        follow(&with_derivatives(reset, (t, &delays), &follow(y, 1.0), &equations.parameters), -1.0)
+        follow(&with_derivatives(reset, t, &delays, &follow(y, 1.0), &rest), -1.0)
     }
 }

@@ -1,40 +1,49 @@
 //! The whole solve as one lane program, for methods that need only the present state.
 
 use la_core::Result;
-use la_core::program::Expr;
 use la_core::program::build::{Int, Program, Var};
+use la_core::program::{Condition, Expr};
 
 use super::control::{self, LOG_GROWTH};
 use super::course::{Course, Step};
+use super::dips::Lifted;
 use super::equations::{Equations, Origin};
 use super::memory::Memory;
-use super::plan::Model;
+use super::model::Model;
 use super::solver::OdeMethod;
 
 /// Both methods estimate an error that grows as the fifth power of the step.
 const ERROR_ORDER: f64 = 5.0;
 /// `log2` of the smallest mean square error that the controller remembers.
 const LOG_SMALLEST_ERROR: f64 = -26.0;
+/// Where an interpolant is tested: the Gauss points, at which its error cannot vanish by symmetry.
+const TESTED_FRACTIONS: [f64; 2] = [0.211_324_865_405_187, 0.788_675_134_594_813];
+/// An interpolant also shows the error that its step began with, so it is allowed this many tolerances.
+const INTERPOLATION_ALLOWANCE: f64 = 2.0;
 
-/// Where a step starts, and its signed length.
+/// Where a step starts.
 pub(super) struct Start<'a> {
-    pub t: Expr,
+    /// The time at a fraction of the step.
+    pub time: &'a dyn Fn(f64) -> Expr,
+    /// The change of the time over the step.
     pub h: Expr,
     pub y: &'a [Expr],
     pub slope: &'a [Expr],
 }
 
 /// One step, before it is judged.
-pub(super) struct Attempt {
+pub(super) struct Attempt<'a> {
     pub y: Vec<Expr>,
     pub error: Vec<Expr>,
     /// The slope at the end, for a method that starts its next step from it.
     pub slope: Vec<Expr>,
     /// The state at a fraction of the step.
     pub interpolant: Box<dyn Fn(Expr) -> Vec<Expr>>,
+    /// Estimates the interpolant's error at a fraction of the step, if `error` does not cover that.
+    pub interpolation_error: Option<Box<dyn Fn(f64) -> Vec<Expr> + 'a>>,
 }
 
-pub(super) type Method = fn(&Equations<'_>, &Start<'_>) -> Attempt;
+pub(super) type Method = for<'a> fn(&'a Equations<'_>, &'a Start<'_>) -> Attempt<'a>;
 
 struct Lane {
     y: Vec<Var>,
@@ -52,13 +61,19 @@ impl Lane {
 }
 
 struct Accepted<'a> {
+    equations: &'a Equations<'a>,
     lane: &'a Lane,
-    attempt: &'a Attempt,
+    start: &'a [Expr],
+    attempt: &'a Attempt<'a>,
     from: Expr,
     length: Expr,
 }
 
 impl Step for Accepted<'_> {
+    fn start_state(&self) -> Vec<Expr> {
+        self.start.to_vec()
+    }
+
     fn end_state(&self) -> Vec<Expr> {
         self.attempt.y.clone()
     }
@@ -71,9 +86,27 @@ impl Step for Accepted<'_> {
         self.lane.set(&self.attempt.y, &self.attempt.slope);
     }
 
+    fn adjust(&self, t: Expr, lifted: &Lifted) {
+        self.lane.set(&lifted.y, &self.equations.rate(t, &lifted.y));
+    }
+
     fn restart(&self, origin: &Origin) {
         self.lane.set(&origin.y, &origin.slope);
     }
+}
+
+/// The mean square error of a step in units of the tolerance, and of its interpolant if that `is_read`.
+fn error_norm(equations: &Equations<'_>, from: &[Expr], attempt: &Attempt<'_>, is_read: Condition) -> Expr {
+    let norm = |error: &[Expr]| equations.error_norm(error, from, &attempt.y, &equations.atol());
+    let at_the_end = norm(&attempt.error);
+    let Some(interpolation_error) = &attempt.interpolation_error else { return at_the_end };
+    let largest = equations.b.var(at_the_end);
+    equations.b.when(is_read & at_the_end.le(1.0), || {
+        for fraction in TESTED_FRACTIONS {
+            largest.set(largest.get().max(norm(&interpolation_error(fraction)) * INTERPOLATION_ALLOWANCE.powi(-2)));
+        }
+    });
+    largest.get()
 }
 
 pub(super) fn program(model: &Model<'_>, method: Method) -> Result<Program> {
@@ -90,17 +123,23 @@ pub(super) fn program(model: &Model<'_>, method: Method) -> Result<Program> {
             |_| {
                 let (from, to) = (course.clock.get(), course.aim());
                 let (y, slope, length) = (values(&lane.y), values(&lane.slope), to - from);
-                let start = Start { t: course.time(from), h: course.time(length), y: &y, slope: &slope };
+                let time = |fraction: f64| match fraction {
+                    0.0 => course.time(from),
+                    1.0 => course.time(to),
+                    _ => course.time(from + fraction * length),
+                };
+                let start = Start { time: &time, h: course.signed(length), y: &y, slope: &slope };
                 let attempt = method(&equations, &start);
-                let error = equations.error_norm(&attempt.error, &y, &attempt.y, &course.atol);
+                let error = error_norm(&equations, &y, &attempt, course.interpolates(to));
                 let (good, log_error) = (error.le(1.0), control::log_error(error));
                 // The remembered error is at most 1, so a rejection always cuts the step.
                 let log_factor = control::log_smooth_factor(log_error, log_previous.get(), ERROR_ORDER);
                 course.step.set(length * control::limited(log_factor, log_ceiling.get()));
                 log_ceiling.set(good.select(LOG_GROWTH, 0.0));
                 log_previous.set(good.select(log_error.max(LOG_SMALLEST_ERROR), 0.0));
-                let accepted = Accepted { lane: &lane, attempt: &attempt, from, length };
-                b.branch(good, || course.accept(to, &accepted), || course.reject(error));
+                let accepted =
+                    Accepted { equations: &equations, lane: &lane, start: &y, attempt: &attempt, from, length };
+                b.branch(good, || course.accept(to, &accepted), || course.reject(error, &y, length, &attempt.error));
             },
         );
         let factors = model.variant.method == OdeMethod::Rosenbrock;

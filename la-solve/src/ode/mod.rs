@@ -19,17 +19,27 @@
 mod bdf;
 mod control;
 mod course;
+mod dips;
 mod equations;
 mod events;
 mod fused;
+mod graph;
 mod mass;
 mod memory;
+mod model;
+mod pace;
 mod plan;
 mod problem;
 mod rosenbrock;
+mod rounding;
+mod schedule;
+mod signs;
 mod solution;
 mod solver;
+mod switches;
 mod system;
+mod timeline;
+mod tolerance;
 mod tsit5;
 
 pub use solution::{OdeReport, OdeSolution};

@@ -2,14 +2,16 @@
 
 use la_core::backend::check;
 use la_core::program::build::Launch;
-use la_core::{Context, Result, Scalar, Vector, VectorView};
+use la_core::{Context, Result, Scalar, ScalarKind, Vector, VectorView};
 
 use super::OPERATION;
+use super::tolerance::Given;
 
 pub(super) struct Settings<T> {
     pub rtol: T,
-    /// One for all states, or one for each.
+    /// One for all states, or one for each. It is tiny for a state whose tolerance follows its scale.
     pub atol: Vec<T>,
+    pub given: Given,
     /// Zero lets each lane choose.
     pub first_step: T,
     pub max_step: T,
@@ -18,6 +20,11 @@ pub(super) struct Settings<T> {
 }
 
 impl<T: Scalar> Settings<T> {
+    /// The default relative tolerance.
+    pub fn default_rtol() -> f64 {
+        if T::KIND == ScalarKind::F64 { 1e-6 } else { 1e-4 }
+    }
+
     /// The least size that a step or a tolerance is given, so that its reciprocal is finite.
     pub fn tiny() -> T {
         T::min_positive_value() * T::of(256.0)
@@ -71,6 +78,7 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
             .fold(launch.named(OPERATION), |launch, (name, input)| launch.input(name, input))
             .input("atol", self.atol)
             .uniform("atol", settings.atol[0])
+            .uniform("atol share", T::of(1e-3 * Settings::<T>::default_rtol()))
             .uniform("rtol", settings.rtol)
             .uniform("epsilon", T::epsilon())
             .uniform("tiny", Settings::tiny())

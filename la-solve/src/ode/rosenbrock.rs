@@ -61,22 +61,52 @@ const DENSE: [[f64; 3]; 8] = [
     [-0.17202221070155493, -6.710236069923372, 4.883087185713722],
 ];
 
-pub(super) fn attempt(equations: &Equations<'_>, start: &Start<'_>) -> Attempt {
+/// The state within a step.
+#[derive(Clone)]
+struct Interpolant {
+    from: Vec<Expr>,
+    change: Vec<Expr>,
+    stages: Vec<Vec<Expr>>,
+}
+
+impl Interpolant {
+    fn at(&self, theta: Expr) -> Vec<Expr> {
+        let bend = combination(&DENSE.map(|[a, b, c]| a + theta * (b + theta * c)), &self.stages);
+        moved(&self.from, theta, &moved(&self.change, 1.0 - theta, &bend))
+    }
+
+    /// The derivative by θ.
+    fn derivative(&self, theta: f64) -> Vec<Expr> {
+        let weight = |[a, b, c]: [f64; 3]| {
+            (1.0 - 2.0 * theta) * (a + theta * (b + theta * c)) + theta * (1.0 - theta) * (b + 2.0 * theta * c)
+        };
+        moved(&self.change, 1.0, &combination(&DENSE.map(weight), &self.stages))
+    }
+}
+
+pub(super) fn attempt<'a>(equations: &'a Equations<'_>, start: &'a Start<'_>) -> Attempt<'a> {
     let (b, n, h, from) = (equations.b, equations.n, start.h, start.y.to_vec());
-    let (mut rhs, derivatives) = equations.linearize(start.t, &from);
+    let (mut rhs, derivatives) = equations.linearize((start.time)(0.0), &from);
     let matrix = equations.iteration_matrix(h.recip() * GAMMA.recip(), &derivatives);
+    let weights = equations.row_weights(&from).unwrap_or_else(|| vec![1.0.into(); n]);
     // A singular matrix gives an error that is not finite, and so a shorter step.
-    let factors = SmallLu::factor(b, n, |i, j| matrix.get(&(i, j)).copied().unwrap_or(0.0.into()));
+    let factors = SmallLu::factor(b, n, |i, j| matrix.get(&(i, j)).map_or(0.0.into(), |entry| entry * weights[i]));
+    // An infinite pivot gives stages of zero, which would pass the error test.
+    let is_usable = if equations.model.has_poles { factors.is_regular() } else { true.into() };
+    let by_time: Vec<_> = derivatives.iter().map(|gradient| entry(gradient, 0)).collect();
     // The sensitivities depend on the state but not on each other, so the whole Jacobian is
     // block triangular with one matrix all down its diagonal.
-    let solve = |rhs: &[Expr]| {
-        let mut k = factors.solve(b, &rhs[..n]);
+    let solve = move |rhs: &[Expr]| {
+        let solve_block = |block: &[Expr]| {
+            factors.solve(b, &block.iter().zip(&weights).map(|(x, weight)| x * weight).collect::<Vec<_>>())
+        };
+        let mut k = solve_block(&rhs[..n]);
         for (block, gradients) in rhs[n..].chunks(n).zip(derivatives[n..].chunks(n)) {
             let coupled = block.iter().zip(gradients).map(|(&value, gradient)| {
                 let by_state = gradient.iter().filter(|&&(column, _)| column > 0);
                 by_state.fold(value, |sum, &(column, derivative)| sum + derivative * k[column - 1])
             });
-            k.extend(factors.solve(b, &coupled.collect::<Vec<_>>()));
+            k.extend(solve_block(&coupled.collect::<Vec<_>>()));
         }
         k
     };
@@ -87,24 +117,32 @@ pub(super) fn attempt(equations: &Equations<'_>, start: &Start<'_>) -> Attempt {
                 Some(weights) => weights.iter().zip(&ks).fold(from.clone(), |y, (&w, k): (_, &Vec<_>)| moved(&y, w, k)),
                 None => moved(&y, 1.0, &ks[stage - 1]),
             };
-            let rate = equations.rate(start.t + C[stage] * h, &y);
+            let rate = equations.rate((start.time)(C[stage]), &y);
             rhs = moved(&rate, h.recip(), &equations.mass_times(&combination(G[stage - 1], &ks)));
         }
-        for (value, gradient) in rhs.iter_mut().zip(&derivatives) {
-            if let (Some(&weight), Some(by_time)) = (D.get(stage), entry(gradient, 0)) {
+        for (value, &by_time) in rhs.iter_mut().zip(&by_time) {
+            if let (Some(&weight), Some(by_time)) = (D.get(stage), by_time) {
                 *value += weight * h * by_time;
             }
         }
         ks.push(solve(&rhs));
     }
     let to = moved(&y, 1.0, &ks[7]);
+    let mut error = ks[7].clone();
+    error[0] = is_usable.select(error[0], f64::NAN);
+    let interpolant = Interpolant { change: moved(&to, -1.0, &from), from, stages: ks };
+    let tested = interpolant.clone();
     Attempt {
-        y: to.clone(),
-        error: ks[7].clone(),
+        y: to,
+        error,
         slope: Vec::new(),
-        interpolant: Box::new(move |theta: Expr| {
-            let bend = combination(&DENSE.map(|[a, b, c]| a + theta * (b + theta * c)), &ks);
-            moved(&from, theta, &moved(&moved(&to, -1.0, &from), 1.0 - theta, &bend))
-        }),
+        interpolant: Box::new(move |theta| interpolant.at(theta)),
+        // A stiff or algebraic state is right at the step's end however long the step is, so `error`
+        // says nothing of it in between. The step's own matrix turns the interpolant's defect into
+        // its distance from the solution.
+        interpolation_error: Some(Box::new(move |theta| {
+            let rate = equations.rate((start.time)(theta), &tested.at(theta.into()));
+            solve(&moved(&rate, -h.recip(), &equations.mass_times(&tested.derivative(theta))))
+        })),
     }
 }

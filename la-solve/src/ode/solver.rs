@@ -11,10 +11,12 @@ use super::plan::{Plan, Variant};
 use super::problem::{Problem, Settings};
 use super::solution::OdeSolution;
 use super::system::Ode;
+use super::tolerance::Given;
 use super::{OPERATION, bdf, invalid};
 
 /// Steps and outputs are counted in 32 bits.
 const MAX_COUNT: usize = i32::MAX as usize;
+const DEFAULT_MAX_STEPS: usize = 100_000;
 
 /// How to integrate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -36,10 +38,11 @@ pub struct OdeSolver<'a, T: Scalar, C: Context> {
     ode: &'a Ode,
     method: OdeMethod,
     rtol: f64,
-    atol: Vec<f64>,
+    /// One for all states, or one for each. `None` follows the lane's scale.
+    atol: Vec<Option<f64>>,
     first_step: Option<f64>,
     max_step: Option<f64>,
-    max_steps: usize,
+    max_steps: Option<usize>,
     recorded_events: usize,
     sensitivities: bool,
     doses: Option<MatrixView<'a, T, C>>,
@@ -59,15 +62,14 @@ impl<T: Scalar, C: Context> fmt::Debug for OdeSolver<'_, T, C> {
 impl Ode {
     /// Starts to set up a solve with this method.
     pub fn solver<T: Scalar, C: Context>(&self, method: OdeMethod) -> OdeSolver<'_, T, C> {
-        let (rtol, atol) = if T::epsilon().widen() < 1e-10 { (1e-6, 1e-9) } else { (1e-4, 1e-7) };
         OdeSolver {
             ode: self,
             method,
-            rtol,
-            atol: vec![atol],
+            rtol: Settings::<T>::default_rtol(),
+            atol: vec![None],
             first_step: None,
             max_step: None,
-            max_steps: 100_000,
+            max_steps: None,
             recorded_events: 1,
             sensitivities: false,
             doses: None,
@@ -83,20 +85,23 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         Self { rtol, ..self }
     }
 
-    /// The absolute tolerance of every state: `1e-9` unless set, or `1e-7` in `f32`.
+    /// The absolute tolerance of every state.
+    ///
+    /// Unless set, it follows each state of each lane: `1e-9` (`1e-7` in `f32`) times the largest
+    /// size that the state has had, or times 1 if that is less.
     pub fn atol(self, atol: f64) -> Self {
         self.atol_per_state(&[atol])
     }
 
     /// One absolute tolerance for each state, which holds for its sensitivities too.
     pub fn atol_per_state(self, atol: &[f64]) -> Self {
-        Self { atol: atol.to_vec(), ..self }
+        Self { atol: atol.iter().copied().map(Some).collect(), ..self }
     }
 
-    /// The relative and absolute tolerances as they stand.
+    /// One absolute tolerance for each state, where `None` leaves the default.
     #[doc(hidden)]
-    pub fn tolerances(&self) -> (f64, &[f64]) {
-        (self.rtol, &self.atol)
+    pub fn atol_of_some_states(self, atol: &[Option<f64>]) -> Self {
+        Self { atol: atol.to_vec(), ..self }
     }
 
     /// The length of the first step to try. Unless set, each lane chooses its own.
@@ -105,13 +110,17 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// The longest step, which the last before a dose or the end may exceed by 1%.
+    ///
+    /// Unless set, a system with events, or whose rate depends on the time, takes at least 100 steps
+    /// and ends one in every interval between its outputs. Other systems have no longest step.
     pub fn max_step(self, length: f64) -> Self {
         Self { max_step: Some(length), ..self }
     }
 
-    /// The most steps that a lane may try, rejected ones included: 100,000 unless set.
+    /// The most steps that a lane may try, rejected ones included. Unless set, it is 100,000,
+    /// plus one for each output if those limit the steps.
     pub fn max_steps(self, count: usize) -> Self {
-        Self { max_steps: count.min(MAX_COUNT), ..self }
+        Self { max_steps: Some(count), ..self }
     }
 
     /// How many firings [`OdeSolution::event_times`] has room for: 1 unless set.
@@ -158,7 +167,17 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         Self { doses: Some(doses.into()), ..self }
     }
 
-    fn settings(&self) -> Result<Settings<T>> {
+    fn variant(&self) -> Variant {
+        let atol = match self.atol.iter().all(Option::is_some) {
+            true if self.atol.len() == 1 => Given::Shared,
+            true => Given::PerState,
+            false => Given::Only(self.atol.iter().map(Option::is_some).cycle().take(self.ode.states).collect()),
+        };
+        let (doses, max_step) = (self.doses.is_some(), self.max_step.is_some());
+        Variant { method: self.method, doses, sensitivities: self.sensitivities, atol, max_step }
+    }
+
+    fn settings(&self, variant: &Variant, outputs: usize) -> Result<Settings<T>> {
         let (least, rtol) = (8.0 * T::epsilon().widen(), self.rtol);
         if !(least..1.0).contains(&rtol) {
             let scalar = std::any::type_name::<T>();
@@ -167,7 +186,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         if self.atol.len() != 1 {
             check::size(OPERATION, "the number of absolute tolerances", self.ode.states, self.atol.len())?;
         }
-        if let Some(atol) = self.atol.iter().find(|&&atol| !(atol >= 0.0 && T::of(atol).is_finite())) {
+        if let Some(atol) = self.atol.iter().flatten().find(|&&atol| !(atol >= 0.0 && T::of(atol).is_finite())) {
             return Err(invalid(format!("atol is {atol:e}, but must be finite and not negative")));
         }
         for (name, length) in [("first_step", self.first_step), ("max_step", self.max_step)] {
@@ -175,12 +194,14 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
                 return Err(invalid(format!("{name} is {length:e}, but must be positive")));
             }
         }
+        let forced_steps = if variant.is_paced(self.ode) { outputs } else { 0 };
         Ok(Settings {
             rtol: T::of(rtol),
-            atol: self.atol.iter().map(|&atol| T::of(atol).max(Settings::tiny())).collect(),
+            atol: self.atol.iter().map(|&atol| T::of(atol.unwrap_or(0.0)).max(Settings::tiny())).collect(),
+            given: variant.atol.clone(),
             first_step: T::of(self.first_step.unwrap_or(0.0)),
             max_step: T::of(self.max_step.unwrap_or(f64::INFINITY)),
-            max_steps: self.max_steps,
+            max_steps: self.max_steps.unwrap_or(DEFAULT_MAX_STEPS.saturating_add(forced_steps)).min(MAX_COUNT),
             recorded_events: if self.ode.events.is_empty() { 0 } else { self.recorded_events },
         })
     }
@@ -217,7 +238,8 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         [start, parameters, times]: [VectorView<'_, T, C>; 3],
         progress: Option<&mut OnProgress<'_>>,
     ) -> Result<OdeSolution<T, C>> {
-        let (ode, settings) = (self.ode, self.settings()?);
+        let (ode, variant) = (self.ode, self.variant());
+        let settings = self.settings(&variant, times.len())?;
         check::size(OPERATION, "the length of the start", ode.states, start.len())?;
         check::size(OPERATION, "the number of parameters", ode.parameters, parameters.len())?;
         check::limit(OPERATION, "the number of times", MAX_COUNT, times.len())?;
@@ -227,17 +249,11 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         if let Some(doses) = &self.doses {
             check::size(OPERATION, "the number of rows of the doses", 1 + ode.states, doses.rows())?;
         }
-        let variant = Variant {
-            method: self.method,
-            doses: self.doses.is_some(),
-            sensitivities: self.sensitivities,
-            atol_per_state: settings.atol.len() > 1,
-            max_step: self.max_step.is_some(),
-        };
-        let plan = ode.plan(variant)?;
         let (context, blocks) = (start.context(), variant.blocks(ode));
+        let plan = ode.plan(variant)?;
         // Only the error norm of BDF, and tolerances that differ, need them on the context.
-        let len = if variant.atol_per_state || self.method == OdeMethod::Bdf { ode.states * blocks } else { 0 };
+        let len =
+            if settings.given != Given::Shared || self.method == OdeMethod::Bdf { ode.states * blocks } else { 0 };
         let atol = Vector::from_fn(context, len, 1, |_, k| settings.atol[k % settings.atol.len()])?;
         let doses = self.doses.as_ref().map_or(atol.view(), |doses| doses.as_vector());
         let problem = Problem::new(&settings, &atol, blocks, [start.view(), parameters.view(), times.view(), doses])?;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use la_core::Result;
 use la_core::backend::check;
+use la_core::program::ir::Node;
 use la_core::program::{Expr, Function};
 
 use super::mass::Mass;
@@ -174,12 +175,30 @@ impl Ode {
         Ok(Self { mass: Some(Mass::new(self.states, entries)?), plans: Arc::default(), ..self })
     }
 
+    /// Whether the constraints, and not a rate, decide this state.
+    pub(super) fn is_algebraic(&self, state: usize) -> bool {
+        self.mass.as_ref().is_some_and(|mass| !mass.freedoms.0[state].is_empty())
+    }
+
+    /// Whether this state can change between jumps. One whose rate is 0 is a parameter that events can set.
+    pub(super) fn is_moving(&self, state: usize) -> bool {
+        let has_no_rate = self.rate.nodes()[self.rate.output_nodes()[state]] == Node::Real(0);
+        let stands_alone = |mass: &Mass| matches!(mass.matrix.0[state][..], [(column, _)] if column == state);
+        !(has_no_rate && self.mass.as_ref().is_none_or(stands_alone))
+    }
+
+    /// The size of this state's diagonal entry in the mass matrix.
+    pub(super) fn inertia(&self, state: usize) -> f64 {
+        let diagonal = |mass: &Mass| mass.matrix.0[state].iter().find(|entry| entry.0 == state).map(|entry| entry.1);
+        self.mass.as_ref().map_or(1.0, |mass| diagonal(mass).map_or(0.0, f64::abs))
+    }
+
     pub(super) fn plan(&self, variant: Variant) -> Result<Arc<Plan>> {
         let mut plans = self.plans.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(plan) = plans.get(&variant) {
             return Ok(plan.clone());
         }
-        let plan = Arc::new(Plan::new(self, variant)?);
+        let plan = Arc::new(Plan::new(self, variant.clone())?);
         plans.insert(variant, plan.clone());
         Ok(plan)
     }

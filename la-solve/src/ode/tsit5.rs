@@ -36,12 +36,12 @@ const DENSE: [[f64; 4]; 7] = [
     [0.0, 1.5, -4.0, 2.5],
 ];
 
-pub(super) fn attempt(equations: &Equations<'_>, start: &Start<'_>) -> Attempt {
+pub(super) fn attempt<'a>(equations: &'a Equations<'_>, start: &'a Start<'_>) -> Attempt<'a> {
     let (h, from) = (start.h, start.y.to_vec());
     let (mut slopes, mut y) = (vec![start.slope.to_vec()], Vec::new());
     for (fraction, weights) in STAGES {
         y = moved(&from, h, &combination(weights, &slopes));
-        slopes.push(equations.rate(start.t + fraction * h, &y));
+        slopes.push(equations.rate((start.time)(fraction), &y));
     }
     Attempt {
         y,
@@ -51,5 +51,6 @@ pub(super) fn attempt(equations: &Equations<'_>, start: &Start<'_>) -> Attempt {
             let weights = DENSE.map(|[a, b, c, d]| a + theta * (b + theta * (c + theta * d)));
             moved(&from, h * theta, &combination(&weights, &slopes))
         }),
+        interpolation_error: None,
     }
 }

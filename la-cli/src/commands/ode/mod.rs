@@ -9,6 +9,7 @@ mod run;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod times;
 
 use std::path::PathBuf;
 
@@ -47,13 +48,13 @@ pub struct Arguments {
     /// The relative tolerance [default: 1e-6, or 1e-4 in f32]
     #[arg(long, value_name = "R", allow_negative_numbers = true)]
     rtol: Option<f64>,
-    /// The absolute tolerance of states that have none of their own [default: 1e-9, or 1e-7 in f32]
+    /// The absolute tolerance of states that have none of their own [default: follows the size of each state]
     #[arg(long, value_name = "A", allow_hyphen_values = true)]
     atol: Option<f64>,
-    /// The most steps that a lane may try
-    #[arg(long, value_name = "N", default_value_t = 100_000)]
-    max_steps: usize,
-    /// The longest step
+    /// The most steps that a lane may try [default: 100000, plus any that the times force]
+    #[arg(long, value_name = "N")]
+    max_steps: Option<usize>,
+    /// The longest step [default: a hundredth of the span or less, if there are events or a rate uses `t`]
     #[arg(long, value_name = "H")]
     max_step: Option<f64>,
     /// The precision to compute in
@@ -87,11 +88,13 @@ impl From<Method> for OdeMethod {
 impl Command {
     pub fn run(self, session: &Session) -> Result<Report> {
         let Self::Ode(arguments) = self;
-        let model = Model::read(&arguments.model)?;
+        let mut model = Model::read(&arguments.model)?;
+        let is_shifted = matches!(arguments.dtype, Dtype::F32) && times::fit_into_f32(&mut model)?;
         let lanes = Lanes::new(&model, &arguments)?;
         match arguments.dtype {
-            Dtype::F32 => session.run(Integration::<f32>::new(&arguments, &model, &lanes)),
-            Dtype::F64 => session.run(Integration::<f64>::new(&arguments, &model, &lanes)),
+            Dtype::F32 if is_shifted => session.run(Integration::<f32, f64>::new(&arguments, &model, &lanes)),
+            Dtype::F32 => session.run(Integration::<f32, f32>::new(&arguments, &model, &lanes)),
+            Dtype::F64 => session.run(Integration::<f64, f64>::new(&arguments, &model, &lanes)),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Reading a model file.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Read;
@@ -23,6 +24,10 @@ const MAX_DOSE_VALUES: usize = 1 << 21;
 pub struct Model {
     pub ode: Ode,
     pub times: Vec<f64>,
+    /// The time that the solver calls zero. It has been taken off the times of the `doses`.
+    pub origin: f64,
+    /// Whether a rate or an event has `t` in it.
+    pub uses_time: bool,
     pub states: Vec<String>,
     /// Each state's own absolute tolerance.
     pub atol: Vec<Option<f64>>,
@@ -56,6 +61,8 @@ struct Reader<'a> {
     names: Vec<&'a str>,
     places: HashMap<&'a str, usize>,
     parameters: usize,
+    /// Whether a formula read so far has `t` in it.
+    uses_time: Cell<bool>,
 }
 
 fn error_at(path: &Path, before: &[u8], cause: impl Display) -> Failure {
@@ -109,8 +116,8 @@ impl<'a> Reader<'a> {
         let cause = match text {
             "t" => "is the time",
             "pi" => "is a constant",
-            _ if !Formula::parse(text).is_ok_and(|formula| formula.names().eq([text])) => {
-                "cannot be a name: use letters, digits and `_`, and do not start with a digit"
+            _ if text.is_empty() || text.contains(|c: char| c == '`' || c.is_control()) => {
+                "cannot be a name, since it is empty or holds a backtick or a control character"
             }
             _ if self.places.insert(text, self.names.len()).is_some() => "is both a parameter and a state",
             _ => {
@@ -123,8 +130,19 @@ impl<'a> Reader<'a> {
 
     /// Parses a formula in the first `visible` names.
     fn formula(&self, text: &Text, what: impl Display, visible: usize) -> Result<Bound> {
+        self.formula_as(text, what, visible, |formula| formula)
+    }
+
+    /// The same, with `change` applied to what is parsed.
+    fn formula_as(
+        &self,
+        text: &Text,
+        what: impl Display,
+        visible: usize,
+        change: impl FnOnce(Formula) -> Formula,
+    ) -> Result<Bound> {
         let parsed = match text.get_ref() {
-            Value::String(source) => Formula::parse(source),
+            Value::String(source) => Formula::parse(source).map(change),
             Value::Integer(whole) => return constant(*whole as f64),
             Value::Float(number) => return constant(*number),
             other => {
@@ -136,8 +154,12 @@ impl<'a> Reader<'a> {
         };
         let bound = parsed.and_then(|formula| {
             let place = |name| self.places.get(name).copied().filter(|&place| place < visible);
-            let places =
-                formula.names().map(place).collect::<Option<Vec<_>>>().unwrap_or_else(|| (0..visible).collect());
+            if formula.names().any(|name| name == "e") && self.places.get("e").is_some_and(|&place| place >= visible) {
+                return Err(Error::invalid("formula", "`e` is a state here, and only parameters may be used"));
+            }
+            let variables = formula.names().filter(|&name| name != "e" || self.places.contains_key(name));
+            let places = variables.map(place).collect::<Option<Vec<_>>>().unwrap_or_else(|| (0..visible).collect());
+            self.uses_time.set(self.uses_time.get() || places.contains(&(self.names.len() - 1)));
             Ok(Bound(formula.function(&places.iter().map(|&k| self.names[k]).collect::<Vec<_>>())?, places))
         });
         bound.map_err(|error| match error {
@@ -178,9 +200,15 @@ impl<'a> Reader<'a> {
     }
 
     fn with_event(&self, ode: Ode, event: &schema::Event) -> Result<Ode> {
-        let root = self.formula(&event.when, "`when`", self.names.len())?;
+        let mut is_test = false;
+        let root = self.formula_as(&event.when, "`when`", self.names.len(), |formula| {
+            let root;
+            (root, is_test) = formula.into_root();
+            root
+        })?;
         let root = |t, y: &[Expr], p: &[Expr]| root.call(&values(t, y, p));
         let crossing = match &event.direction {
+            None if is_test => Crossing::Rising,
             None => Crossing::Any,
             Some(way) if self.number(way, "`direction` must be 1 or -1", |way| way.abs() == 1.0)? > 0.0 => {
                 Crossing::Rising
@@ -219,7 +247,14 @@ impl Model {
         let file: schema::File = toml::from_str(text).map_err(|error| syntax_error(path, text, &error))?;
         let (parameters, states) = (in_order(file.parameters), in_order(file.states));
         let (count, n) = (parameters.len(), states.len());
-        let mut reader = Reader { path, text, names: Vec::new(), places: HashMap::new(), parameters: count };
+        let mut reader = Reader {
+            path,
+            text,
+            names: Vec::new(),
+            places: HashMap::new(),
+            parameters: count,
+            uses_time: Cell::new(false),
+        };
         reader.at_most(MAX_PARAMETERS, "parameters", parameters.iter().map(|(name, _)| name))?;
         reader.at_most(MAX_EVENTS, "events", file.events.iter().map(|event| &event.when))?;
         reader.at_most(
@@ -267,6 +302,8 @@ impl Model {
         Ok(Self {
             ode: file.events.iter().try_fold(ode, |ode, event| reader.with_event(ode, event))?,
             times,
+            origin: 0.0,
+            uses_time: reader.uses_time.get(),
             atol,
             start: reader.joined(&starts)?,
             doses: reader.joined(&doses)?,

@@ -15,7 +15,7 @@ use la_core::program::build::{Launch, Program};
 use la_core::{Buffer, Context, Matrix, OnProgress, Progress, Result, Scalar, Vector};
 
 use self::formulas::{COLUMNS, USED_COLUMNS};
-use super::plan::Model;
+use super::model::Model;
 use super::problem::Problem;
 use super::solution::OdeSolution;
 use crate::dense::{Factors, Method};
@@ -58,6 +58,10 @@ struct Batch<T: Scalar, C: Context> {
     matrix: Matrix<T, C>,
     factors: Factors<T, C>,
     damping: Vector<T, C>,
+    /// Each lane's absolute tolerances. Empty if all lanes have the user's.
+    lane_atol: Vector<T, C>,
+    /// The factors on the rows of `matrix`. Empty likewise.
+    row_weights: Vector<T, C>,
     /// The mean squares of `change` and `correction`, in units of the tolerance.
     norms: Matrix<T, C>,
     saved_reals: Vector<T, C>,
@@ -82,6 +86,8 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             matrix: Matrix::zeros(context, n, n, lanes)?,
             factors: Factors::empty(context, Method::Lu, n, n, lanes)?,
             damping: Vector::zeros(context, 1, lanes)?,
+            lane_atol: Vector::zeros(context, if problem.settings.given.is_scaled() { size } else { 0 }, lanes)?,
+            row_weights: Vector::zeros(context, if problem.settings.given.is_scaled() { n } else { 0 }, lanes)?,
             norms: Matrix::zeros(context, 1, 2, lanes)?,
             saved_reals: Vector::zeros(context, programs.saved.0, lanes)?,
             saved_ints: Buffer::zeros(context, programs.saved.1 * lanes)?,
@@ -106,6 +112,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             .output("resampling", self.resampling.as_vector_mut())
             .output("weights", self.weights.as_vector_mut())
             .output("correction", &mut self.correction)
+            .output("lane atol", &mut self.lane_atol)
             .output("damping", &mut self.damping)
             .output_buffer("running", &mut self.running)
             .output_buffer("refactor", &mut self.refactor)
@@ -125,6 +132,8 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             .bind(Launch::new(&programs.linearize, context, lanes))
             .output("saved reals", &mut self.saved_reals)
             .output_buffer("saved ints", &mut self.saved_ints)
+            .output("lane atol", &mut self.lane_atol)
+            .output("row weights", &mut self.row_weights)
             .input("iterate", self.iterate.as_vector())
             .input_buffer("running", &self.running, lanes)
             .input_buffer("refactor", &self.refactor, lanes)
@@ -135,8 +144,9 @@ impl<T: Scalar, C: Context> Batch<T, C> {
         self.factors.solve_in_place_where(&mut self.change, &self.running)?;
         let (change, state) = (self.change.as_vector(), self.iterate.column(0)?);
         self.correction.axpby_per_lane(&self.damping, change, T::one())?;
-        change.error_norm(state, problem.atol, rtol).write_to(self.norms.column_mut(0)?)?;
-        self.correction.error_norm(state, problem.atol, rtol).write_to(self.norms.column_mut(1)?)?;
+        let atol = if problem.settings.given.is_scaled() { &self.lane_atol } else { problem.atol };
+        change.error_norm(state, atol, rtol).write_to(self.norms.column_mut(0)?)?;
+        self.correction.error_norm(state, atol, rtol).write_to(self.norms.column_mut(1)?)?;
         Launch::new(&programs.judge, context, lanes)
             .output("saved reals", &mut self.saved_reals)
             .output_buffer("saved ints", &mut self.saved_ints)

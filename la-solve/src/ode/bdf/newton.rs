@@ -6,7 +6,7 @@ use la_core::program::build::{Int, Program, Var};
 use super::formulas;
 use crate::ode::equations::Equations;
 use crate::ode::memory::Memory;
-use crate::ode::plan::Model;
+use crate::ode::model::Model;
 
 const MAX_ITERATIONS: i32 = 4;
 /// The error left in the corrector, in units of the tolerance, at which it stops.
@@ -67,17 +67,20 @@ pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
             let iterate = b.input("iterate").first(2 * size);
             let (y, differences) = iterate.split_at(size);
             let (t, gain, residual) = (corrector.time.get(), corrector.gain.get(), b.output("residual"));
-            for (i, (rate, inertia)) in
-                equations.rate(t, y).into_iter().zip(equations.mass_times(differences)).enumerate()
-            {
-                residual.set(i, gain * rate - inertia);
-            }
-            let matrix = b.output("matrix");
+            // The rows keep the weights that they were factored with.
+            let (matrix, kept_weights) = (b.output("matrix"), b.output("row weights"));
             b.when(b.input_i32("refactor").get(0).ne(0), || {
+                let weights = equations.row_weights(y);
+                weights.iter().for_each(|weights| kept_weights.set_from(0, weights));
                 for ((i, j), entry) in equations.iteration_matrix(gain.recip(), &equations.linearize(t, y).1) {
-                    matrix.set(i + j * n, gain * entry);
+                    matrix.set(i + j * n, weights.as_ref().map_or(gain, |weights| gain * weights[i]) * entry);
                 }
             });
+            let (rates, inertias) = (equations.rate(t, y), equations.mass_times(differences));
+            for (i, (rate, inertia)) in rates.into_iter().zip(inertias).enumerate() {
+                let weight = if model.variant.atol.is_scaled() { kept_weights.get(i % n) } else { 1.0.into() };
+                residual.set(i, (gain * rate - inertia) * weight);
+            }
         });
     })
 }

@@ -8,9 +8,11 @@ use super::formulas::{self, COLUMNS, MAX_ORDER};
 use super::newton::{Corrector, Verdict};
 use crate::ode::control::{self, LOG_GROWTH};
 use crate::ode::course::{Course, Step};
-use crate::ode::equations::{Equations, Origin};
+use crate::ode::dips::Lifted;
+use crate::ode::equations::{Equations, Origin, moved};
 use crate::ode::memory::Memory;
-use crate::ode::plan::Model;
+use crate::ode::model::Model;
+use crate::ode::tolerance::Store;
 
 /// The first step has order 1, so its error has order 2.
 const FIRST_ERROR_ORDER: f64 = 2.0;
@@ -30,6 +32,8 @@ struct Lane<'a> {
     corrector: Corrector,
     course: Course<'a>,
     table: Array,
+    /// The distance of the last attempt from its prediction.
+    correction: Array,
     /// The rows of the table.
     size: usize,
     /// The step of the table, and the clock at which the present attempt ends.
@@ -52,6 +56,7 @@ impl<'a> Lane<'a> {
             corrector: Corrector::new(memory),
             course: Course::new(equations, memory, FIRST_ERROR_ORDER),
             table: equations.b.output("table"),
+            correction: equations.b.output("correction"),
             size: equations.n * equations.model.blocks,
             length: memory.real(),
             target: memory.real(),
@@ -71,7 +76,8 @@ impl<'a> Lane<'a> {
     fn choose_order(&self) {
         let (b, order) = (self.b, self.corrector.order.get());
         let (lower, higher) = (b.var(0.0), b.var(0.0));
-        let (atol, first) = (self.equations.tolerances, order * self.size);
+        let atol = if let Store::Array(own) = self.equations.tolerances { own } else { b.input("atol") };
+        let first = order * self.size;
         b.for_range(0, self.size, |i| {
             let weight = (self.table.get(i).abs() * self.equations.rtol + atol.get(i)).recip();
             for (sum, column) in [(lower, first), (higher, first + 2 * self.size)] {
@@ -94,7 +100,9 @@ impl<'a> Lane<'a> {
     fn reject(&self, verdict: Int) {
         let (error, order) = (self.corrector.error.get(), self.corrector.order.get());
         let cut = control::limited(Self::log_factor(order, error), 0.0);
-        self.course.reject(error);
+        let scale = formulas::error_factor(order).sqrt();
+        let errors: Vec<_> = self.correction.first(self.size).iter().map(|correction| correction * scale).collect();
+        self.course.reject(error, &self.end_state(), self.length.get(), &errors);
         self.course.step.set(self.length.get() * verdict.eq(Verdict::Diverged).select(DIVERGENCE_CUT, cut));
     }
 
@@ -102,8 +110,14 @@ impl<'a> Lane<'a> {
     /// needs new factors.
     fn plan(&self, distrust_factors: Condition) -> (Expr, Condition) {
         let (b, this, order) = (self.b, &self.corrector, self.corrector.order.get());
-        let target = self.course.aim();
-        let wanted = target - self.course.clock.get();
+        let (clock, mut target) = (self.course.clock.get(), self.course.aim());
+        if self.equations.model.variant.is_paced(self.equations.model.ode) {
+            // The longest step varies with the outputs, and following it would keep the order from settling.
+            let (growth, steady) = ((target - clock) / self.length.get(), clock + self.length.get());
+            let is_near = growth.gt(0.999) & growth.lt(LEAST_GROWTH) & target.max(steady).lt(self.course.stop.get());
+            target = is_near.select(steady, target);
+        }
+        let wanted = target - clock;
         let unchanged = (wanted - self.length.get()).abs().le(target.abs() * self.equations.epsilon);
         let ratio = unchanged.select(1.0, wanted / self.length.get());
         self.length.set(unchanged.select(self.length.get(), wanted));
@@ -111,7 +125,7 @@ impl<'a> Lane<'a> {
         self.target.set(target);
         this.time.set(self.course.time(target));
 
-        let gain = self.course.time(self.length.get()) * formulas::leading(order);
+        let gain = self.course.signed(self.length.get()) * formulas::leading(order);
         let drift = gain / self.factored_gain.get();
         let refactor = distrust_factors | !(drift - 1.0).abs().le(MAX_DRIFT) | this.age.get().ge(MAX_AGE);
         self.factored_gain.set(refactor.select(gain, self.factored_gain.get()));
@@ -125,12 +139,17 @@ impl<'a> Lane<'a> {
         this.contraction.set(refactor.select(1.0, this.contraction.get().max(mismatch)));
         b.output("damping").set(0, refactor.select(1.0, 2.0 / (1.0 + drift)));
         b.output("weights").set_from(0, &formulas::weights(order));
-        b.output("correction").set_from(0, &vec![0.0.into(); self.size]);
+        self.correction.set_from(0, &vec![0.0.into(); self.size]);
         (ratio, refactor)
     }
 }
 
 impl Step for Lane<'_> {
+    fn start_state(&self) -> Vec<Expr> {
+        let columns = self.table.first(2 * self.size);
+        moved(&columns[..self.size], -1.0, &columns[self.size..])
+    }
+
     fn end_state(&self) -> Vec<Expr> {
         self.table.first(self.size)
     }
@@ -147,9 +166,19 @@ impl Step for Lane<'_> {
         self.b.when(self.steady_steps.get().gt(self.corrector.order.get()), || self.choose_order());
     }
 
+    /// A state that is changed also loses its differences, which would carry it below zero again.
+    fn adjust(&self, _: Expr, lifted: &Lifted) {
+        for (i, &changed) in lifted.changed.iter().enumerate() {
+            self.b.when(changed, || {
+                self.table.set(i, lifted.y[i]);
+                self.b.for_range(1, COLUMNS, |k| self.table.set(k * self.size + i, 0.0));
+            });
+        }
+    }
+
     fn restart(&self, origin: &Origin) {
         let length = self.course.step.get();
-        let differences: Vec<_> = origin.slope.iter().map(|slope| slope * self.course.time(length)).collect();
+        let differences: Vec<_> = origin.slope.iter().map(|slope| slope * self.course.signed(length)).collect();
         self.table.set_from(0, &[origin.y.as_slice(), &differences].concat());
         self.b.for_range(2 * self.size, COLUMNS * self.size, |k| self.table.set(k, 0.0));
         self.length.set(length);

@@ -1,0 +1,60 @@
+//! What the expression graph of a rate or an event function shows about it.
+
+use la_core::program::Function;
+use la_core::program::ir::{Node, NodeId, Op};
+
+/// A function of the time, the states and the parameters, with what each of its values depends on.
+pub(super) struct Graph<'a> {
+    pub function: &'a Function,
+    pub on_time: Vec<bool>,
+    /// Whether the value depends on a state that moves between jumps.
+    pub on_motion: Vec<bool>,
+}
+
+impl<'a> Graph<'a> {
+    /// `moving` has a flag for each state.
+    pub fn new(function: &'a Function, moving: &[bool]) -> Self {
+        let is_moving = |argument: usize| argument.checked_sub(1).and_then(|i| moving.get(i)) == Some(&true);
+        Self { function, on_time: depends(function, |argument| argument == 0), on_motion: depends(function, is_moving) }
+    }
+
+    /// Whether the value changes with the time alone, so that its course is known in advance.
+    pub fn is_timed(&self, id: NodeId) -> bool {
+        self.on_time[id] && !self.on_motion[id]
+    }
+
+    /// Whether one of the operations that `wanted` picks has this operand changing along a solution.
+    fn has(&self, operand: usize, wanted: impl Fn(Op) -> bool) -> bool {
+        let varies = |id: NodeId| self.on_time[id] || self.on_motion[id];
+        let is_found =
+            |node: &Node| matches!(*node, Node::Apply(op, operands) if wanted(op) && varies(operands[operand]));
+        self.function.nodes().iter().any(is_found)
+    }
+
+    /// Whether a derivative can be infinite where the function is finite, as that of `sqrt(y)` is.
+    pub fn is_steep(&self) -> bool {
+        self.has(0, |op| has_edge_at_zero(op) || matches!(op, Op::Asin | Op::Acos | Op::Acosh))
+    }
+
+    /// Whether it divides by something that changes along a solution.
+    pub fn has_poles(&self) -> bool {
+        self.has(1, |op| op == Op::Div)
+    }
+}
+
+/// Whether the operation gives NaN once its first operand is below zero.
+pub(super) fn has_edge_at_zero(op: Op) -> bool {
+    matches!(op, Op::Sqrt | Op::Pow | Op::Log | Op::Log2 | Op::Log10)
+}
+
+/// For each value of a function, whether it depends on one of the arguments that `chosen` picks.
+pub(super) fn depends(function: &Function, chosen: impl Fn(usize) -> bool) -> Vec<bool> {
+    let mut flags = Vec::with_capacity(function.nodes().len());
+    for node in function.nodes() {
+        flags.push(match *node {
+            Node::Argument(argument) => chosen(argument),
+            _ => node.operands().iter().any(|&operand| flags[operand]),
+        });
+    }
+    flags
+}
