@@ -37,7 +37,7 @@ pub struct Arguments {
     /// Evenly spaced values of a parameter, or of a state's start; several sweeps make a grid
     #[arg(long, value_name = "NAME=FROM:TO:COUNT")]
     sweep: Vec<Sweep>,
-    /// A table with one lane in each row, whose columns are parameters or states' starts
+    /// A table (text or .xlsx) with one lane in each row, whose columns are parameters, states' starts or labels
     #[arg(long, value_name = "P.csv")]
     parameters: Option<PathBuf>,
     #[command(flatten)]
@@ -60,7 +60,7 @@ pub struct Arguments {
     /// The precision to compute in
     #[arg(long, value_enum, default_value_t)]
     dtype: Dtype,
-    /// The folder for t.npy, y.npy, status.npy, steps.npy, event_t.npy and end_t.npy
+    /// The folder for t.npy, y.npy, status.npy, steps.npy, event_t.npy, end_t.npy and any lane_labels.csv
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Draw the states of a few lanes against the time
