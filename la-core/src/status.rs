@@ -37,9 +37,9 @@ statuses! {
     Success = 0, "success";
     /// An input or a computed value is NaN or infinite.
     NotFinite = 1, "not finite";
-    /// A matrix has no inverse, or lacks full column rank.
+    /// A matrix has no inverse, or lacks full column rank, to within rounding.
     Singular = 2, "singular";
-    /// A Cholesky pivot is not finite and positive.
+    /// A Cholesky pivot is not finite and positive, or is nothing but rounding error.
     NotPositiveDefinite = 3, "not positive definite";
     /// The Schur complement on an arrow system's border is not positive definite.
     BorderNotPositiveDefinite = 4, "border not positive definite";

@@ -5,6 +5,7 @@ pub mod dense;
 pub mod dense_api;
 mod oracle;
 mod problems;
+pub mod rounding;
 
 #[doc(hidden)]
 #[macro_export]
@@ -57,6 +58,19 @@ macro_rules! solver_cases {
             ],
             once: [views_leave_their_surroundings, empty_batches_are_valid, bad_arguments_are_named],
             two_contexts: [operands_of_another_context_are_refused],
+        );
+        $crate::cases!(
+            $settings,
+            rounding = $crate::solver::rounding,
+            per_scalar: [
+                a_last_pivot_of_rounding_error_is_singular,
+                singular_matrices_fail_alone_at_any_scale,
+                the_first_dependent_column_is_named,
+                regular_matrices_solve_at_any_scale,
+                hilbert_matrices_solve_while_digits_remain,
+                semidefinite_arrow_systems_fail_at_any_scale,
+            ],
+            once: [],
         );
     };
 }

@@ -98,6 +98,24 @@ fn solve_gives_a_singular_lane_its_status() {
 }
 
 #[test]
+fn solve_tells_a_pivot_of_rounding_error_from_a_small_one() {
+    let sandbox = Sandbox::new();
+    // The last column of `singular` is the sum of the others. The two large rows of `scaled` start in
+    // proportion, so their second pivot is rounding error, which still outweighs all of the small row.
+    let regular = [5.0, 1.0, 1.0, 1.0, 5.0, 1.0, 1.0, 1.0, 5.0];
+    let singular = [3.0, 7.0, 10.0, 5.0, 2.0, 7.0, 7.0, 9.0, 16.0];
+    let scaled = [0.3, 0.1, 0.6, 0.9, 0.3, -0.2, 1e-25, 2e-25, 4e-25];
+    sandbox.write_npy("a.npy", &[3, 3, 3], &[regular, singular, scaled].concat());
+    sandbox.write_npy("b.npy", &[3, 3], &[7.0, 7.0, 7.0, 1.0, 1.0, 1.0, 1.0, 1.0, 7e-25]);
+    for dtype in ["f32", "f64"] {
+        sandbox.run(&format!("solve --matrix a.npy --rhs b.npy --out o --dtype {dtype}")).exits(1);
+        assert_array(&sandbox, "o/x.npy", &[3, 3], &[1.0, 1.0, 1.0, NAN, NAN, NAN, 1.0, 1.0, 1.0]);
+        assert_eq!(sandbox.integers("o/status.npy"), [0, 2, 0]);
+        assert_eq!(sandbox.integers("o/failed_pivot.npy"), [-1, 2, -1]);
+    }
+}
+
+#[test]
 fn solve_takes_shared_matrices_several_sides_and_tall_matrices() {
     let sandbox = Sandbox::new();
     sandbox.write_npy("lower.npy", &[2, 2], &[4.0, NAN, 2.0, 10.0]);

@@ -5,6 +5,8 @@
 mod arrow;
 mod dense;
 mod reference;
+#[doc(hidden)]
+pub mod rounding;
 
 pub use arrow::{ArrowInputs, ArrowOutputs, ArrowPlace, ArrowShape, ArrowStep};
 pub use dense::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Method, Outcomes};

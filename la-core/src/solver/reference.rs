@@ -1,9 +1,9 @@
 //! Textbook factorisations of one column-major matrix, for the portable kernel bodies.
 
+use super::rounding::Failure;
 use crate::{Scalar, Status};
 
-/// The status and the index of the pivot that failed.
-pub(super) type Outcome = Result<(), (Status, usize)>;
+type Outcome = Result<(), Failure>;
 
 fn check_rank<T: Scalar>(pivot: T, negligible: T, k: usize) -> Outcome {
     if !pivot.is_finite() {
@@ -35,11 +35,18 @@ pub(super) fn cholesky<T: Scalar>(a: &mut [T], n: usize) -> Outcome {
 }
 
 /// Replaces `a` with `L` (below the diagonal) and `U`. Row `i` of `LU` is row `order[i]` of `a`.
-pub(super) fn lu<T: Scalar>(a: &mut [T], n: usize, order: &mut [u32]) -> Outcome {
+///
+/// Each pivot is the candidate of highest `rank`, which is given an entry and the row that it began in.
+pub(super) fn lu<T: Scalar>(a: &mut [T], n: usize, order: &mut [u32], rank: impl Fn(T, u32) -> T) -> Outcome {
     order.iter_mut().zip(0..).for_each(|(slot, row)| *slot = row);
     for k in 0..n {
-        let size = |i: usize| a[k * n + i].abs();
-        let best = (k + 1..n).fold(k, |best, i| if size(i) > size(best) || size(i).is_nan() { i } else { best });
+        let (mut best, mut highest) = (k, T::neg_infinity());
+        for i in k..n {
+            let rank = rank(a[k * n + i], order[i]);
+            if rank > highest || rank.is_nan() {
+                (best, highest) = (i, rank);
+            }
+        }
         order.swap(k, best);
         a.chunks_exact_mut(n).for_each(|column| column.swap(k, best));
         let (column, rest) = a[k * n..].split_at_mut(n);
@@ -91,10 +98,9 @@ pub(super) fn solve_lower<T: Scalar>(lower: &[T], unit: bool, x: &mut [T]) {
     }
 }
 
-/// `x = L⁻ᵀ x`.
-pub(super) fn solve_lower_transposed<T: Scalar>(lower: &[T], x: &mut [T]) {
-    let n = x.len();
-    for k in (0..n).rev() {
+/// `x = L⁻ᵀ x`, where `L` is the top left of an `n`-row matrix.
+pub(super) fn solve_lower_transposed<T: Scalar>(lower: &[T], n: usize, x: &mut [T]) {
+    for k in (0..x.len()).rev() {
         x[k] = (x[k] - dot(&lower[k * n + k + 1..], &x[k + 1..])) / lower[k * n + k];
     }
 }

@@ -10,6 +10,7 @@ use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_
 use faer::linalg::lu::partial_pivoting::factor::{lu_in_place, lu_in_place_scratch};
 use faer::{MatMut, Par};
 use la_core::Status;
+use la_core::solver::rounding::{self, Failure};
 use la_core::solver::{DenseShape, Method};
 use pulp::Simd;
 
@@ -18,9 +19,6 @@ use crate::simd::{Pack, Real};
 
 /// The columns that a substitution takes at once.
 const BLOCK: usize = 4;
-
-/// The status and the index of the pivot that failed.
-pub(super) type Failure = (Status, usize);
 
 /// Finds the first pivot at fault from the diagonal of the factors.
 pub(super) fn first_failure<T: Real>(method: Method, diagonal: impl Iterator<Item = T>) -> Option<Failure> {
@@ -32,11 +30,11 @@ pub(super) fn first_failure<T: Real>(method: Method, diagonal: impl Iterator<Ite
     })
 }
 
-/// How many scalars of working memory [`lu`] and [`cholesky`] need.
+/// How many scalars of working memory [`lu`], [`cholesky`] and the review of their pivots need.
 pub(super) fn work_len<T: Real>(n: usize) -> usize {
     let lu = lu_in_place_scratch::<u32, T>(n, n, Par::Seq, Default::default());
     let cholesky = cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default());
-    n + lu.or(cholesky).unaligned_bytes_required().div_ceil(size_of::<T>())
+    rounding::work_len(n).max(n + lu.or(cholesky).unaligned_bytes_required().div_ceil(size_of::<T>()))
 }
 
 fn stack<T: Real>(work: &mut [T]) -> &mut MemStack {
@@ -91,6 +89,43 @@ pub(super) fn qr<T: Real, S: Simd>(simd: S, shape: DenseShape, a: &mut [T], scal
         }
     }
     None
+}
+
+/// Whether factors pass the screen that [`rounding`] describes. `probe` is working memory for a row.
+#[inline(always)]
+pub(super) fn passes_screen<T: Real, S: Simd>(simd: S, shape: DenseShape, a: &[T], probe: &mut [T]) -> bool {
+    let (DenseShape { method, rows, cols, .. }, limit) = (shape, rounding::screen_limit(shape.method));
+    if method == Method::Cholesky {
+        return cholesky_passes_screen(simd, a, |k| a[k].abs() + a[k * rows + k], probe);
+    }
+    probe.fill(T::zero());
+    let mut passes = true;
+    for k in (0..cols).rev() {
+        let column = &a[k * rows..][..=k];
+        let known = (probe[k] + probe[k].signum()) / column[k];
+        add_multiple(simd, &mut probe[..k], -known, &column[..k]);
+        passes &= known.abs() * (column[0].abs() + column[k].abs()) < limit;
+    }
+    passes
+}
+
+/// The screen of a Cholesky factor, each of whose rows counts as having the given `size`.
+#[inline(always)]
+pub(super) fn cholesky_passes_screen<T: Real, S: Simd>(
+    simd: S,
+    lower: &[T],
+    size: impl Fn(usize) -> T,
+    probe: &mut [T],
+) -> bool {
+    let (n, limit) = (probe.len(), rounding::screen_limit(Method::Cholesky));
+    let mut passes = true;
+    for k in (0..n).rev() {
+        let column = &lower[k * n..][k..n];
+        let sum = -dot(simd, &column[1..], &probe[k + 1..]);
+        probe[k] = (sum + sum.signum()) / column[0];
+        passes &= probe[k].abs() * size(k) < limit;
+    }
+    passes
 }
 
 /// Replaces the right-hand side `x`, already in LU's row order, with its solution.

@@ -4,7 +4,7 @@ mod arrow;
 mod dense;
 
 use la_core::backend::{Checked, SolverKernels};
-use la_core::solver::{ArrowStep, DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute};
+use la_core::solver::{ArrowStep, DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute, rounding};
 use la_core::{Result, Scalar, Status};
 
 use crate::Cuda;
@@ -39,6 +39,7 @@ fn source<T: Scalar>(name: &'static str, text: &'static str) -> Source {
     Source::new(name, text)
         .header("pivot.cuh", include_str!("pivot.cuh"))
         .header("team.cuh", include_str!("team.cuh"))
+        .header("rounding.cuh", include_str!("rounding.cuh"))
         // Only the products that are written as `fma` are fused, so that all kernels round alike.
         .option("--fmad=false")
         .define("STATUS_SUCCESS", Status::Success.code())
@@ -46,6 +47,8 @@ fn source<T: Scalar>(name: &'static str, text: &'static str) -> Source {
         .define("STATUS_SINGULAR", Status::Singular.code())
         .define("STATUS_NOT_POSITIVE_DEFINITE", Status::NotPositiveDefinite.code())
         .define("STATUS_BORDER_NOT_POSITIVE_DEFINITE", Status::BorderNotPositiveDefinite.code())
+        .define("TOLERANCE_EPSILONS", rounding::TOLERANCE_EPSILONS)
+        .define("MOST_SUMMED_TERMS", rounding::MOST_SUMMED_TERMS)
         .scalar::<T>()
 }
 

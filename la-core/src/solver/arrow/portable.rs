@@ -4,6 +4,7 @@ use super::{ArrowPlace, ArrowShape, ArrowStep};
 use crate::backend::{Checked, host_zeros};
 use crate::solver::active_lanes;
 use crate::solver::reference::{cholesky, dot, log_diagonal, solve_lower, solve_lower_transposed};
+use crate::solver::rounding::{border_tolerance, review_cholesky, tolerance};
 use crate::{Buffer, Context, Result, Scalar, Status};
 
 impl<T: Scalar, C: Context> Checked<ArrowStep<'_, T, C>> {
@@ -81,12 +82,17 @@ impl<T: Scalar> System<'_, T> {
         // `[Y u]ᵀ[Y u]` but for its last row, in f64 so that a long f32 system keeps its digits.
         let mut sums = host_zeros::<f64>(k * (k + 1))?;
         let mut log_det = 0.0;
+        let largest_order = if rows == 0 { k } else { d.max(k) };
+        let (mut sizes, mut work) = (host_zeros::<T>(largest_order)?, host_zeros::<T>(largest_order)?);
         factors.copy_from_slice(self.blocks);
         for row in 0..rows {
             let factor = &mut factors[row * d * d..][..d * d];
             (0..d).for_each(|a| factor[a * d + a] += self.row_ridge);
-            if let Err((status, _)) = cholesky(factor, d) {
-                return Ok(Err((status, Some(row))));
+            (0..d).for_each(|a| sizes[a] = factor[a * d + a].sqrt());
+            if cholesky(factor, d).is_err()
+                || review_cholesky(factor, d, &sizes[..d], tolerance(d), &mut work).is_some()
+            {
+                return Ok(Err((Status::NotPositiveDefinite, Some(row))));
             }
             log_det += 2.0 * log_diagonal(factor, d);
             let y = &mut solved[row * d * (k + 1)..][..d * (k + 1)];
@@ -105,14 +111,17 @@ impl<T: Scalar> System<'_, T> {
             let ridge = if entry % k == entry / k { self.border_ridge } else { T::zero() };
             *schur = self.border[entry] + ridge - T::of(sums[entry]);
         }
-        if cholesky(self.border_factor, k).is_err() {
+        (0..k).for_each(|j| sizes[j] = (self.border[j * k + j] + self.border_ridge).sqrt());
+        if cholesky(self.border_factor, k).is_err()
+            || review_cholesky(self.border_factor, k, &sizes[..k], border_tolerance(k, rows * d), &mut work).is_some()
+        {
             return Ok(Err((Status::BorderNotPositiveDefinite, None)));
         }
         for (j, x) in self.border_step.iter_mut().enumerate() {
             *x = T::of(sums[k * k + j]) - self.border_gradient[j];
         }
         solve_lower(self.border_factor, false, self.border_step);
-        solve_lower_transposed(self.border_factor, self.border_step);
+        solve_lower_transposed(self.border_factor, k, self.border_step);
 
         for row in 0..rows {
             let y = &solved[row * d * (k + 1)..];
@@ -120,7 +129,7 @@ impl<T: Scalar> System<'_, T> {
             for (a, x) in step.iter_mut().enumerate() {
                 *x = -y[k * d + a] - (0..k).map(|j| y[j * d + a] * self.border_step[j]).sum::<T>();
             }
-            solve_lower_transposed(&factors[row * d * d..], step);
+            solve_lower_transposed(&factors[row * d * d..], d, step);
         }
         if !self.row_steps.iter().chain(&*self.border_step).all(|x| x.is_finite()) {
             return Ok(Err((Status::NotFinite, None)));

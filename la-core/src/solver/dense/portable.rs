@@ -2,7 +2,7 @@
 
 use super::{DenseFactor, DenseLogDet, DenseShape, DenseSubstitute, Method, Outcomes};
 use crate::backend::{Checked, host_zeros};
-use crate::solver::{active_lanes, reference};
+use crate::solver::{active_lanes, reference, rounding};
 use crate::{Context, Result, Scalar, Status};
 
 /// Writes each listed lane's status code and failed pivot.
@@ -26,18 +26,23 @@ impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
         let (matrices, mut factors) = (matrices.host()?, factors.host()?);
         let mut row_order = row_order.host_mut(0..row_order.len())?;
         let mut scales = reflector_scales.host_mut(0..reflector_scales.len())?;
+        let mut work = host_zeros::<T>(rounding::work_len(cols))?;
         let mut ends = Vec::new();
         for lane in active_lanes(lanes, active)? {
             let (a, own) = (factors.lane(lane), lane * cols..(lane + 1) * cols);
-            a.copy_from_slice(matrices.lane(lane));
-            let outcome = match method {
-                Method::Lu => reference::lu(a, rows, &mut row_order.all()[own]),
-                Method::Cholesky => reference::cholesky(a, rows),
-                Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own]),
+            let failure = if method == Method::Lu {
+                rounding::reviewed_lu(matrices.lane(lane), a, &mut row_order.all()[own], &mut work)
+            } else {
+                a.copy_from_slice(matrices.lane(lane));
+                let failure = match method {
+                    Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own]).err(),
+                    _ => reference::cholesky(a, rows).err(),
+                };
+                rounding::review(shape, a, failure, &mut work)
             };
-            ends.push(match outcome {
-                Ok(()) => (lane, Status::Success.code(), -1),
-                Err((status, pivot)) => {
+            ends.push(match failure {
+                None => (lane, Status::Success.code(), -1),
+                Some((status, pivot)) => {
                     a.fill(T::nan());
                     (lane, status.code(), pivot as i64)
                 }
@@ -88,7 +93,7 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
                     }
                     Method::Cholesky => {
                         reference::solve_lower(a, false, &mut x);
-                        reference::solve_lower_transposed(a, &mut x);
+                        reference::solve_lower_transposed(a, rows, &mut x);
                     }
                     Method::Qr => {
                         for k in 0..cols {

@@ -1,7 +1,7 @@
 //! The dense methods, and the sizes that each accepts.
 
 use crate::backend::check;
-use crate::solver::reference;
+use crate::solver::{reference, rounding};
 use crate::{Error, Result, Scalar};
 
 /// How a matrix is factored.
@@ -64,10 +64,11 @@ impl DenseShape {
         if self.method == Method::Qr { self.cols } else { 0 }
     }
 
-    /// QR calls a matrix singular at the first column whose diagonal entry in `R` is at most this
-    /// fraction of the largest entry above it. Rounding leaves that much of a dependent column.
+    /// The relative error that rounding is taken to leave in the factors. A pivot fails if errors of
+    /// this size could account for all of it, as when a diagonal entry of QR's `R` is at most this
+    /// fraction of the largest entry above it.
     pub fn rank_tolerance<T: Scalar>(self) -> T {
-        T::of(4.0 * (self.rows as f64).sqrt()) * T::epsilon()
+        rounding::tolerance(self.rows)
     }
 
     /// The logarithm of the size of one lane's determinant, and its sign, from factors on the host.

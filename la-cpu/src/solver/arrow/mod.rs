@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use la_core::backend::host_zeros;
-use la_core::solver::{ArrowInputs, ArrowPlace, ArrowShape, ArrowStep};
+use la_core::solver::{ArrowInputs, ArrowPlace, ArrowShape, ArrowStep, rounding};
 use la_core::{Result, Status};
 use rows::{Reduce, Reduced, Rows, Substitute};
 
@@ -226,12 +226,22 @@ impl<'a, T: Real> System<'a, T> {
             schur[lower.clone()].iter_mut().zip(&factor[lower]).for_each(|(entry, &sum)| *entry -= sum);
             *x -= self.border_gradient[j];
         }
-        if single::cholesky(schur, k, work).is_some() {
+        if single::cholesky(schur, k, work).is_some() || self.has_lost_pivot(schur, work) {
             return Ok(None);
         }
         factor.copy_from_slice(schur);
         single::cholesky_substitute(pulp::Scalar::new(), factor, step);
         Ok(Some(2.0 * factor.iter().step_by(k + 1).map(|root| root.widen().ln()).sum::<f64>()))
+    }
+
+    /// Whether a pivot in the Schur complement's `factor` is nothing but rounding error. The rows can
+    /// cancel all of the border, so errors are in proportion to the border's own diagonal.
+    fn has_lost_pivot(&self, factor: &[T], mut work: &mut [T]) -> bool {
+        let Rows { count, d, k, .. } = self.rows;
+        let (sizes, probe) = (take(&mut work, k), take(&mut work, k));
+        (0..k).for_each(|j| sizes[j] = (self.border[j * k + j] + self.border_ridge).sqrt());
+        !single::cholesky_passes_screen(pulp::Scalar::new(), factor, |j| sizes[j], probe)
+            && rounding::review_cholesky(factor, k, sizes, rounding::border_tolerance(k, count * d), probe).is_some()
     }
 }
 

@@ -1,5 +1,6 @@
 //! A few dozen rows of one system, with rows across the SIMD slots.
 
+use la_core::solver::rounding;
 use pulp::Simd;
 
 use super::rows::Rows;
@@ -17,8 +18,11 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
     /// The registers that each entry has, and how many of them are in use.
     pub(super) packs: usize,
     pub(super) used: usize,
-    /// Entry `(i, j)` of the factors is at `j * d + i`, with reciprocals on the diagonal.
+    /// Entry `(i, j)` of the factors is at `j * d + i`, with reciprocals on the diagonal. The entries
+    /// above it are working memory.
     factors: &'a mut [Pack<T, S>],
+    /// The diagonals of the blocks, before they were factored.
+    diagonals: &'a mut [Pack<T, S>],
     pub(super) roots: &'a mut [Pack<T, S>],
     pub(super) vectors: &'a mut [Pack<T, S>],
 }
@@ -28,14 +32,14 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     #[inline(always)]
     pub(super) fn len(rows: &Rows<'_, T>) -> usize {
-        rows.d * (rows.d + 2) * (rows.tile_rows::<S>() / Self::WIDTH)
+        rows.d * (rows.d + 3) * (rows.tile_rows::<S>() / Self::WIDTH)
     }
 
     #[inline(always)]
     pub(super) fn new(simd: S, rows: &Rows<'_, T>, memory: &mut &'a mut [Pack<T, S>]) -> Self {
         let (d, packs) = (rows.d, rows.tile_rows::<S>() / Self::WIDTH);
         let (factors, roots, vectors) = (take(memory, d * d * packs), take(memory, d * packs), take(memory, d * packs));
-        Self { simd, d, packs, used: 0, factors, roots, vectors }
+        Self { simd, d, packs, used: 0, factors, diagonals: take(memory, d * packs), roots, vectors }
     }
 
     /// Where a scalar of `row` lies among the slots of `factors`, `roots` or `vectors`.
@@ -77,15 +81,21 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     }
 
     /// Factors the blocks and applies `L⁻¹` to the vectors. Says whether every pivot was good.
+    ///
+    /// If `REVIEWS`, a pivot that is nothing but rounding error gets a root of zero, and so is not good.
     #[inline(always)]
-    pub(super) fn eliminate(&mut self) -> bool {
+    pub(super) fn eliminate<const REVIEWS: bool>(&mut self) -> bool {
         let Self { simd, d, packs, .. } = *self;
         let (zero, one) = (Pack::splat(simd, T::zero()), Pack::splat(simd, T::one()));
+        let tolerance = Pack::splat(simd, rounding::tolerance(d));
         let mut poison = zero;
         for pack in 0..self.used {
             let at = |i: usize, j: usize| (j * d + i) * packs + pack;
             for j in 0..d {
                 let (mut pivot, mut x) = (self.factors[at(j, j)], self.vectors[at(j, 0)]);
+                if REVIEWS {
+                    self.diagonals[at(j, 0)] = pivot;
+                }
                 for p in 0..j {
                     let negated = -self.factors[at(j, p)];
                     pivot = negated.mul_add(self.factors[at(j, p)], pivot);
@@ -96,6 +106,11 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 poison = (root * reciprocal).mul_add(zero, poison);
                 self.roots[at(j, 0)] = root;
                 self.factors[at(j, j)] = reciprocal;
+                if REVIEWS && j > 0 {
+                    let survives = (self.amplification(pack, j) * tolerance).less(one);
+                    self.roots[at(j, 0)] = Pack::select(survives, root, zero);
+                    poison = Pack::select(survives, poison, one);
+                }
                 self.vectors[at(j, 0)] = x * reciprocal;
                 for i in j + 1..d {
                     let mut entry = self.factors[at(i, j)];
@@ -107,6 +122,26 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             }
         }
         poison.sum() == T::zero()
+    }
+
+    /// The amplification of pivot `j` in one register of rows, as [`rounding`] defines it.
+    #[inline(always)]
+    fn amplification(&mut self, pack: usize, j: usize) -> Pack<T, S> {
+        let (packs, d, zero) = (self.packs, self.d, Pack::splat(self.simd, T::zero()));
+        let at = |i: usize, j: usize| (j * d + i) * packs + pack;
+        // Column `j` of `L⁻ᵀ` ends in the reciprocal on the diagonal, and is completed above it.
+        let last = self.factors[at(j, j)];
+        let mut squares = last * self.diagonals[at(j, 0)] * last;
+        for p in (0..j).rev() {
+            let mut sum = zero;
+            for i in p + 1..j + 1 {
+                sum = (-self.factors[at(i, p)]).mul_add(self.factors[at(i, j)], sum);
+            }
+            let entry = sum * self.factors[at(p, p)];
+            self.factors[at(p, j)] = entry;
+            squares = (entry * self.diagonals[at(p, 0)]).mul_add(entry, squares);
+        }
+        squares
     }
 
     /// Applies `L⁻ᵀ` to the vectors.

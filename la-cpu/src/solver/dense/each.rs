@@ -1,7 +1,7 @@
 //! A run of large lanes, one at a time.
 
 use la_core::Result;
-use la_core::solver::{DenseShape, Method};
+use la_core::solver::{DenseShape, Method, rounding};
 use pulp::{Simd, WithSimd};
 
 use super::{Job, Run};
@@ -55,11 +55,17 @@ impl<T: Real> WithSimd for Task<'_, T> {
         let order = &mut bytemuck::cast_slice_mut(take(&mut work, orders))[..orders];
         for lane in run.active_lanes() {
             a.copy_from_slice(matrices.lane(lane));
-            let failure = match shape.method {
+            let mut failure = match shape.method {
                 Method::Lu => single::lu(a, rows, order, work),
                 Method::Cholesky => single::cholesky(a, rows, work),
                 _ => single::qr(simd, shape, a, scales),
             };
+            if failure.is_some() || !single::passes_screen(simd, shape, a, &mut x[..cols]) {
+                failure = match shape.method {
+                    Method::Lu => rounding::reviewed_lu(matrices.lane(lane), a, order, work),
+                    _ => rounding::review(shape, a, failure, work),
+                };
+            }
             if let Some(rhs) = rhs {
                 arrange(x, rhs.lane(lane), order);
                 single::substitute(simd, shape, a, scales, x);

@@ -8,7 +8,7 @@ use pulp::Simd;
 
 use super::tile::Tile;
 use super::transpose::{Starts, gather};
-use super::{Run, Source};
+use super::{Run, Source, review};
 use crate::simd::{Pack, Real};
 use crate::solver::ahead::Ahead;
 use crate::solver::shuffle::MAX_WIDTH;
@@ -73,17 +73,22 @@ impl<T: Real, S: Simd> Group<T, S> {
         self.starts(|lane| run.index(lane) * run.stride)
     }
 
+    /// Gives each lane its outcome, after `tile` has factored `matrices` and solved for any `rhs`.
     #[inline(always)]
-    pub(super) fn settle(&self, tile: &Tile<'_, T, S>, run: &mut Run<'_, T>, is_solution: bool) {
-        let is_clean = tile.is_clean(is_solution);
-        if is_clean && self.is_consecutive {
-            return run.record_successes(self.lanes[0], Self::WIDTH);
-        }
-        for (slot, lane) in self.slots() {
-            if is_clean {
+    pub(super) fn settle(
+        &self,
+        tile: &mut Tile<'_, T, S>,
+        run: &mut Run<'_, T>,
+        matrices: Source<'_, T>,
+        rhs: Option<Source<'_, T>>,
+    ) {
+        if !tile.is_clean(rhs.is_some()) {
+            review::settle(&self.lanes[..Self::WIDTH], tile, run, matrices, rhs);
+        } else if self.is_consecutive {
+            run.record_successes(self.lanes[0], Self::WIDTH);
+        } else {
+            for (_, lane) in self.slots() {
                 run.record(lane, Status::Success, -1);
-            } else {
-                run.settle(lane, tile.failure(slot), is_solution);
             }
         }
     }

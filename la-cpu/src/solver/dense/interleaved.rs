@@ -42,12 +42,12 @@ fn solve<T: Real, S: Simd>(
             tile.factor();
         }
         for tile in &mut *tiles {
-            tile.substitute();
+            tile.substitute_and_screen();
         }
         for (tile, group) in tiles.iter_mut().zip(groups) {
             let starts = group.result_starts(&run);
             scatter(&tile.extra()[..cols], run.results, &starts, 0);
-            group.settle(tile, &mut run, true);
+            group.settle(tile, &mut run, matrices, Some(rhs));
         }
     }
 }
@@ -75,6 +75,7 @@ impl<'a, T: Real, S: Simd> Worker<'a, T, S> {
             *pack = Pack::splat(simd, T::of(row as f64));
         }
         self.tile.factor();
+        self.tile.screen();
         for j in (0..cols).filter(|_| method == Method::Cholesky) {
             self.tile.entries[j * stride..][..j].fill(Pack::splat(simd, T::zero()));
         }
@@ -92,7 +93,7 @@ impl<'a, T: Real, S: Simd> Worker<'a, T, S> {
                 self.run.reflector_scales[first + k] = self.tile.reflector_scales[k].as_slice()[slot];
             }
         }
-        group.settle(&self.tile, &mut self.run, false);
+        group.settle(&mut self.tile, &mut self.run, matrices, None);
     }
 
     #[inline(always)]

@@ -4,18 +4,19 @@
 mod each;
 mod group;
 mod interleaved;
+mod review;
 mod tile;
 mod transpose;
 
 use std::ops::Range;
 
 use la_core::backend::{Layout, Operand, Target};
+use la_core::solver::rounding::Failure;
 use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes};
 use la_core::{Buffer, Result, Status};
 
 use super::scratch::Scratch;
 use super::shuffle::MAX_WIDTH;
-use super::single::Failure;
 use super::take;
 use crate::Cpu;
 use crate::simd::Real;

@@ -6,13 +6,15 @@ use std::ops::Range;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use la_core::Result;
+use la_core::solver::rounding::{self, Failure};
 use la_core::solver::{DenseShape, Method};
 use pulp::{Simd, WithSimd};
 
+use super::review;
 use crate::simd::{Pack, Real};
 use crate::solver::ahead::Ahead;
-use crate::solver::scratch::{Scratch, slots};
-use crate::solver::single::{Failure, first_failure};
+use crate::solver::scratch::{Scratch, slots, slots_mut};
+use crate::solver::single::first_failure;
 use crate::solver::{quotient, take};
 
 /// LU and Cholesky of more columns than this work in panels, so that most products stay in registers.
@@ -47,11 +49,18 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
     pub(super) entries: &'a mut [Pack<T, S>],
     pub(super) reciprocals: &'a mut [Pack<T, S>],
     pub(super) reflector_scales: &'a mut [Pack<T, S>],
+    /// Working memory for the screen that [`rounding`] describes, and its limit.
+    probe: &'a mut [Pack<T, S>],
+    screen_limit: T,
+    /// 1 in the slots that the latest screen did not pass, and otherwise 0.
+    pub(super) suspects: Pack<T, S>,
+    /// Working memory for the review of one slot.
+    pub(super) spare: &'a mut [T],
     /// The next matrices, of which each column's work asks for a part.
     pub(super) ahead: Ahead,
     /// Whether the factors serve only the extra column. Factoring then applies `L⁻¹` to it as it goes,
     /// and need not keep `L` in order.
-    fused: bool,
+    pub(super) fused: bool,
 }
 
 impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
@@ -66,12 +75,27 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         let DenseShape { rows, cols, .. } = shape;
         // An odd stride keeps the entries of a row out of each other's cache sets.
         let stride = if rows > UNBLOCKED_LIMIT { rows | 1 } else { rows };
-        let mut memory = scratch.packs(simd, N * (stride * (cols + 1) + 2 * cols))?;
+        let lens = [stride * (cols + 1), cols, cols, cols, review::spare_len(shape).div_ceil(Pack::<T, S>::WIDTH)];
+        let mut memory = scratch.packs(simd, N * lens.iter().sum::<usize>())?;
+        let (screen_limit, suspects) = (rounding::screen_limit(shape.method), Pack::splat(simd, T::zero()));
         let fused = solves_once && shape.method != Method::Qr && cols <= UNBLOCKED_LIMIT;
         Ok(std::array::from_fn(|_| {
-            let [entries, reciprocals, reflector_scales] =
-                [stride * (cols + 1), cols, cols].map(|len| take(&mut memory, len));
-            Self { simd, shape, stride, entries, reciprocals, reflector_scales, ahead: Ahead::NONE, fused }
+            let [entries, reciprocals, reflector_scales, probe, spare] = lens.map(|len| take(&mut memory, len));
+            let (spare, ahead) = (slots_mut(spare), Ahead::NONE);
+            Self {
+                simd,
+                shape,
+                stride,
+                entries,
+                reciprocals,
+                reflector_scales,
+                probe,
+                screen_limit,
+                suspects,
+                spare,
+                ahead,
+                fused,
+            }
         }))
     }
 
@@ -95,7 +119,19 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     /// Replaces the extra column, already in LU's row order, with its solution.
     #[inline(always)]
     pub(super) fn substitute(&mut self) {
-        self.simd.vectorize(Substitute(self));
+        self.simd.vectorize(Substitute::<T, S, true, false>(self));
+    }
+
+    /// Finds the slots whose factors may have a pivot of rounding error.
+    #[inline(always)]
+    pub(super) fn screen(&mut self) {
+        self.suspects = self.simd.vectorize(Substitute::<T, S, false, true>(self));
+    }
+
+    /// Does both in one pass over the factors, so that the processor overlaps their two chains.
+    #[inline(always)]
+    pub(super) fn substitute_and_screen(&mut self) {
+        self.suspects = self.simd.vectorize(Substitute::<T, S, true, true>(self));
     }
 
     /// Finds the reciprocals of factors that were loaded rather than computed.
@@ -111,7 +147,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     #[inline(always)]
     pub(super) fn is_clean(&self, solved: bool) -> bool {
         let (n, zero) = (self.shape.cols, self.splat(0.0));
-        let mut poison = zero;
+        let mut poison = self.suspects;
         for k in 0..n {
             let witness = if solved { self.entries[n * self.stride + k] } else { self.reciprocals[k] };
             poison = poison + (self.entries[k * self.stride + k] * zero) * witness;
@@ -136,6 +172,8 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             entries: &mut self.entries[..n * (n + 1)],
             reciprocals: &mut self.reciprocals[..n],
             reflector_scales: self.reflector_scales,
+            probe: &mut self.probe[..n],
+            spare: self.spare,
             ..*self
         }
     }
@@ -292,33 +330,60 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         }
     }
 
+    /// Solves for the extra column if `SOLVES`. If `SCREENS`, gives 1 in the slots that do not pass.
     #[inline(always)]
-    fn solve_extra<const UNROLLED: bool>(&mut self, method: Method) {
+    fn solve_extra<const UNROLLED: bool, const SOLVES: bool, const SCREENS: bool>(
+        &mut self,
+        method: Method,
+    ) -> Pack<T, S> {
+        let (zero, one, limit) = (self.splat(0.0), self.splat(1.0), Pack::splat(self.simd, self.screen_limit));
         let (DenseShape { rows, cols: n, .. }, stride) = (self.shape, self.stride);
         let (a, x) = self.entries.split_at_mut(n * stride);
-        let (x, reciprocals) = (&mut x[..rows], &self.reciprocals[..n]);
+        let (x, reciprocals, probe) = (&mut x[..rows], &self.reciprocals[..n], &mut self.probe[..n]);
         steps!(UNROLLED, k in 0..n => {
             let column = &a[k * stride..][..rows];
-            if method == Method::Qr {
+            if SCREENS && method != Method::Cholesky {
+                probe[k] = zero;
+            }
+            if SOLVES && method == Method::Qr {
                 reflect(&column[k + 1..], self.reflector_scales[k], &mut x[k..]);
-            } else if !self.fused {
+            } else if SOLVES && !self.fused {
                 forward_step(k, column, (method == Method::Cholesky).then_some(reciprocals[k]), x);
             }
         });
+        let mut suspects = zero;
         steps!(UNROLLED, done in 0..n => {
             let k = n - 1 - done;
             let (column, mut known) = (&a[k * stride..][..rows], x[k]);
+            let (mut probed, top) = if method == Method::Cholesky { (zero, a[k]) } else { (probe[k], column[0]) };
             if method == Method::Cholesky {
                 for i in (k + 1..n).rev() {
                     known = (-column[i]).mul_add(x[i], known);
+                    probed = (-column[i]).mul_add(probe[i], probed);
                 }
             }
             known = quotient(known, column[k], reciprocals[k]);
-            x[k] = known;
+            probed = (probed + Pack::select(probed.less(zero), -one, one)) * reciprocals[k];
+            if SOLVES {
+                x[k] = known;
+            }
+            if SCREENS {
+                probe[k] = probed;
+                suspects = Pack::select((probed.abs() * (top.abs() + column[k].abs())).less(limit), suspects, one);
+            }
             if method != Method::Cholesky {
-                subtract_multiple(&mut x[..k], known, &column[..k]);
+                for i in 0..k {
+                    let entry = -column[i];
+                    if SOLVES {
+                        x[i] = entry.mul_add(known, x[i]);
+                    }
+                    if SCREENS {
+                        probe[i] = entry.mul_add(probed, probe[i]);
+                    }
+                }
             }
         });
+        suspects
     }
 }
 
@@ -367,13 +432,16 @@ fn reflect<T: Real, S: Simd>(tail: &[Pack<T, S>], scale: Pack<T, S>, x: &mut [Pa
 
 /// Calls a method of a square `$tile`, whose size is a constant if it is small.
 macro_rules! with_constant_size {
-    ($tile:ident.$method:ident($argument:expr)) => {
-        with_constant_size!([2 3 4 5 6 7 UNROLLED_LIMIT], $tile.$method($argument))
-    };
-    ([$($n:tt)*], $tile:ident.$method:ident($argument:expr)) => {
+    ($tile:ident.$method:ident::<_ $(, $flag:ident)*>($argument:expr)) => {
         match if Pack::<T, S>::WIDTH > 1 { $tile.shape.cols } else { 0 } {
-            $($n => $tile.sized($n).$method::<true>($argument),)*
-            _ => $tile.$method::<false>($argument),
+            2 => $tile.sized(2).$method::<true $(, $flag)*>($argument),
+            3 => $tile.sized(3).$method::<true $(, $flag)*>($argument),
+            4 => $tile.sized(4).$method::<true $(, $flag)*>($argument),
+            5 => $tile.sized(5).$method::<true $(, $flag)*>($argument),
+            6 => $tile.sized(6).$method::<true $(, $flag)*>($argument),
+            7 => $tile.sized(7).$method::<true $(, $flag)*>($argument),
+            UNROLLED_LIMIT => $tile.sized(UNROLLED_LIMIT).$method::<true $(, $flag)*>($argument),
+            _ => $tile.$method::<false $(, $flag)*>($argument),
         }
     };
 }
@@ -387,25 +455,25 @@ impl<T: Real, S: Simd> WithSimd for Factor<'_, '_, T, S> {
     fn with_simd<Same: Simd>(self, _: Same) {
         let tile = self.0;
         match tile.shape.method {
-            Method::Lu => with_constant_size!(tile.factor_in_panels(false)),
-            Method::Cholesky => with_constant_size!(tile.factor_in_panels(true)),
+            Method::Lu => with_constant_size!(tile.factor_in_panels::<_>(false)),
+            Method::Cholesky => with_constant_size!(tile.factor_in_panels::<_>(true)),
             _ => tile.factor_qr(),
         }
     }
 }
 
-struct Substitute<'t, 'a, T: Real, S: Simd>(&'t mut Tile<'a, T, S>);
+struct Substitute<'t, 'a, T: Real, S: Simd, const SOLVES: bool, const SCREENS: bool>(&'t mut Tile<'a, T, S>);
 
-impl<T: Real, S: Simd> WithSimd for Substitute<'_, '_, T, S> {
-    type Output = ();
+impl<T: Real, S: Simd, const SOLVES: bool, const SCREENS: bool> WithSimd for Substitute<'_, '_, T, S, SOLVES, SCREENS> {
+    type Output = Pack<T, S>;
 
     #[inline(always)]
-    fn with_simd<Same: Simd>(self, _: Same) {
+    fn with_simd<Same: Simd>(self, _: Same) -> Pack<T, S> {
         let tile = self.0;
         match tile.shape.method {
-            Method::Lu => with_constant_size!(tile.solve_extra(Method::Lu)),
-            Method::Cholesky => with_constant_size!(tile.solve_extra(Method::Cholesky)),
-            _ => tile.solve_extra::<false>(Method::Qr),
+            Method::Lu => with_constant_size!(tile.solve_extra::<_, SOLVES, SCREENS>(Method::Lu)),
+            Method::Cholesky => with_constant_size!(tile.solve_extra::<_, SOLVES, SCREENS>(Method::Cholesky)),
+            _ => tile.solve_extra::<false, SOLVES, SCREENS>(Method::Qr),
         }
     }
 }

@@ -32,6 +32,7 @@ __device__ void factor_rows(Team team, const Batch& batch, Chunk chunk, u64& fai
                 factor[j * d + i] = block[j * d + i] + (i == j ? ridge : 0);
         team.sync();
         failure = earlier(failure, row_failure(row, team_cholesky(team, factor, d).status));
+        if (has_lost_pivot(team, factor, d, block, ridge, tolerance(d))) failure = earlier(failure, row);
         for (u64 i = team.rank(); i < d; i += team.size()) log_det += 2 * log(factor[i * d + i]);
     }
 }

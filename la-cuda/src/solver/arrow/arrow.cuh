@@ -1,7 +1,7 @@
 // The tables and arrays of a batch of arrow systems. `plan.rs` writes the tables.
 #pragma once
 
-#include "team.cuh"
+#include "rounding.cuh"
 
 struct System {
     u64 rows, d, k;

@@ -52,7 +52,10 @@ extern "C" __global__ void arrow_border(Batch batch, const u64* indices, u64 sta
         x[i] = total(k * k + i) - batch.border_gradients[system.shared + i];
     team.sync();
 
-    const bool border_failed = team_cholesky(team, schur, k).failed();
+    // The rows can cancel all of the border, so errors are in proportion to the border's own diagonal.
+    const bool border_failed =
+        __syncthreads_or(team_cholesky(team, schur, k).failed() ||
+                         has_lost_pivot(team, schur, k, border, ridge, border_tolerance(k, system.rows * system.d)));
     const Strided lower{schur, 1, k};
     team_forward(team, lower, false, k, x);
     team_backward(team, lower.transposed(), k, x);

@@ -22,8 +22,10 @@ struct Factor {
             for (int i = j; i < D; ++i)
                 at[i][j] = present ? block[j * D + i] + (i == j ? ridge : 0) : (real)(i == j);
         Failure failure = Failure::none();
+        real diagonal[D];
 #pragma unroll
         for (int j = 0; j < D; ++j) {
+            diagonal[j] = at[j][j];
 #pragma unroll
             for (int i = j; i < D; ++i)
 #pragma unroll
@@ -34,8 +36,25 @@ struct Factor {
             at[j][j] = 1 / root;
 #pragma unroll
             for (int i = j + 1; i < D; ++i) at[i][j] = quotient(at[i][j], root, at[j][j]);
+            if (j > 0 && !survives(amplification(j, diagonal), tolerance(D))) failure.note(STATUS_NOT_POSITIVE_DEFINITE, j);
         }
         return failure.status;
+    }
+
+    // `squared_column_norm` for pivot `j`, in registers. `diagonal` is that of the block.
+    __device__ __forceinline__ real amplification(int j, const real (&diagonal)[D]) const {
+        real z[D], squares = 0;
+#pragma unroll
+        for (int p = D - 1; p >= 0; --p) {
+            if (p > j) continue;
+            real sum = p == j;
+#pragma unroll
+            for (int i = p + 1; i < D; ++i)
+                if (i <= j) sum = fma(-at[i][p], z[i], sum);
+            z[p] = sum * at[p][p];
+            squares = fma(z[p] * diagonal[p], z[p], squares);
+        }
+        return squares;
     }
 
     __device__ Factor of_thread(int thread) const {

@@ -1,11 +1,14 @@
 // The arguments of every dense kernel. `mod.rs` fills them in.
 #pragma once
 
-#include "team.cuh"
+#include "rounding.cuh"
 
 #define LU 0
 #define CHOLESKY 1
 #define QR 2
+
+// Added to the status of a lane that `dense_review` must look at. That kernel takes it off again.
+#define SUSPECT 0x100
 
 using Source = Lanes<const real>;
 
@@ -30,6 +33,7 @@ struct Dense {
     // Null if nobody asks how the lanes ended.
     int* statuses;
     i64* failed_pivots;
+    double screen_limit;
 
     __device__ unsigned block() const { return side_groups == 1 ? blockIdx.x : blockIdx.x / (unsigned)side_groups; }
     __device__ unsigned first_side() const { return blockIdx.x - block() * (unsigned)side_groups; }
@@ -41,6 +45,17 @@ struct Dense {
         failed_pivots[lane] = failure.pivot;
     }
 
+    // Reports a lane that has just been factored. A failure is reviewed too, since rounding may be its cause.
+    __device__ void report_factored(u64 lane, Failure failure, bool passed_screen) const {
+        const bool is_suspect = failure.pivot >= 0 || !passed_screen;
+        report(lane, {failure.status | (is_suspect ? SUSPECT : 0), failure.pivot});
+    }
+
+    // The screen's verdict on an entry of the probe, given the ends of that column of the upper factor.
+    __device__ bool passes_screen(real probed, real top, real diagonal) const {
+        return fabs(probed) * (fabs(top) + fabs(diagonal)) < (real)screen_limit;
+    }
+
     // With several right-hand sides `dense_settle` writes the status instead.
     __device__ void report_substituted(u64 lane, bool finite) const {
         if (!statuses) return;
@@ -49,6 +64,9 @@ struct Dense {
         else report(lane, {finite ? STATUS_SUCCESS : STATUS_NOT_FINITE, -1});
     }
 };
+
+// An entry of the screen's probe, from the `sum` of what later entries contribute to it.
+__device__ inline real probe_entry(real sum, real reciprocal) { return (sum + copysign((real)1, sum)) * reciprocal; }
 
 // The Householder reflection that takes a column to `(diagonal, 0, …)`. Its vector is 1 followed
 // by the column's other entries times `tail_scale`.
@@ -77,6 +95,4 @@ __device__ inline void reflect(const real* vector, real scale, Index k, Index m,
 __device__ inline real norm_unit(real largest) { return largest >= REAL_MIN ? largest : REAL_MIN; }
 
 // What rounding alone leaves of a column that lies in the span of those before it.
-__device__ inline real rounding_residue(real largest_above, u64 rows) {
-    return 4 * REAL_EPSILON * sqrt((real)rows) * largest_above;
-}
+__device__ inline real rounding_residue(real largest_above, u64 rows) { return tolerance(rows) * largest_above; }

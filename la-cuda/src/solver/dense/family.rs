@@ -28,6 +28,11 @@ pub(super) fn method_code(method: Method) -> i32 {
     }
 }
 
+/// A file of the dense kernels, with the header that all of them include.
+pub(super) fn file<T: Scalar>(name: &'static str, text: &'static str) -> Source {
+    crate::solver::source::<T>(name, text).header("dense.cuh", include_str!("dense.cuh"))
+}
+
 impl Family {
     pub(super) fn of(shape: DenseShape) -> Self {
         let DenseShape { method, rows, cols, .. } = shape;
@@ -75,7 +80,7 @@ impl Family {
 
     /// The source of `dense_solve` if `fused`, or else of the other kernels.
     pub(super) fn source<T: Scalar>(self, shape: DenseShape, fused: bool) -> Source {
-        let file = |name, text| crate::solver::source::<T>(name, text).header("dense.cuh", include_str!("dense.cuh"));
+        let file = file::<T>;
         let specialised = match self {
             Self::Small => {
                 file("dense/small.cu", include_str!("small.cu")).define("M", shape.rows).define("N", shape.cols)
@@ -85,9 +90,15 @@ impl Family {
                     Method::Qr => file("dense/qr.cu", include_str!("qr.cu")),
                     _ => file("dense/medium.cu", include_str!("medium.cu")),
                 };
-                source.header("group.cuh", include_str!("group.cuh")).define("N", padded).define("GROUP", group)
+                source
+                    .header("group.cuh", include_str!("group.cuh"))
+                    .header("screen.cuh", include_str!("screen.cuh"))
+                    .define("N", padded)
+                    .define("GROUP", group)
             }
-            Self::Any => return file("dense/any.cu", include_str!("any.cu")),
+            Self::Any => {
+                return file("dense/any.cu", include_str!("any.cu")).header("block.cuh", include_str!("block.cuh"));
+            }
         };
         specialised
             .define("METHOD", method_code(shape.method))

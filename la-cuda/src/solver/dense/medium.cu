@@ -6,7 +6,7 @@
 // pivot column is always register 0 and the loop over steps need not be unrolled. The rows narrow
 // by STAGE registers every STAGE steps.
 
-#include "group.cuh"
+#include "screen.cuh"
 
 #define ROWS ((N + GROUP - 1) / GROUP)
 #define STAGE (N <= 32 ? 4 : 8)
@@ -54,8 +54,8 @@ struct Substitution {
             }
     }
 
-    // Says whether the whole solution is finite.
-    template <class Entry> __device__ bool backward(Entry entry) {
+    // Says whether the whole solution is finite. The `screen` takes each step too.
+    template <class Entry, class Screening> __device__ bool backward(Entry entry, Screening&& screen) {
         real poison = 0;
 #pragma unroll
         for (int i = SOLVER_ROWS - 1; i >= 0; --i)
@@ -63,10 +63,15 @@ struct Substitution {
             for (int owner = min(SOLVERS, n - SOLVERS * i) - 1; owner >= 0; --owner) {
                 const int k = owner + SOLVERS * i;
                 const real known = settle<false>(i, owner);
+                screen.settle(i, owner, reciprocal[i]);
                 poison = fma(known, (real)0, poison);
 #pragma unroll
                 for (int p = 0; p <= i; ++p)
-                    if (row(p) < k) x[p] = fma(-entry(p, k), known, x[p]);
+                    if (row(p) < k) {
+                        const real above = entry(p, k);
+                        x[p] = fma(-above, known, x[p]);
+                        screen.subtract(p, above);
+                    }
             }
         return poison == 0;
     }
@@ -99,6 +104,8 @@ struct Elimination {
     int position[ROWS];
 
     __device__ int row(int i) const { return thread + GROUP * i; }
+
+    __device__ real upper_entry(int row, int column) const { return upper[start_of(row) + column - row]; }
 
     // Says whether any lane of the warp is wanted.
     __device__ __forceinline__ bool load(const Dense& job) {
@@ -227,10 +234,12 @@ extern "C" __global__ void ELIMINATION_BOUNDS dense_solve(Dense job) {
         solver.reciprocal[i] = start[width_of(row) + 1];
         rows[i] = start - row;
     }
-    if (!solver.backward([&](int i, int k) { return rows[i][k]; })) failure.note(STATUS_NOT_FINITE, -1);
+    Screen<SOLVER_ROWS> screen;
+    if (!solver.backward([&](int i, int k) { return rows[i][k]; }, screen)) failure.note(STATUS_NOT_FINITE, -1);
+    const bool passed = screen.passes(job, work.n, solver.reciprocal, [&](int i, int k) { return work.upper_entry(i, k); });
     if (!work.wanted) return;
     solver.store(work.result, failure.failed());
-    if (work.thread == 0) job.report(work.lane, failure);
+    if (work.thread == 0) job.report_factored(work.lane, failure, passed);
 }
 
 #else
@@ -240,6 +249,8 @@ extern "C" __global__ void ELIMINATION_BOUNDS dense_factor(Dense job) {
     if (!work.load(job)) return;
     const Failure failure = work.factor();
     const int n = work.n;
+    const bool passed =
+        work.thread < SOLVERS && passes_screen<SOLVER_ROWS>(job, n, [&](int i, int k) { return work.upper_entry(i, k); });
     if (METHOD == LU) {
         // Each row's multipliers were written where the row began; they move to where it ended.
 #pragma unroll
@@ -266,7 +277,7 @@ extern "C" __global__ void ELIMINATION_BOUNDS dense_factor(Dense job) {
             work.result[j * n + row] = failure.failed() ? real_nan() : value;
         }
     }
-    if (work.thread == 0) job.report(work.lane, failure);
+    if (work.thread == 0) job.report_factored(work.lane, failure, passed);
 }
 
 // SOLVERS threads take a lane.
@@ -292,7 +303,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_substitute(Dense job
 #pragma unroll
         for (int i = 0; i < SOLVER_ROWS; ++i) solver.x[i] = job.rhs.lane(lane)[side * n + order[i]];
         solver.forward<METHOD == LU>(stored);
-        const bool finite = METHOD == LU ? solver.backward(stored) : solver.backward(mirrored);
+        const bool finite = METHOD == LU ? solver.backward(stored, NoScreen()) : solver.backward(mirrored, NoScreen());
         if (!wanted) continue;
         solver.store(job.result_of(lane) + side * n, !finite);
         if (job.right_sides == 1 && solver.thread == 0) job.report_substituted(lane, finite);

@@ -1,10 +1,11 @@
 //! Dense solves.
 
 mod family;
+mod review;
 
 use family::{Family, THREADS, method_code};
 use la_core::backend::{Checked, Operand, Target};
-use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes};
+use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes, rounding};
 use la_core::{Buffer, Result, Scalar};
 
 use super::{WARP, address};
@@ -38,6 +39,7 @@ struct Job {
     result_stride: u64,
     statuses: u64,
     failed_pivots: u64,
+    screen_limit: f64,
 }
 
 impl Job {
@@ -51,6 +53,7 @@ impl Job {
             side_groups: 1,
             matrices: Lanes::of(matrices),
             sharing: Divisor::new(layout.repeat),
+            screen_limit: rounding::screen_limit::<T>(shape.method).widen(),
             ..Self::default()
         }
     }
@@ -84,12 +87,17 @@ pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cu
         (cuda.kernel(&family.source::<T>(shape, false), "dense_factor")?, family.factoring_threads(shape));
     if family != Family::Any {
         // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
-        return unsafe { kernel.launch(Grid::covering(lanes * threads, THREADS), &[&job]) };
+        unsafe { kernel.launch(Grid::covering(lanes * threads, THREADS), &[&job]) }?;
+    } else {
+        // A lane that has no room for the screen's probe goes straight to the review.
+        let screened = staged_bytes::<T>(cuda, shape.cols);
+        let staged = staged_bytes::<T>(cuda, (shape.rows + 1) * shape.cols);
+        let grid = Grid::new(lanes, threads).shared(staged.or(screened).unwrap_or(0));
+        let (screened, staged) = (i32::from(screened.is_some()), i32::from(staged.is_some()));
+        // SAFETY: as above, and a block is told to screen or to stage its matrix only if it has the memory.
+        unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &screened, &staged]) }?;
     }
-    let staged = staged_bytes::<T>(cuda, shape.rows * shape.cols);
-    let grid = Grid::new(lanes, threads).shared(staged.unwrap_or(0));
-    // SAFETY: as above, and a block is told to stage its matrix only if it has the memory.
-    unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &i32::from(staged.is_some())]) }
+    review::launch::<T>(cuda, shape, &job)
 }
 
 pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'_, T, Cuda>>) -> Result<()> {
@@ -141,7 +149,8 @@ pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda
     };
     let grid = Grid::covering(call.solutions.layout().lanes * family.factoring_threads(shape), THREADS);
     // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
-    unsafe { cuda.kernel(&family.source::<T>(shape, true), "dense_solve")?.launch(grid, &[&job]) }
+    unsafe { cuda.kernel(&family.source::<T>(shape, true), "dense_solve")?.launch(grid, &[&job]) }?;
+    review::launch::<T>(cuda, shape, &job)
 }
 
 pub(super) fn log_det<T: Scalar>(cuda: &Cuda, call: Checked<DenseLogDet<'_, T, Cuda>>) -> Result<()> {
@@ -168,5 +177,5 @@ pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
     let specialised = shapes.iter().flat_map(|&shape| {
         [Family::fused(shape).source::<T>(shape, true), Family::of(shape).source::<T>(shape, false)]
     });
-    specialised.chain([Family::Any.source::<T>(shapes[0], false)]).collect()
+    specialised.chain([Family::Any.source::<T>(shapes[0], false), review::source::<T>()]).collect()
 }

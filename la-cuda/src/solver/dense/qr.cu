@@ -5,7 +5,7 @@
 // steps need not be unrolled. The columns shorten by STAGE registers every STAGE steps. Each is held
 // in a unit of its own, a power of two, so that squares neither overflow nor vanish.
 
-#include "group.cuh"
+#include "screen.cuh"
 
 #define STAGE 8
 // Odd, so that the threads' columns start in different banks.
@@ -129,6 +129,11 @@ struct Triangulation {
             key = failure_key(rank_verdict(shared->factors[thread * PITCH + thread], rounding_residue(above, m)), thread);
         return first_failure(key);
     }
+
+    // The first SOLVERS threads call this.
+    __device__ __forceinline__ bool screen(const Dense& job) const {
+        return passes_screen<GROUP / SOLVERS>(job, n, [&](int i, int k) { return shared->factors[k * PITCH + i]; });
+    }
 };
 
 #if FUSED
@@ -138,11 +143,12 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_solve(Dense job) {
     if (!work.load(job)) return;
     Failure failure = work.factor();
     if (work.thread >= SOLVERS) return;
+    const bool passed = work.screen(job);
     Workspace& shared = *work.shared;
     if (!substitute({shared.factors, 1, PITCH}, shared.scales, work.m, work.n, shared.x)) failure.note(STATUS_NOT_FINITE, -1);
     if (!work.wanted) return;
     store(job.result_of(work.lane), shared.x, work.n, failure.failed());
-    if (work.thread == 0) job.report(work.lane, failure);
+    if (work.thread == 0) job.report_factored(work.lane, failure, passed);
 }
 
 #else
@@ -151,6 +157,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_factor(Dense job) {
     Triangulation work;
     if (!work.load(job)) return;
     const Failure failure = work.factor();
+    const bool passed = work.thread < SOLVERS && work.screen(job);
     if (!work.wanted) return;
     real* result = job.result_of(work.lane);
     for (int i = work.thread; i < work.m; i += GROUP)
@@ -158,7 +165,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_factor(Dense job) {
             result[j * work.m + i] = failure.failed() ? real_nan() : work.shared->factors[j * PITCH + i];
     if (work.thread < work.n)
         job.reflector_scales[work.lane * work.n + work.thread] = failure.failed() ? real_nan() : work.shared->scales[work.thread];
-    if (work.thread == 0) job.report(work.lane, failure);
+    if (work.thread == 0) job.report_factored(work.lane, failure, passed);
 }
 
 // SOLVERS threads take a lane.

@@ -200,6 +200,20 @@ __device__ inline bool backward(const real (&a)[M * N], real (&b)[M]) {
     return finite;
 }
 
+__device__ inline bool passes_screen(const Dense& job, const real (&a)[M * N]) {
+    const auto upper = [&](int i, int k) { return METHOD == CHOLESKY ? A(k, i) : A(i, k); };
+    real sums[N] = {};
+    bool passes = true;
+#pragma unroll
+    for (int k = N - 1; k >= 0; --k) {
+        const real probed = probe_entry(sums[k], 1 / A(k, k));
+        passes &= job.passes_screen(probed, upper(0, k), A(k, k));
+#pragma unroll
+        for (int i = 0; i < k; ++i) sums[i] = fma(-upper(i, k), probed, sums[i]);
+    }
+    return passes;
+}
+
 template <class Value>
 __device__ inline Failure factor(real (&a)[M * N], Value (&carried)[M], real (&scales)[N]) {
     if (METHOD == LU) return factor_lu(a, carried);
@@ -218,9 +232,10 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) dense_solve(Dense job) 
     tile.deal(job.rhs, b);
     Failure failure = factor(a, b, scales);
     if (METHOD != LU) forward(a, scales, b);
+    const bool passed = passes_screen(job, a);
     if (!backward(a, b)) failure.note(STATUS_NOT_FINITE, -1);
     tile.store<N>(job.result, job.result_stride, b, failure.failed());
-    if (tile.is_wanted()) job.report(tile.lane, failure);
+    if (tile.is_wanted()) job.report_factored(tile.lane, failure, passed);
 }
 
 #else
@@ -235,10 +250,11 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) dense_factor(Dense job)
     tile.fetch(job.matrices, a);
     tile.deal(job.matrices, a);
     const Failure failure = factor(a, order, scales);
+    const bool passed = passes_screen(job, a);
     tile.store<M * N>(job.result, job.result_stride, a, failure.failed());
     if (METHOD == QR) tile.store<N>(job.reflector_scales, N, scales, failure.failed());
     if (!tile.is_wanted()) return;
-    job.report(tile.lane, failure);
+    job.report_factored(tile.lane, failure, passed);
     if (METHOD == LU) {
 #pragma unroll
         for (int i = 0; i < N; ++i) job.order[tile.lane * N + i] = order[i];

@@ -1,0 +1,53 @@
+// The scale of each row of a square matrix, whatever the scales of its columns, as in la-core's
+// `solver::rounding`. The whole block takes part.
+#pragma once
+
+#include "pivot.cuh"
+
+// The mean of those of `n` values that are finite, or `otherwise` if none is.
+template <class Value> __device__ real finite_mean(u64 n, Value value, real otherwise) {
+    real sum = 0, count = 0;
+    for (u64 i = 0; i < n; ++i) {
+        const real x = value(i);
+        if (!is_finite(x)) continue;
+        sum += x;
+        count += 1;
+    }
+    return count > 0 ? sum / count : otherwise;
+}
+
+// Writes the binary logarithm of each row's largest entry, after the columns are brought to one scale.
+// `logs` and `columns` are working memory for a matrix and for a row.
+__device__ void row_exponents(const real* matrix, u64 n, real* rows, real* logs, real* columns) {
+    for (u64 at = threadIdx.x; at < n * n; at += blockDim.x) logs[at] = log2(fabs(matrix[at]));
+    // Scales spread from one column along the entries that are not zero, so that each is relative to
+    // that column's. NaN marks those that are still unknown.
+    for (u64 j = threadIdx.x; j < n; j += blockDim.x) columns[j] = j == 0 ? 0 : real_nan();
+    __syncthreads();
+    for (u64 known_before = 1; known_before < n;) {
+        for (u64 i = threadIdx.x; i < n; i += blockDim.x)
+            rows[i] = finite_mean(n, [&](u64 j) { return logs[j * n + i] - columns[j]; }, real_nan());
+        __syncthreads();
+        for (u64 j = threadIdx.x; j < n; j += blockDim.x)
+            columns[j] = finite_mean(n, [&](u64 i) { return logs[j * n + i] - rows[i]; }, columns[j]);
+        __syncthreads();
+        u64 known = 0, first_unknown = 0;
+        for (u64 j = n; j-- > 0;) {
+            if (is_finite(columns[j])) ++known;
+            else first_unknown = j;
+        }
+        __syncthreads();
+        if (known == known_before) {
+            if (threadIdx.x == 0) columns[first_unknown] = 0;
+            ++known;
+        }
+        known_before = known;
+        __syncthreads();
+    }
+    for (u64 i = threadIdx.x; i < n; i += blockDim.x) {
+        real largest = -REAL_MAX;
+        for (u64 j = 0; j < n; ++j) largest = fmax(largest, logs[j * n + i] - columns[j]);
+        rows[i] = largest;
+    }
+    __syncthreads();
+}

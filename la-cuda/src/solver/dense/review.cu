@@ -1,0 +1,177 @@
+// The review of the lanes that a factoring kernel has marked SUSPECT, as in la-core's `solver::rounding`.
+// A block factors such a lane again, and then each of its threads judges a pivot.
+
+#include "balance.cuh"
+#include "block.cuh"
+
+extern __shared__ real stage[];
+
+// The Euclidean norm of `count` values, summed in units of the largest so that squares stay in range.
+template <class Value> __device__ real norm_of(u64 count, Value value) {
+    real largest = 0, squares = 0;
+    for (u64 i = 0; i < count; ++i) largest = fmax(largest, fabs(value(i)));
+    const real unit = norm_unit(largest), per_unit = 1 / unit;
+    for (u64 i = 0; i < count; ++i) {
+        const real scaled = value(i) * per_unit;
+        squares = fma(scaled, scaled, squares);
+    }
+    return unit * sqrt(squares);
+}
+
+// The first pivot at fault, or else the largest amplification of any.
+struct Verdict {
+    Failure failure;
+    real amplification;
+};
+
+struct Review {
+    const Dense& job;
+    int method;
+    u64 m, n;
+    const real* matrix;
+    real* a;
+    // The vectors of all pivots, in `n + 1` columns.
+    real* vectors;
+    // The columns' norms, or for LU the rows' exponents.
+    real* sizes;
+    // One value for each column, which serves each stage in turn.
+    real* x;
+    unsigned* order;
+
+    // `review.rs` sizes the memory.
+    __device__ Review(const Dense& job, int method, u64 lane, real* memory)
+        : job(job), method(method), m(job.rows), n(job.columns), matrix(job.matrices.lane(lane)), a(memory),
+          vectors(a + m * n), sizes(vectors + n * (n + 1)), x(sizes + n), order((unsigned*)(x + n)) {}
+
+    // Judges the pivots before `failure`, at which the factorisation stopped.
+    template <class Amplification> __device__ Verdict judge(Failure failure, Amplification amplification) const {
+        const u64 good = failure.failed() ? failure.pivot : n;
+        __syncthreads();
+        for (u64 k = threadIdx.x; k < good; k += blockDim.x) x[k] = k == 0 ? 1 : amplification(k);
+        __syncthreads();
+        const real error = tolerance(m);
+        real largest = 1;
+        u64 k = 0;
+        for (; k < good && survives(x[k], error); ++k) largest = fmax(largest, x[k]);
+        __syncthreads();
+        if (k < good) failure = {method == CHOLESKY ? STATUS_NOT_POSITIVE_DEFINITE : STATUS_SINGULAR, (i64)k};
+        return {failure, failure.failed() ? real_infinity() : largest};
+    }
+
+    __device__ Failure cholesky_or_qr() const {
+        load_matrix(a, matrix, m, n, method);
+        const Failure failure = method == CHOLESKY ? team_cholesky(OneBlock(), a, n) : factor_qr(a, m, n, x);
+        const Strided upper = upper_factor(a, m, method);
+        for (u64 k = threadIdx.x; k < n; k += blockDim.x) sizes[k] = norm_of(k + 1, [&](u64 i) { return upper(i, k); });
+        const auto amplification = [&](u64 k) {
+            const real squares = squared_column_norm(upper, k, [&](u64 j) { return sizes[j]; }, vectors + k * n);
+            return method == CHOLESKY ? squares : sqrt(squares);
+        };
+        return judge(failure, amplification).failure;
+    }
+
+    // With `y` for row `k` of `L⁻¹` and `z` for column `k` of `U⁻¹`, the norm of all `y[i] L[i, p] U[p, j] z[j]`.
+    __device__ real lu_amplification(u64 k) const {
+        // The vectors of all pivots fill two triangles, with those of neighbouring threads side by side.
+        const auto z = [&](u64 j) -> real& { return vectors[j * n + k]; };
+        const auto y = [&](u64 i) -> real& { return vectors[(n - i) * n + n - 1 - k]; };
+        y(k) = 1;
+        for (u64 p = k; p-- > 0;) {
+            real sum = 0;
+            for (u64 i = p + 1; i <= k; ++i) sum = fma(-a[p * n + i], y(i), sum);
+            y(p) = sum;
+        }
+        // Solving for this multiple of `z` keeps it in range at either end of the exponents.
+        const real unit = sqrt(fabs(a[k * n + k])), per_unit = 1 / unit;
+        real squares = 0;
+        for (u64 p = k + 1; p-- > 0;) {
+            const real weight = norm_of(k + 1 - p, [&](u64 i) { return i == 0 ? y(p) : a[p * n + p + i] * y(p + i); });
+            const auto count = [&](real product) {
+                const real scaled = product * weight * per_unit;
+                squares = fma(scaled, scaled, squares);
+            };
+            real sum = p == k ? unit : 0;
+            for (u64 j = p + 1; j <= k; ++j) {
+                const real product = a[j * n + p] * z(j);
+                sum -= product;
+                count(product);
+            }
+            count(sum);
+            z(p) = sum / a[p * n + p];
+        }
+        return sqrt(squares);
+    }
+
+    // Factors the matrix by partial pivoting, or if `balanced` with each row in the unit that `sizes` gives it.
+    __device__ __noinline__ Verdict attempt_lu(bool balanced) const {
+        load_matrix(a, matrix, n, n, LU);
+        const auto rank = [&](real entry, unsigned row) { return balanced ? log2(fabs(entry)) - sizes[row] : fabs(entry); };
+        return judge(factor_lu(a, n, order, rank), [&](u64 k) { return lu_amplification(k); });
+    }
+
+    // Leaves the better factors in `a` and `order`, or gives the first pivot at fault.
+    __device__ Failure lu() const {
+        const Verdict plain = attempt_lu(false);
+        if (plain.amplification < (real)job.screen_limit || plain.failure.status == STATUS_NOT_FINITE) return plain.failure;
+        row_exponents(matrix, n, sizes, a, x);
+        if (attempt_lu(true).amplification * BALANCING_GAIN < plain.amplification) return Failure::none();
+        return plain.failure.failed() ? plain.failure : attempt_lu(false).failure;
+    }
+
+    // Solves with the LU factors, in the arithmetic that `small.cu` and `medium.cu` use with stored ones.
+    __device__ Failure solve(const real* rhs, real* solution) const {
+        for (u64 i = threadIdx.x; i < n; i += blockDim.x) x[i] = rhs[order[i]];
+        __syncthreads();
+        team_forward(OneBlock(), Strided{a, 1, n}, true, n, x);
+        bool finite = true;
+        for (u64 k = n; k-- > 0;) {
+            const real* column = a + k * n;
+            const real known = quotient(x[k], column[k], 1 / column[k]);
+            finite &= is_finite(known);
+            if (threadIdx.x == 0) solution[k] = known;
+            for (u64 i = threadIdx.x; i < k; i += blockDim.x) x[i] = fma(-column[i], known, x[i]);
+            __syncthreads();
+        }
+        return {finite ? STATUS_SUCCESS : STATUS_NOT_FINITE, -1};
+    }
+
+    __device__ void store_factors(u64 lane) const {
+        for (u64 at = threadIdx.x; at < n * n; at += blockDim.x) job.result_of(lane)[at] = a[at];
+        for (u64 i = threadIdx.x; i < n; i += blockDim.x) job.order[lane * n + i] = order[i];
+    }
+};
+
+// LU's results are replaced. Those of Cholesky and QR stand unless the review finds a fault.
+__device__ void review_lane(const Dense& job, int method, u64 lane, real* memory) {
+    const Review review(job, method, lane, memory);
+    const bool solves = job.rhs.data;
+    Failure failure = method == LU ? review.lu() : review.cholesky_or_qr();
+    if (!failure.failed()) {
+        if (method != LU) failure = {job.statuses[lane] & ~SUSPECT, job.failed_pivots[lane]};
+        else if (solves) failure = review.solve(job.rhs.lane(lane), job.result_of(lane));
+        else review.store_factors(lane);
+    }
+    __syncthreads();
+    const u64 len = solves ? job.columns : job.rows * job.columns;
+    if (failure.failed())
+        for (u64 at = threadIdx.x; at < len; at += blockDim.x) job.result_of(lane)[at] = real_nan();
+    if (threadIdx.x == 0) job.report(lane, failure);
+}
+
+// Each block takes `share` consecutive lanes. It works in shared memory, or if `spill` is not null in
+// its own `memory_len` values of that.
+extern "C" __global__ void __launch_bounds__(512)
+    dense_review(const __grid_constant__ Dense job, int method, u64 share, real* spill, u64 memory_len) {
+    const u64 first = blockIdx.x * share, end = first + share < job.lanes ? first + share : job.lanes;
+    int marks = 0;
+#pragma unroll 8
+    for (u64 lane = first + threadIdx.x; lane < end; lane += blockDim.x) marks |= job.statuses[lane];
+    if (!__syncthreads_or(marks & SUSPECT)) return;
+    real* memory = spill ? spill + blockIdx.x * memory_len : stage;
+    // Every warp looks at the same 32 lanes, so that the whole block agrees on the next one.
+    for (u64 base = first; base < end; base += 32) {
+        const u64 own = base + threadIdx.x % 32;
+        unsigned suspects = __ballot_sync(FULL_WARP, own < end && (job.statuses[own] & SUSPECT));
+        for (; suspects; suspects &= suspects - 1) review_lane(job, method, base + __ffs(suspects) - 1, memory);
+    }
+}
