@@ -65,6 +65,7 @@ macro_rules! solver_cases {
             per_scalar: [
                 a_last_pivot_of_rounding_error_is_singular,
                 singular_matrices_fail_alone_at_any_scale,
+                laplacians_of_complete_graphs_are_singular,
                 the_first_dependent_column_is_named,
                 regular_matrices_solve_at_any_scale,
                 hilbert_matrices_solve_while_digits_remain,

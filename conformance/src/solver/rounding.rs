@@ -156,6 +156,19 @@ pub fn singular_matrices_fail_alone_at_any_scale<T: Scalar, C: Context>(context:
     Ok(())
 }
 
+/// All but the diagonal entries are equal, so their rounding errors add up rather than cancel.
+pub fn laplacians_of_complete_graphs_are_singular<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let mut rng = rng(7);
+    for (method, n) in METHODS.into_iter().flat_map(|method| [8, 37, 119].map(|n| (method, n))) {
+        let laplacian =
+            |weight: f64| (0..n * n).map(move |at| if at % (n + 1) == 0 { (n - 1) as f64 * weight } else { -weight });
+        let matrices: Vec<f64> = (0..6).map(|_| rng.random_range(0.1..1.0)).chain([1.0]).flat_map(laplacian).collect();
+        let solved = solve(context, &with_ones::<T>(method, n, &matrices))?;
+        assert_eq!(solved.statuses, [failure_of(method); 7], "{method:?}, n = {n}");
+    }
+    Ok(())
+}
+
 pub fn the_first_dependent_column_is_named<T: Scalar, C: Context>(context: &C) -> Outcome {
     let mut rng = rng(3);
     for (method, rows, cols) in shapes() {
@@ -258,10 +271,17 @@ pub fn semidefinite_arrow_systems_fail_at_any_scale<T: Scalar, C: Context>(conte
             }
 
             // The rows and the rest of the border can undo any change in the border's last unknown.
+            // In some rounds the blocks are then made ill conditioned, which magnifies their errors.
             let (mut jacobians, weights) = (sound, uniform(&mut rng, width - 1));
             for jacobian in &mut jacobians {
                 let dependent = product(jacobian, observations, &weights);
                 jacobian[(width - 1) * observations..].copy_from_slice(&dependent);
+                if d > 1 && round % 4 > 1 {
+                    let nearness = if size_of::<T>() == 8 { 1e-3 } else { 0.05 };
+                    for i in 0..observations {
+                        jacobian[observations + i] = jacobian[i] + nearness * jacobian[observations + i];
+                    }
+                }
             }
             systems.push(normal_equations(&mut rng, shape, &jacobians, is_scaled));
             expected.push((BorderNotPositiveDefinite, None));

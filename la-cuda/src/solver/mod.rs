@@ -48,7 +48,6 @@ fn source<T: Scalar>(name: &'static str, text: &'static str) -> Source {
         .define("STATUS_NOT_POSITIVE_DEFINITE", Status::NotPositiveDefinite.code())
         .define("STATUS_BORDER_NOT_POSITIVE_DEFINITE", Status::BorderNotPositiveDefinite.code())
         .define("TOLERANCE_EPSILONS", rounding::TOLERANCE_EPSILONS)
-        .define("MOST_SUMMED_TERMS", rounding::MOST_SUMMED_TERMS)
         .scalar::<T>()
 }
 

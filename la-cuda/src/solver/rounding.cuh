@@ -5,9 +5,7 @@
 
 __device__ inline real tolerance(u64 terms) { return TOLERANCE_EPSILONS * REAL_EPSILON * sqrt((real)terms); }
 
-__device__ inline real border_tolerance(u64 k, u64 eliminated) {
-    return tolerance(k + (eliminated < MOST_SUMMED_TERMS ? eliminated : MOST_SUMMED_TERMS));
-}
+__device__ inline real lu_tolerance(u64 n) { return tolerance(n) + n * REAL_EPSILON; }
 
 // Whether a pivot with this amplification keeps any digit. NaN keeps none.
 __device__ inline bool survives(real amplification, real tolerance) { return amplification * tolerance < 1; }
@@ -29,11 +27,11 @@ template <class Size> __device__ real squared_column_norm(Strided upper, u64 k, 
     return squares;
 }
 
-// Whether any of this thread's share of the pivots is rounding error, in the Cholesky factor `lower` of
-// `matrix + ridge·I` or of a Schur complement of that. It overwrites what is above the factor's diagonal with zeros.
-template <class Team>
-__device__ bool has_lost_pivot(Team team, real* lower, u64 n, const real* matrix, real ridge, real tolerance) {
-    const auto size = [&](u64 j) { return sqrt(matrix[j * n + j] + ridge); };
+// Whether any of this thread's share of the pivots in the Cholesky factor `lower` is lost to errors of
+// `tolerance` times `diagonal(j)`. It overwrites what is above the factor's diagonal with zeros.
+template <class Team, class Diagonal>
+__device__ bool has_lost_pivot(Team team, real* lower, u64 n, Diagonal diagonal, real tolerance) {
+    const auto size = [&](u64 j) { return sqrt(diagonal(j)); };
     bool lost = false;
     for (u64 k = team.rank(); k < n; k += team.size()) {
         real* above = lower + k * n;

@@ -4,7 +4,7 @@ use super::{ArrowPlace, ArrowShape, ArrowStep};
 use crate::backend::{Checked, host_zeros};
 use crate::solver::active_lanes;
 use crate::solver::reference::{cholesky, dot, log_diagonal, solve_lower, solve_lower_transposed};
-use crate::solver::rounding::{border_tolerance, review_cholesky, tolerance};
+use crate::solver::rounding::{ArrowMatrix, review_cholesky, tolerance};
 use crate::{Buffer, Context, Result, Scalar, Status};
 
 impl<T: Scalar, C: Context> Checked<ArrowStep<'_, T, C>> {
@@ -82,16 +82,14 @@ impl<T: Scalar> System<'_, T> {
         // `[Y u]ᵀ[Y u]` but for its last row, in f64 so that a long f32 system keeps its digits.
         let mut sums = host_zeros::<f64>(k * (k + 1))?;
         let mut log_det = 0.0;
-        let largest_order = if rows == 0 { k } else { d.max(k) };
-        let (mut sizes, mut work) = (host_zeros::<T>(largest_order)?, host_zeros::<T>(largest_order)?);
+        let order = if rows == 0 { 0 } else { d };
+        let (mut sizes, mut work) = (host_zeros::<T>(order)?, host_zeros::<T>(order)?);
         factors.copy_from_slice(self.blocks);
         for row in 0..rows {
             let factor = &mut factors[row * d * d..][..d * d];
             (0..d).for_each(|a| factor[a * d + a] += self.row_ridge);
             (0..d).for_each(|a| sizes[a] = factor[a * d + a].sqrt());
-            if cholesky(factor, d).is_err()
-                || review_cholesky(factor, d, &sizes[..d], tolerance(d), &mut work).is_some()
-            {
+            if cholesky(factor, d).is_err() || review_cholesky(factor, d, &sizes, tolerance(d), &mut work).is_some() {
                 return Ok(Err((Status::NotPositiveDefinite, Some(row))));
             }
             log_det += 2.0 * log_diagonal(factor, d);
@@ -111,10 +109,10 @@ impl<T: Scalar> System<'_, T> {
             let ridge = if entry % k == entry / k { self.border_ridge } else { T::zero() };
             *schur = self.border[entry] + ridge - T::of(sums[entry]);
         }
-        (0..k).for_each(|j| sizes[j] = (self.border[j * k + j] + self.border_ridge).sqrt());
-        if cholesky(self.border_factor, k).is_err()
-            || review_cholesky(self.border_factor, k, &sizes[..k], border_tolerance(k, rows * d), &mut work).is_some()
-        {
+        let Self { blocks, couplings, border, row_ridge, border_ridge, .. } = *self;
+        let matrix =
+            ArrowMatrix { shape: ArrowShape { rows, d, k }, blocks, couplings, border, row_ridge, border_ridge };
+        if cholesky(self.border_factor, k).is_err() || matrix.border_has_lost_pivot(self.border_factor)? {
             return Ok(Err((Status::BorderNotPositiveDefinite, None)));
         }
         for (j, x) in self.border_step.iter_mut().enumerate() {

@@ -64,9 +64,9 @@ impl DenseShape {
         if self.method == Method::Qr { self.cols } else { 0 }
     }
 
-    /// The relative error that rounding is taken to leave in the factors. A pivot fails if errors of
-    /// this size could account for all of it, as when a diagonal entry of QR's `R` is at most this
-    /// fraction of the largest entry above it.
+    /// The relative error that rounding is taken to leave in the factors of QR or Cholesky. A pivot fails
+    /// if errors of this size could account for all of it, as when a diagonal entry of QR's `R` is at most
+    /// this fraction of the largest entry above it.
     pub fn rank_tolerance<T: Scalar>(self) -> T {
         rounding::tolerance(self.rows)
     }

@@ -38,7 +38,13 @@ pub fn review<T: Scalar>(
 /// The first pivot of rounding error in the `n × n` factor `lower`, among as many as there are `sizes`.
 ///
 /// The sizes are the roots of the matrix's diagonal, as it was before anything was subtracted from it.
-pub fn review_cholesky<T: Scalar>(lower: &[T], n: usize, sizes: &[T], tolerance: T, work: &mut [T]) -> Option<usize> {
+pub(crate) fn review_cholesky<T: Scalar>(
+    lower: &[T],
+    n: usize,
+    sizes: &[T],
+    tolerance: T,
+    work: &mut [T],
+) -> Option<usize> {
     let squares = |k: usize| squared_norm(&sizes[..=k], &mut work[..=k], |z| solve_lower_transposed(lower, n, z));
     (0..sizes.len()).map(squares).position(|squares| !survives(squares, tolerance))
 }

@@ -5,7 +5,7 @@
 //! therefore singular only if it also fails with pivots that are chosen regardless of units.
 
 use super::balance::row_exponents;
-use super::{BALANCING_GAIN, Failure, norm, screen_limit, survives, tolerance};
+use super::{BALANCING_GAIN, Failure, lu_tolerance, norm, screen_limit, survives};
 use crate::solver::Method;
 use crate::solver::reference::{dot, lu};
 use crate::{Scalar, Status};
@@ -50,7 +50,7 @@ fn attempt<T: Scalar>(
     let mut largest = T::one();
     for k in 1..outcome.err().map_or(n, |(_, k)| k) {
         let amplification = amplification(factors, n, &mut left[..=k], &mut right[..=k]);
-        if !survives(amplification, tolerance(n)) {
+        if !survives(amplification, lu_tolerance(n)) {
             return Err((Status::Singular, k));
         }
         largest = largest.max(amplification);

@@ -11,10 +11,13 @@
 //! the [`screen_limit`].
 
 mod balance;
+mod border;
 mod cholesky_qr;
 mod lu;
 
-pub use cholesky_qr::{review, review_cholesky};
+pub use border::ArrowMatrix;
+pub use cholesky_qr::review;
+pub(super) use cholesky_qr::review_cholesky;
 pub use lu::reviewed_lu;
 
 use super::Method;
@@ -38,9 +41,10 @@ pub fn tolerance<T: Scalar>(terms: usize) -> T {
     T::of(TOLERANCE_EPSILONS * (terms as f64).sqrt()) * T::epsilon()
 }
 
-/// The [`tolerance`] of a Schur complement on `k` unknowns, from which `eliminated` others have gone.
-pub fn border_tolerance<T: Scalar>(k: usize, eliminated: usize) -> T {
-    tolerance(k + eliminated.min(MOST_SUMMED_TERMS))
+/// The [`tolerance`] of LU of order `n`. Equal entries round alike, as in the Laplacian of a complete
+/// graph, and the second term allows for their errors adding up rather than cancelling.
+fn lu_tolerance<T: Scalar>(n: usize) -> T {
+    tolerance::<T>(n) + T::of(n as f64) * T::epsilon()
 }
 
 /// The screen passes a lane whose probe stays under this.

@@ -12,7 +12,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use la_core::backend::host_zeros;
-use la_core::solver::{ArrowInputs, ArrowPlace, ArrowShape, ArrowStep, rounding};
+use la_core::solver::rounding::ArrowMatrix;
+use la_core::solver::{ArrowInputs, ArrowPlace, ArrowShape, ArrowStep};
 use la_core::{Result, Status};
 use rows::{Reduce, Reduced, Rows, Substitute};
 
@@ -226,7 +227,7 @@ impl<'a, T: Real> System<'a, T> {
             schur[lower.clone()].iter_mut().zip(&factor[lower]).for_each(|(entry, &sum)| *entry -= sum);
             *x -= self.border_gradient[j];
         }
-        if single::cholesky(schur, k, work).is_some() || self.has_lost_pivot(schur, work) {
+        if single::cholesky(schur, k, work).is_some() || self.has_lost_pivot(schur, &mut work[..k])? {
             return Ok(None);
         }
         factor.copy_from_slice(schur);
@@ -234,14 +235,14 @@ impl<'a, T: Real> System<'a, T> {
         Ok(Some(2.0 * factor.iter().step_by(k + 1).map(|root| root.widen().ln()).sum::<f64>()))
     }
 
-    /// Whether a pivot in the Schur complement's `factor` is nothing but rounding error. The rows can
-    /// cancel all of the border, so errors are in proportion to the border's own diagonal.
-    fn has_lost_pivot(&self, factor: &[T], mut work: &mut [T]) -> bool {
-        let Rows { count, d, k, .. } = self.rows;
-        let (sizes, probe) = (take(&mut work, k), take(&mut work, k));
-        (0..k).for_each(|j| sizes[j] = (self.border[j * k + j] + self.border_ridge).sqrt());
-        !single::cholesky_passes_screen(pulp::Scalar::new(), factor, |j| sizes[j], probe)
-            && rounding::review_cholesky(factor, k, sizes, rounding::border_tolerance(k, count * d), probe).is_some()
+    /// Whether a pivot in the Schur complement's `factor` is nothing but rounding error.
+    fn has_lost_pivot(&self, factor: &[T], probe: &mut [T]) -> Result<bool> {
+        let Rows { count, d, k, ridge, blocks, couplings, .. } = self.rows;
+        let (shape, Self { border, border_ridge, .. }) = (ArrowShape { rows: count, d, k }, self);
+        let matrix = ArrowMatrix { shape, blocks, couplings, border, row_ridge: ridge, border_ridge: *border_ridge };
+        let size = |j: usize| matrix.border_diagonal(j).sqrt();
+        Ok(!single::cholesky_passes_screen(pulp::Scalar::new(), factor, size, probe)
+            && matrix.border_has_lost_pivot(factor)?)
     }
 }
 

@@ -118,8 +118,10 @@ impl<T: Real> Reduce<'_, T> {
         for first in (0..rows.count).step_by(tile_rows) {
             let part = rows.part(first..first + tile_rows);
             tile.load(&part);
-            if !tile.eliminate::<true>() {
-                return Ok(Err(first + tile.first_failed_row()));
+            if !tile.eliminate()
+                && let Some(row) = tile.first_failed_row()
+            {
+                return Ok(Err(first + row));
             }
             for a in 0..d {
                 roots.multiply(slots(&tile.roots[a * tile.packs..][..tile.used]));
@@ -168,7 +170,7 @@ impl<T: Real> Substitute<'_, T> {
             let part = rows.part(index * tile_rows..(index + 1) * tile_rows);
             tile.load(&part);
             tile.add_couplings(&part, border_step);
-            tile.eliminate::<false>();
+            tile.eliminate();
             tile.back_substitute();
             for (row, step) in steps.chunks_exact_mut(d).enumerate() {
                 for (a, x) in step.iter_mut().enumerate() {

@@ -21,8 +21,6 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
     /// Entry `(i, j)` of the factors is at `j * d + i`, with reciprocals on the diagonal. The entries
     /// above it are working memory.
     factors: &'a mut [Pack<T, S>],
-    /// The diagonals of the blocks, before they were factored.
-    diagonals: &'a mut [Pack<T, S>],
     pub(super) roots: &'a mut [Pack<T, S>],
     pub(super) vectors: &'a mut [Pack<T, S>],
 }
@@ -32,14 +30,14 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
 
     #[inline(always)]
     pub(super) fn len(rows: &Rows<'_, T>) -> usize {
-        rows.d * (rows.d + 3) * (rows.tile_rows::<S>() / Self::WIDTH)
+        rows.d * (rows.d + 2) * (rows.tile_rows::<S>() / Self::WIDTH)
     }
 
     #[inline(always)]
     pub(super) fn new(simd: S, rows: &Rows<'_, T>, memory: &mut &'a mut [Pack<T, S>]) -> Self {
         let (d, packs) = (rows.d, rows.tile_rows::<S>() / Self::WIDTH);
         let (factors, roots, vectors) = (take(memory, d * d * packs), take(memory, d * packs), take(memory, d * packs));
-        Self { simd, d, packs, used: 0, factors, diagonals: take(memory, d * packs), roots, vectors }
+        Self { simd, d, packs, used: 0, factors, roots, vectors }
     }
 
     /// Where a scalar of `row` lies among the slots of `factors`, `roots` or `vectors`.
@@ -80,22 +78,22 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         Ahead::after(rows.gradients, 1).stride();
     }
 
-    /// Factors the blocks and applies `L⁻¹` to the vectors. Says whether every pivot was good.
+    /// Factors the blocks and applies `L⁻¹` to the vectors. Says whether every pivot is surely good.
     ///
-    /// If `REVIEWS`, a pivot that is nothing but rounding error gets a root of zero, and so is not good.
+    /// No pivot's amplification exceeds Euler's number times the product of the block's diagonal over
+    /// its determinant, which is the screen for pivots of rounding error.
     #[inline(always)]
-    pub(super) fn eliminate<const REVIEWS: bool>(&mut self) -> bool {
+    pub(super) fn eliminate(&mut self) -> bool {
         let Self { simd, d, packs, .. } = *self;
         let (zero, one) = (Pack::splat(simd, T::zero()), Pack::splat(simd, T::one()));
         let tolerance = Pack::splat(simd, rounding::tolerance(d));
         let mut poison = zero;
         for pack in 0..self.used {
             let at = |i: usize, j: usize| (j * d + i) * packs + pack;
+            let mut bound = Pack::splat(simd, T::E()) * tolerance;
             for j in 0..d {
                 let (mut pivot, mut x) = (self.factors[at(j, j)], self.vectors[at(j, 0)]);
-                if REVIEWS {
-                    self.diagonals[at(j, 0)] = pivot;
-                }
+                let diagonal = pivot;
                 for p in 0..j {
                     let negated = -self.factors[at(j, p)];
                     pivot = negated.mul_add(self.factors[at(j, p)], pivot);
@@ -103,14 +101,9 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 }
                 let root = pivot.sqrt();
                 let reciprocal = one / root;
-                poison = (root * reciprocal).mul_add(zero, poison);
+                bound = bound * (diagonal * reciprocal * reciprocal);
                 self.roots[at(j, 0)] = root;
                 self.factors[at(j, j)] = reciprocal;
-                if REVIEWS && j > 0 {
-                    let survives = (self.amplification(pack, j) * tolerance).less(one);
-                    self.roots[at(j, 0)] = Pack::select(survives, root, zero);
-                    poison = Pack::select(survives, poison, one);
-                }
                 self.vectors[at(j, 0)] = x * reciprocal;
                 for i in j + 1..d {
                     let mut entry = self.factors[at(i, j)];
@@ -120,28 +113,10 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                     self.factors[at(i, j)] = quotient(entry, root, reciprocal);
                 }
             }
+            // A pivot that is not finite and positive has made the bound infinite or NaN.
+            poison = Pack::select(bound.less(one), poison, one);
         }
         poison.sum() == T::zero()
-    }
-
-    /// The amplification of pivot `j` in one register of rows, as [`rounding`] defines it.
-    #[inline(always)]
-    fn amplification(&mut self, pack: usize, j: usize) -> Pack<T, S> {
-        let (packs, d, zero) = (self.packs, self.d, Pack::splat(self.simd, T::zero()));
-        let at = |i: usize, j: usize| (j * d + i) * packs + pack;
-        // Column `j` of `L⁻ᵀ` ends in the reciprocal on the diagonal, and is completed above it.
-        let last = self.factors[at(j, j)];
-        let mut squares = last * self.diagonals[at(j, 0)] * last;
-        for p in (0..j).rev() {
-            let mut sum = zero;
-            for i in p + 1..j + 1 {
-                sum = (-self.factors[at(i, p)]).mul_add(self.factors[at(i, j)], sum);
-            }
-            let entry = sum * self.factors[at(p, p)];
-            self.factors[at(p, j)] = entry;
-            squares = (entry * self.diagonals[at(p, 0)]).mul_add(entry, squares);
-        }
-        squares
     }
 
     /// Applies `L⁻ᵀ` to the vectors.
@@ -160,12 +135,47 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         }
     }
 
+    /// The first row with a pivot that is not finite and positive, or is nothing but rounding error.
+    ///
     /// Inlined though it is rare: a tile whose address escapes loses its constant sizes.
     #[inline(always)]
-    pub(super) fn first_failed_row(&self) -> usize {
-        let is_good = |root: T| root > T::zero() && root.is_finite();
-        let (roots, d, pitch) = (slots(self.roots), self.d, self.slot(1, 0));
-        (0..self.used * Self::WIDTH).take_while(move |&row| (0..d).all(|a| is_good(roots[a * pitch + row]))).count()
+    pub(super) fn first_failed_row(&mut self) -> Option<usize> {
+        let Self { simd, d, .. } = *self;
+        let (one, tolerance) = (Pack::splat(simd, T::one()), Pack::splat(simd, rounding::tolerance(d)));
+        for pack in 0..self.used {
+            let mut failed = Pack::splat(simd, T::zero());
+            for j in 0..d {
+                failed = Pack::select((self.amplification(pack, j) * tolerance).less(one), failed, one);
+            }
+            if let Some(slot) = failed.as_slice().iter().position(|&flag| flag != T::zero()) {
+                return Some(pack * Self::WIDTH + slot);
+            }
+        }
+        None
+    }
+
+    /// The amplification of pivot `j` in one register of rows, as [`rounding`] defines it. It is infinite
+    /// or NaN for a pivot that is not finite and positive.
+    #[inline(always)]
+    fn amplification(&mut self, pack: usize, j: usize) -> Pack<T, S> {
+        let Self { simd, d, packs, .. } = *self;
+        let at = |i: usize, j: usize| (j * d + i) * packs + pack;
+        let mut squares = Pack::splat(simd, T::zero());
+        for p in (0..j + 1).rev() {
+            // Column `j` of `L⁻ᵀ` ends in the reciprocal on the diagonal, and is completed above it.
+            let mut sum = Pack::splat(simd, if p == j { T::one() } else { T::zero() });
+            for i in p + 1..j + 1 {
+                sum = (-self.factors[at(i, p)]).mul_add(self.factors[at(i, j)], sum);
+            }
+            let entry = sum * self.factors[at(p, p)];
+            self.factors[at(p, j)] = entry;
+            // The squares in row `p` of `L` add up to the block's diagonal entry.
+            for q in 0..p + 1 {
+                let term = entry * if q == p { self.roots[at(p, 0)] } else { self.factors[at(p, q)] };
+                squares = term.mul_add(term, squares);
+            }
+        }
+        squares
     }
 
     /// Writes the rows of `[Y u]`, each `stride` registers long.

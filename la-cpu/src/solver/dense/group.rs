@@ -82,7 +82,7 @@ impl<T: Real, S: Simd> Group<T, S> {
         matrices: Source<'_, T>,
         rhs: Option<Source<'_, T>>,
     ) {
-        if !tile.is_clean(rhs.is_some()) {
+        if !tile.is_clean() {
             review::settle(&self.lanes[..Self::WIDTH], tile, run, matrices, rhs);
         } else if self.is_consecutive {
             run.record_successes(self.lanes[0], Self::WIDTH);

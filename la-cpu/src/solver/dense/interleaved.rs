@@ -129,7 +129,7 @@ impl<'a, T: Real, S: Simd> Worker<'a, T, S> {
                 gather(simd, array, &starts, side * rows, self.tile.extra());
             }
             self.tile.substitute();
-            is_clean &= self.tile.is_clean(true);
+            is_clean &= self.tile.is_clean();
             scatter(&self.tile.extra()[..cols], self.run.results, &result_starts, side * cols);
         }
         for (_, lane) in group.slots() {

@@ -33,7 +33,7 @@ pub(super) fn settle<T: Real, S: Simd>(
             break;
         }
         let mut failure = tile.failure(slot);
-        if failure.is_some() || tile.suspects.as_slice()[slot] != T::zero() {
+        if failure.is_some() || tile.findings.suspects.as_slice()[slot] != T::zero() {
             if tile.shape.method == Method::Lu {
                 failure = refactor(tile, slot, run, lane, matrices, rhs);
                 is_refactored[slot] = failure.is_none();

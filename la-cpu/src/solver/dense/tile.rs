@@ -40,6 +40,15 @@ macro_rules! steps {
     )*};
 }
 
+/// What a pass back through the factors found. Both are 0 in a slot where all is well.
+#[derive(Clone, Copy)]
+pub(super) struct Findings<T: Real, S: Simd> {
+    /// 1 where the factors did not pass the screen.
+    pub(super) suspects: Pack<T, S>,
+    /// NaN where the solution is not finite.
+    poison: Pack<T, S>,
+}
+
 /// One matrix for each slot, followed by one more column: a right-hand side, or the row order.
 pub(super) struct Tile<'a, T: Real, S: Simd> {
     pub(super) simd: S,
@@ -52,8 +61,7 @@ pub(super) struct Tile<'a, T: Real, S: Simd> {
     /// Working memory for the screen that [`rounding`] describes, and its limit.
     probe: &'a mut [Pack<T, S>],
     screen_limit: T,
-    /// 1 in the slots that the latest screen did not pass, and otherwise 0.
-    pub(super) suspects: Pack<T, S>,
+    pub(super) findings: Findings<T, S>,
     /// Working memory for the review of one slot.
     pub(super) spare: &'a mut [T],
     /// The next matrices, of which each column's work asks for a part.
@@ -77,7 +85,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         let stride = if rows > UNBLOCKED_LIMIT { rows | 1 } else { rows };
         let lens = [stride * (cols + 1), cols, cols, cols, review::spare_len(shape).div_ceil(Pack::<T, S>::WIDTH)];
         let mut memory = scratch.packs(simd, N * lens.iter().sum::<usize>())?;
-        let (screen_limit, suspects) = (rounding::screen_limit(shape.method), Pack::splat(simd, T::zero()));
+        let (screen_limit, zero) = (rounding::screen_limit(shape.method), Pack::splat(simd, T::zero()));
         let fused = solves_once && shape.method != Method::Qr && cols <= UNBLOCKED_LIMIT;
         Ok(std::array::from_fn(|_| {
             let [entries, reciprocals, reflector_scales, probe, spare] = lens.map(|len| take(&mut memory, len));
@@ -91,7 +99,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 reflector_scales,
                 probe,
                 screen_limit,
-                suspects,
+                findings: Findings { suspects: zero, poison: zero },
                 spare,
                 ahead,
                 fused,
@@ -125,13 +133,13 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
     /// Finds the slots whose factors may have a pivot of rounding error.
     #[inline(always)]
     pub(super) fn screen(&mut self) {
-        self.suspects = self.simd.vectorize(Substitute::<T, S, false, true>(self));
+        self.simd.vectorize(Substitute::<T, S, false, true>(self));
     }
 
     /// Does both in one pass over the factors, so that the processor overlaps their two chains.
     #[inline(always)]
     pub(super) fn substitute_and_screen(&mut self) {
-        self.suspects = self.simd.vectorize(Substitute::<T, S, true, true>(self));
+        self.simd.vectorize(Substitute::<T, S, true, true>(self));
     }
 
     /// Finds the reciprocals of factors that were loaded rather than computed.
@@ -143,16 +151,11 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         }
     }
 
-    /// Whether every slot surely has good pivots and, if `solved`, a finite solution.
+    /// Whether the latest pass back through the factors found nothing amiss in any slot. A pivot that is
+    /// zero or not finite never passes the screen.
     #[inline(always)]
-    pub(super) fn is_clean(&self, solved: bool) -> bool {
-        let (n, zero) = (self.shape.cols, self.splat(0.0));
-        let mut poison = self.suspects;
-        for k in 0..n {
-            let witness = if solved { self.entries[n * self.stride + k] } else { self.reciprocals[k] };
-            poison = poison + (self.entries[k * self.stride + k] * zero) * witness;
-        }
-        poison.sum() == T::zero()
+    pub(super) fn is_clean(&self) -> bool {
+        (self.findings.suspects + self.findings.poison).sum() == T::zero()
     }
 
     pub(super) fn failure(&self, slot: usize) -> Option<Failure> {
@@ -172,7 +175,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             entries: &mut self.entries[..n * (n + 1)],
             reciprocals: &mut self.reciprocals[..n],
             reflector_scales: self.reflector_scales,
-            probe: &mut self.probe[..n],
+            probe: self.probe,
             spare: self.spare,
             ..*self
         }
@@ -330,16 +333,19 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
         }
     }
 
-    /// Solves for the extra column if `SOLVES`. If `SCREENS`, gives 1 in the slots that do not pass.
+    /// Solves for the extra column if `SOLVES`, and screens the factors if `SCREENS`.
     #[inline(always)]
     fn solve_extra<const UNROLLED: bool, const SOLVES: bool, const SCREENS: bool>(
         &mut self,
         method: Method,
-    ) -> Pack<T, S> {
+    ) -> Findings<T, S> {
         let (zero, one, limit) = (self.splat(0.0), self.splat(1.0), Pack::splat(self.simd, self.screen_limit));
         let (DenseShape { rows, cols: n, .. }, stride) = (self.shape, self.stride);
         let (a, x) = self.entries.split_at_mut(n * stride);
-        let (x, reciprocals, probe) = (&mut x[..rows], &self.reciprocals[..n], &mut self.probe[..n]);
+        let (x, reciprocals) = (&mut x[..rows], &self.reciprocals[..n]);
+        // An unrolled probe stays in registers.
+        let mut registers = [zero; UNROLLED_LIMIT];
+        let probe = if UNROLLED { &mut registers[..n] } else { &mut self.probe[..n] };
         steps!(UNROLLED, k in 0..n => {
             let column = &a[k * stride..][..rows];
             if SCREENS && method != Method::Cholesky {
@@ -351,7 +357,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 forward_step(k, column, (method == Method::Cholesky).then_some(reciprocals[k]), x);
             }
         });
-        let mut suspects = zero;
+        let (mut suspects, mut poison) = (zero, zero);
         steps!(UNROLLED, done in 0..n => {
             let k = n - 1 - done;
             let (column, mut known) = (&a[k * stride..][..rows], x[k]);
@@ -366,6 +372,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             probed = (probed + Pack::select(probed.less(zero), -one, one)) * reciprocals[k];
             if SOLVES {
                 x[k] = known;
+                poison = known.mul_add(zero, poison);
             }
             if SCREENS {
                 probe[k] = probed;
@@ -383,7 +390,7 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
                 }
             }
         });
-        suspects
+        Findings { suspects, poison }
     }
 }
 
@@ -465,16 +472,16 @@ impl<T: Real, S: Simd> WithSimd for Factor<'_, '_, T, S> {
 struct Substitute<'t, 'a, T: Real, S: Simd, const SOLVES: bool, const SCREENS: bool>(&'t mut Tile<'a, T, S>);
 
 impl<T: Real, S: Simd, const SOLVES: bool, const SCREENS: bool> WithSimd for Substitute<'_, '_, T, S, SOLVES, SCREENS> {
-    type Output = Pack<T, S>;
+    type Output = ();
 
     #[inline(always)]
-    fn with_simd<Same: Simd>(self, _: Same) -> Pack<T, S> {
+    fn with_simd<Same: Simd>(self, _: Same) {
         let tile = self.0;
-        match tile.shape.method {
+        tile.findings = match tile.shape.method {
             Method::Lu => with_constant_size!(tile.solve_extra::<_, SOLVES, SCREENS>(Method::Lu)),
             Method::Cholesky => with_constant_size!(tile.solve_extra::<_, SOLVES, SCREENS>(Method::Cholesky)),
             _ => tile.solve_extra::<false, SOLVES, SCREENS>(Method::Qr),
-        }
+        };
     }
 }
 

@@ -6,17 +6,6 @@
 // Above this d a warp factors a block, rather than a thread.
 #define THREAD_LIMIT 16
 
-struct Eliminated {
-    real* data;
-    u64 d, k;
-
-    __device__ Eliminated(const Batch& batch, const System& system)
-        : data(batch.eliminated + system.eliminated), d(system.d), k(system.k) {}
-
-    __device__ real* factor(u64 row) const { return data + row * d * (d + k + 1); }
-    __device__ real* solved(u64 row) const { return factor(row) + d * d; }
-};
-
 template <class Team>
 __device__ void factor_rows(Team team, const Batch& batch, Chunk chunk, u64& failure, real& log_det) {
     const System& system = batch.systems[chunk.system];
@@ -32,7 +21,8 @@ __device__ void factor_rows(Team team, const Batch& batch, Chunk chunk, u64& fai
                 factor[j * d + i] = block[j * d + i] + (i == j ? ridge : 0);
         team.sync();
         failure = earlier(failure, row_failure(row, team_cholesky(team, factor, d).status));
-        if (has_lost_pivot(team, factor, d, block, ridge, tolerance(d))) failure = earlier(failure, row);
+        const auto diagonal = [&](u64 a) { return block[a * d + a] + ridge; };
+        if (has_lost_pivot(team, factor, d, diagonal, tolerance(d))) failure = earlier(failure, row);
         for (u64 i = team.rank(); i < d; i += team.size()) log_det += 2 * log(factor[i * d + i]);
     }
 }

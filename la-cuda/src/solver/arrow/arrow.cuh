@@ -36,6 +36,18 @@ struct Batch {
     u64* chunk_failures;
 };
 
+// What `any.cu` keeps of each row between the passes.
+struct Eliminated {
+    real* data;
+    u64 d, k;
+
+    __device__ Eliminated(const Batch& batch, const System& system)
+        : data(batch.eliminated + system.eliminated), d(system.d), k(system.k) {}
+
+    __device__ real* factor(u64 row) const { return data + row * d * (d + k + 1); }
+    __device__ real* solved(u64 row) const { return factor(row) + d * d; }
+};
+
 // Stands for no failed row: above every row, and -1 as a signed number.
 #define NO_FAILURE 0xffffffffffffffffull
 

@@ -1,6 +1,6 @@
 // What happens between and after the two passes over the rows of arrow systems.
 
-#include "arrow.cuh"
+#include "review.cuh"
 
 // Adds each run of FOLD chunks of a long system, in order, into the run's first chunk.
 extern "C" __global__ void arrow_fold(Batch batch, const Chunk* runs, u64 count) {
@@ -24,7 +24,9 @@ extern "C" __global__ void arrow_fold(Batch batch, const Chunk* runs, u64 count)
 }
 
 // Forms, factors and solves one system's Schur complement, in shared memory if `staged`.
-extern "C" __global__ void arrow_border(Batch batch, const u64* indices, u64 staged) {
+// The bounds keep the review, which seldom runs in full, from taking more registers than the rest.
+extern "C" __global__ void __launch_bounds__(256, 4)
+    arrow_border(const __grid_constant__ Batch batch, const u64* indices, u64 staged) {
     extern __shared__ real stage[];
     const u64 index = indices[blockIdx.x];
     if (!is_active(batch.active, index)) return;
@@ -52,10 +54,7 @@ extern "C" __global__ void arrow_border(Batch batch, const u64* indices, u64 sta
         x[i] = total(k * k + i) - batch.border_gradients[system.shared + i];
     team.sync();
 
-    // The rows can cancel all of the border, so errors are in proportion to the border's own diagonal.
-    const bool border_failed =
-        __syncthreads_or(team_cholesky(team, schur, k).failed() ||
-                         has_lost_pivot(team, schur, k, border, ridge, border_tolerance(k, system.rows * system.d)));
+    const bool border_failed = team_cholesky(team, schur, k).failed() || border_has_lost_pivot(batch, index, schur);
     const Strided lower{schur, 1, k};
     team_forward(team, lower, false, k, x);
     team_backward(team, lower.transposed(), k, x);

@@ -4,9 +4,9 @@
 mod plan;
 
 use la_core::backend::Checked;
-use la_core::solver::ArrowStep;
+use la_core::solver::{ArrowStep, Method, rounding};
 use la_core::{Result, Scalar};
-use plan::{Class, FOLD, Plan};
+use plan::{Class, FOLD, LARGEST_TUNED_D, Plan};
 
 use super::{WARP, address};
 use crate::Cuda;
@@ -37,7 +37,12 @@ fn rows_source<T: Scalar>(class: Class) -> Source {
 }
 
 fn border_source<T: Scalar>() -> Source {
-    source::<T>("arrow/border.cu", include_str!("border.cu")).define("FOLD", FOLD)
+    source::<T>("arrow/border.cu", include_str!("border.cu"))
+        .header("review.cuh", include_str!("review.cuh"))
+        .define("FOLD", FOLD)
+        .define("LARGEST_TUNED_D", LARGEST_TUNED_D)
+        .define("MOST_SUMMED_TERMS", rounding::MOST_SUMMED_TERMS)
+        .define("CHOLESKY_SCREEN_LIMIT", rounding::screen_limit::<T>(Method::Cholesky))
 }
 
 pub(super) fn step<T: Scalar>(cuda: &Cuda, call: Checked<ArrowStep<'_, T, Cuda>>) -> Result<()> {

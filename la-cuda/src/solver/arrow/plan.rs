@@ -15,6 +15,9 @@ const CHUNK_ROWS: usize = 256;
 /// A system with more chunks than this has them added in runs of this many first.
 pub(super) const FOLD: usize = 64;
 
+/// The largest block that `rows.cu` takes.
+pub(super) const LARGEST_TUNED_D: usize = 4;
+
 /// Which kernels take a system's rows. It depends on the system's own shape alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Class {
@@ -26,7 +29,7 @@ pub(super) enum Class {
 
 impl Class {
     fn of(d: usize, k: usize) -> Self {
-        if d <= 4 && k <= 32 { Self::Tuned { d, tiles: k.div_ceil(8).max(1) } } else { Self::Any }
+        if d <= LARGEST_TUNED_D && k <= 32 { Self::Tuned { d, tiles: k.div_ceil(8).max(1) } } else { Self::Any }
     }
 }
 

@@ -4,16 +4,16 @@
 
 extern __shared__ real stage[];
 
-// `sums` is working memory for `n` values.
+// One warp calls this. `sums` is working memory for `n` values.
 __device__ bool passes_screen(const Dense& job, Strided upper, u64 n, real* sums) {
-    for (u64 i = threadIdx.x; i < n; i += blockDim.x) sums[i] = 0;
+    for (u64 i = threadIdx.x; i < n; i += 32) sums[i] = 0;
     bool passes = true;
     for (u64 k = n; k-- > 0;) {
         const real diagonal = upper(k, k), reciprocal = 1 / diagonal;
-        __syncthreads();
+        __syncwarp();
         const real probed = probe_entry(sums[k], reciprocal);
         passes &= job.passes_screen(probed, upper(0, k), diagonal);
-        for (u64 i = threadIdx.x; i < k; i += blockDim.x) sums[i] = fma(-upper(i, k), probed, sums[i]);
+        for (u64 i = threadIdx.x; i < k; i += 32) sums[i] = fma(-upper(i, k), probed, sums[i]);
     }
     return passes;
 }
@@ -29,7 +29,8 @@ extern "C" __global__ void dense_factor(Dense job, int method, int screened, int
                             : method == CHOLESKY ? team_cholesky(OneBlock(), a, n)
                                                  : factor_qr(a, m, n, job.reflector_scales + lane * n);
     __syncthreads();
-    const bool passed = screened && !failure.failed() && passes_screen(job, upper_factor(a, m, method), n, stage);
+    const bool passed =
+        threadIdx.x < 32 && screened && !failure.failed() && passes_screen(job, upper_factor(a, m, method), n, stage);
     if (staged || failure.failed())
         for (u64 i = threadIdx.x; i < m * n; i += blockDim.x) factors[i] = failure.failed() ? real_nan() : a[i];
     if (threadIdx.x == 0) job.report_factored(lane, failure, passed);

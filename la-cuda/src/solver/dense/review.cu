@@ -4,6 +4,9 @@
 #include "balance.cuh"
 #include "block.cuh"
 
+// How many statuses a thread loads before it looks at the first.
+#define LOADS 16
+
 extern __shared__ real stage[];
 
 // The Euclidean norm of `count` values, summed in units of the largest so that squares stay in range.
@@ -49,7 +52,7 @@ struct Review {
         __syncthreads();
         for (u64 k = threadIdx.x; k < good; k += blockDim.x) x[k] = k == 0 ? 1 : amplification(k);
         __syncthreads();
-        const real error = tolerance(m);
+        const real error = method == LU ? lu_tolerance(n) : tolerance(m);
         real largest = 1;
         u64 k = 0;
         for (; k < good && survives(x[k], error); ++k) largest = fmax(largest, x[k]);
@@ -164,8 +167,13 @@ extern "C" __global__ void __launch_bounds__(512)
     dense_review(const __grid_constant__ Dense job, int method, u64 share, real* spill, u64 memory_len) {
     const u64 first = blockIdx.x * share, end = first + share < job.lanes ? first + share : job.lanes;
     int marks = 0;
-#pragma unroll 8
-    for (u64 lane = first + threadIdx.x; lane < end; lane += blockDim.x) marks |= job.statuses[lane];
+    for (u64 base = first + threadIdx.x; base < end; base += LOADS * blockDim.x) {
+        int statuses[LOADS];
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) statuses[i] = job.statuses[min(base + i * blockDim.x, end - 1)];
+#pragma unroll
+        for (int i = 0; i < LOADS; ++i) marks |= statuses[i];
+    }
     if (!__syncthreads_or(marks & SUSPECT)) return;
     real* memory = spill ? spill + blockIdx.x * memory_len : stage;
     // Every warp looks at the same 32 lanes, so that the whole block agrees on the next one.
