@@ -1,9 +1,12 @@
 //! Curve fits, latent fits and Newton's method.
 
 pub mod curve;
+mod curves;
 pub mod latent;
 pub mod newton;
 pub mod options;
+pub mod random;
+pub mod starts;
 pub mod stops;
 mod support;
 
@@ -36,6 +39,21 @@ macro_rules! fit_cases {
                 exact_and_redundant_fits_have_no_errors,
             ],
             once: [],
+        );
+        $crate::cases!($settings, fit_starts = $crate::fit::starts,
+            per_scalar: [
+                every_kind_of_fit_finds_a_far_amplitude,
+                no_step_crosses_a_pole,
+                a_round_start_finds_a_tilted_spot,
+                redundant_parameters_converge_from_their_bounds,
+                a_start_on_a_plateau_is_not_taken_for_redundancy,
+                a_zero_dose_or_an_onset_has_finite_derivatives,
+            ],
+            once: [a_position_that_cannot_be_resolved_is_no_success],
+        );
+        $crate::cases!($settings, fit_random = $crate::fit::random,
+            per_scalar: [ones_reach_the_minimum_of_each_family, no_success_is_wrong],
+            once: [ones_do_as_well_with_bounds_and_outliers, robust_errors_match_the_spread_of_the_estimates],
         );
         $crate::cases!($settings, fit_latent = $crate::fit::latent,
             per_scalar: [orthogonal_lines_match_deming, circles_fit_with_latent_angles,

@@ -5,6 +5,7 @@ mod claims;
 mod dictionary;
 mod everywhere;
 mod fit;
+mod fit_cases;
 #[cfg(unix)]
 mod folders;
 #[cfg(unix)]

@@ -28,8 +28,8 @@ use crate::{Error, Result, Scalar};
 pub struct Function {
     inputs: usize,
     /// Only the nodes that the outputs need.
-    nodes: Arc<[Node]>,
-    outputs: Arc<[NodeId]>,
+    pub(super) nodes: Arc<[Node]>,
+    pub(super) outputs: Arc<[NodeId]>,
 }
 
 impl Function {
@@ -51,7 +51,7 @@ impl Function {
         Self::pruned(inputs, &recorder.code.nodes, outputs)
     }
 
-    fn pruned(inputs: usize, all: &[Node], outputs: Vec<NodeId>) -> Result<Self> {
+    pub(super) fn pruned(inputs: usize, all: &[Node], outputs: Vec<NodeId>) -> Result<Self> {
         let mut needed = vec![false; all.len()];
         outputs.iter().for_each(|&id| needed[id] = true);
         for id in (0..all.len()).rev() {

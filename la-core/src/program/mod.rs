@@ -31,6 +31,7 @@ mod op;
 mod reduce;
 mod simplify;
 mod special;
+mod structure;
 #[cfg(test)]
 mod tests;
 mod trace;

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use la_core::program::Expr;
 use la_core::program::build::{Array, Builder, Int, Var};
+use la_core::program::{Condition, Expr};
 
 /// Up to this many parameters every loop is unrolled. The code grows as their cube.
-const LARGEST_UNROLLED: usize = 10;
+pub(super) const LARGEST_UNROLLED: usize = 10;
 
 /// Records loops and vectors over `p` parameters, so that one algorithm serves both forms.
 #[derive(Clone, Copy)]
@@ -58,6 +58,13 @@ impl<'b> Space<'b> {
         self.add(term(0.into()), 1, self.p, term)
     }
 
+    /// Whether a test holds for some parameter.
+    pub fn any(self, test: impl Fn(Int) -> Condition) -> Condition {
+        let found = self.b.var_bool(false);
+        self.each(0, self.p, |j| found.set(found.get() | test(j)));
+        found.get()
+    }
+
     /// `len` values, to be set before they are read.
     pub fn cells(self, len: usize) -> Cells {
         if self.is_unrolled() {
@@ -79,7 +86,7 @@ impl<'b> Space<'b> {
     }
 }
 
-fn known(index: Int) -> usize {
+pub(super) fn known(index: Int) -> usize {
     index.to_real().as_constant().expect("an unrolled loop has constant indices") as usize
 }
 

@@ -4,7 +4,7 @@ use la_core::Status;
 use la_core::program::build::{Array, Builder, Int};
 use la_core::program::{Condition, Expr};
 
-use super::cells::Space;
+use super::cells::{LARGEST_UNROLLED, Space, known};
 
 /// The status of a lane that has not stopped.
 pub(super) const RUNNING: f64 = -1.0;
@@ -21,7 +21,7 @@ pub(super) fn code(status: Status) -> Expr {
     f64::from(status.code()).into()
 }
 
-/// Why a parameter takes no part in a step. Of several reasons, the largest describes a fit.
+/// Why a parameter takes no part in a step.
 pub(super) mod held {
     pub const FREE: f64 = 0.0;
     pub const AT_BOUND: f64 = 1.0;
@@ -45,6 +45,8 @@ pub(super) struct Criteria {
     /// The number of parameters whose bounds differ.
     pub unknowns: Int,
     pub absolute_sigma: Condition,
+    /// The threshold of a robust loss.
+    pub threshold: Expr,
 }
 
 impl Criteria {
@@ -57,6 +59,7 @@ impl Criteria {
             floor: b.uniform("floor"),
             unknowns: b.uniform("unknowns"),
             absolute_sigma: b.uniform("absolute sigma"),
+            threshold: b.uniform("loss threshold"),
         }
     }
 
@@ -64,13 +67,6 @@ impl Criteria {
     /// were subtracted to give the residuals. A smaller change of the cost cannot be measured.
     pub fn noise(&self, cost: Expr, magnitude: Expr) -> Expr {
         8.0 * self.precision * (cost + magnitude * cost.sqrt())
-    }
-
-    /// Whether a point is stationary. `remaining` is the length of the part of the residuals that a
-    /// Gauss-Newton step would remove, which is that step's length in standard errors times sigma.
-    pub fn is_stationary(&self, remaining: Expr, cost: Expr, magnitude: Expr, freedom: Expr) -> Condition {
-        let sigma = (cost / freedom.max(1.0)).sqrt();
-        remaining.le((self.tolerance * sigma).max(self.epsilon * magnitude))
     }
 
     /// Whether a column of the Jacobian with this length is too small to compute with.
@@ -84,19 +80,37 @@ impl Criteria {
     }
 }
 
+/// The uniforms that hold each parameter's bounds in an unrolled program, where they take no registers.
+pub(super) const BOUND_NAMES: [[&str; 2]; LARGEST_UNROLLED] = [
+    ["lower 0", "upper 0"],
+    ["lower 1", "upper 1"],
+    ["lower 2", "upper 2"],
+    ["lower 3", "upper 3"],
+    ["lower 4", "upper 4"],
+    ["lower 5", "upper 5"],
+    ["lower 6", "upper 6"],
+    ["lower 7", "upper 7"],
+    ["lower 8", "upper 8"],
+    ["lower 9", "upper 9"],
+];
+
 /// The bounds on the parameters, shared by all lanes.
 #[derive(Clone, Copy)]
-pub(super) struct Bounds {
-    limits: Array,
+pub(super) enum Bounds<'b> {
+    Uniforms(&'b Builder),
+    Array(Array),
 }
 
-impl Bounds {
-    pub fn new(b: &Builder) -> Self {
-        Self { limits: b.input("bounds") }
+impl<'b> Bounds<'b> {
+    pub fn new(space: Space<'b>) -> Self {
+        if space.is_unrolled() { Self::Uniforms(space.b) } else { Self::Array(space.b.input("bounds")) }
     }
 
     fn of(self, j: Int) -> (Expr, Expr) {
-        (self.limits.get(j * 2), self.limits.get(j * 2 + 1))
+        match self {
+            Self::Uniforms(b) => BOUND_NAMES[known(j)].map(|name| b.uniform(name)).into(),
+            Self::Array(limits) => (limits.get(j * 2), limits.get(j * 2 + 1)),
+        }
     }
 
     pub fn clamp(self, j: Int, value: Expr) -> Expr {

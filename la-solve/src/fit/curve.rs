@@ -1,13 +1,14 @@
 //! Fitting a closure or a formula.
 
 use la_core::backend::check;
-use la_core::program::{Expr, Function};
-use la_core::{Context, Result, Scalar, VectorView};
+use la_core::program::{Expr, Function, map_elements};
+use la_core::{Context, Result, Scalar, Vector, VectorView};
 
 use super::cache::Cache;
 use super::latent::Latent;
-use super::marquardt::{Marquardt, Model};
+use super::marquardt::{Marquardt, Model, Plan};
 use super::problem::Problem;
+use super::redundancy::Redundancy;
 use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, check_parameter_count};
 
 /// A model `y = f(x, b)`, to be fitted in every lane by Levenberg-Marquardt with exact derivatives.
@@ -32,6 +33,7 @@ use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, c
 pub struct CurveFit {
     function: Function,
     ordinary: Marquardt,
+    redundancy: Redundancy,
     /// By the predictors that have sigmas, and whether the observed values do.
     orthogonal: Cache<(Vec<usize>, bool), Latent>,
 }
@@ -49,8 +51,12 @@ impl CurveFit {
         check::size(OPERATION, "the number of the model's outputs", 1, function.outputs())?;
         check::limit(OPERATION, "the number of parameters among the model's inputs", function.inputs(), parameters)?;
         check_sizes(function.inputs() - parameters, parameters)?;
-        let ordinary = Marquardt::new(Model::Traced(function.clone()), parameters);
-        Ok(Self { function: function.clone(), ordinary, orthogonal: Cache::default() })
+        Ok(Self {
+            function: function.clone(),
+            ordinary: Marquardt::new(Model::traced(function, parameters)?),
+            redundancy: Redundancy::new(function, parameters)?,
+            orthogonal: Cache::default(),
+        })
     }
 
     /// Fits every lane from `start`, whose lanes broadcast, with the default options.
@@ -72,21 +78,42 @@ impl CurveFit {
         start: impl Into<VectorView<'a, T, C>>,
         options: &FitOptions,
     ) -> Result<Fits<T, C>> {
-        let p = self.ordinary.p;
-        let problem = Problem::new((self.function.inputs() - p, p), data, start.into(), options)?;
+        let p = self.ordinary.model.p;
+        let sizes = (self.function.inputs() - p, p);
+        let problem = Problem::new(sizes, data, start.into(), options)?;
+        let redundancy = self.redundancy.count(&problem.fixed, T::epsilon().widen())?;
         if data.predictor_sigmas.is_empty() {
-            return self.ordinary.fit(&problem, None);
+            return self.ordinary.fit(&problem, Plan { redundancy, only_far_starts: false }, None);
         }
         let uncertain: Vec<usize> = data.predictor_sigmas.iter().map(|&(predictor, _)| predictor).collect();
         let weighted = data.sigma.is_some();
-        self.orthogonal.get((uncertain.clone(), weighted), || self.with_shifts(&uncertain, weighted))?.fit(&problem)
+        let latent = self.orthogonal.get((uncertain.clone(), weighted), || self.with_shifts(&uncertain, weighted))?;
+        if !self.ordinary.model.is_separable() || data.latent_start.is_some() {
+            return latent.fit(&problem);
+        }
+        let nearer = self.nearer_start(&problem, redundancy)?;
+        latent.fit(&Problem::new(sizes, data, nearer.view(), options)?)
+    }
+
+    /// A start for an orthogonal-distance fit: the ordinary fit where the given start is far off and
+    /// that fit succeeds, and the given start elsewhere.
+    fn nearer_start<T: Scalar, C: Context>(
+        &self,
+        problem: &Problem<'_, T, C>,
+        redundancy: usize,
+    ) -> Result<Vector<T, C>> {
+        let mut start = self.ordinary.fit(problem, Plan { redundancy, only_far_starts: true }, None)?.into_parameters();
+        map_elements([&mut start], [problem.start], |_, [given], [fitted]| {
+            *fitted = fitted.is_nan().select(given, *fitted);
+        })?;
+        Ok(start)
     }
 
     /// The residuals of an orthogonal-distance fit, over the columns of [`FitData::columns`].
     ///
     /// Each uncertain predictor is shifted by its sigma times a latent value, which is itself a residual.
     fn with_shifts(&self, uncertain: &[usize], weighted: bool) -> Result<Latent> {
-        let p = self.ordinary.p;
+        let p = self.ordinary.model.p;
         let sigma_y = 1 + self.function.inputs() - p;
         let sigmas_x = sigma_y + usize::from(weighted);
         let residuals = |row: &[Expr], shifts: &[Expr], parameters: &[Expr]| {

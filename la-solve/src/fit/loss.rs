@@ -1,7 +1,8 @@
 //! What a fit minimises.
 
 use la_core::program::Expr;
-use la_core::program::build::Builder;
+
+use super::influence::Influence;
 
 /// What a fit minimises: a sum over the observations.
 ///
@@ -28,6 +29,18 @@ pub(super) struct Weighed {
     /// Multiplies the residual and its derivatives.
     pub weight: Expr,
     pub cost: Expr,
+    /// The slope of the loss by `r²`, which is the square of `weight`.
+    pub slope: Expr,
+    /// Half the second derivative of the loss by `r`.
+    pub curvature: Expr,
+}
+
+impl Weighed {
+    /// The part of the residual `r` in the covariance of a robust fit.
+    pub fn influence(&self, r: Expr) -> Influence {
+        let Self { slope, curvature, .. } = *self;
+        Influence { weight: slope, score_squared: (slope * r).powi(2), curvature, curvature_squared: curvature.powi(2) }
+    }
 }
 
 impl Loss {
@@ -39,23 +52,29 @@ impl Loss {
         }
     }
 
-    /// Weighs a residual. The squared weight is the loss's slope by `r²`.
-    pub(super) fn weigh(self, b: &Builder, r: Expr) -> Weighed {
-        let c = || b.uniform::<Expr>("loss threshold");
-        let excess = || (r * c().recip()).powi(2);
-        let (slope, cost) = match self {
-            Self::Squares | Self::Poisson => (1.0.into(), r * r),
+    pub(super) fn is_robust(self) -> bool {
+        self.threshold().is_some()
+    }
+
+    /// Weighs the residual `r` by this kind of loss with the threshold `c`.
+    pub(super) fn weigh(self, c: Expr, r: Expr) -> Weighed {
+        let excess = (r * c.recip()).powi(2);
+        let weighed = |slope: Expr, cost, curvature| Weighed { weight: slope.sqrt(), cost, slope, curvature };
+        match self {
+            Self::Squares | Self::Poisson => weighed(1.0.into(), r * r, 1.0.into()),
             Self::Huber(_) => {
-                let inner = r.abs().min(c());
-                (c() / r.abs().max(c()), inner * (2.0 * r.abs() - inner))
+                let inner = r.abs().min(c);
+                weighed(c / r.abs().max(c), inner * (2.0 * r.abs() - inner), r.abs().le(c).select(1.0, 0.0))
             }
             Self::SoftL1(_) => {
-                let root = (excess() + 1.0).sqrt();
-                (root.recip(), 2.0 * r * r / (root + 1.0))
+                let root = (excess + 1.0).sqrt();
+                weighed(root.recip(), 2.0 * r * r / (root + 1.0), root.recip().powi(3))
             }
-            Self::Cauchy(_) => ((excess() + 1.0).recip(), c() * c() * excess().ln_1p()),
-        };
-        Weighed { weight: slope.sqrt(), cost }
+            Self::Cauchy(_) => {
+                let slope = (excess + 1.0).recip();
+                weighed(slope, c * c * excess.ln_1p(), slope * (2.0 * slope - 1.0))
+            }
+        }
     }
 }
 
@@ -63,5 +82,6 @@ impl Loss {
 pub(super) fn weigh_count(count: Expr, mean: Expr, least_mean: Expr) -> Weighed {
     let ratio = mean / count;
     let deviance = count.gt(0.0).select(count * (ratio - 1.0 - ratio.ln()), mean);
-    Weighed { weight: mean.max(least_mean).sqrt().recip(), cost: mean.ge(0.0).select(2.0 * deviance, f64::NAN) }
+    let (weight, cost) = (mean.max(least_mean).sqrt().recip(), mean.ge(0.0).select(2.0 * deviance, f64::NAN));
+    Weighed { weight, cost, slope: weight.powi(2), curvature: weight.powi(2) }
 }

@@ -10,15 +10,18 @@
 
 mod cache;
 mod cells;
+mod closeness;
 mod criteria;
 mod curve;
 mod data;
 mod fits;
+mod influence;
 mod latent;
 mod loss;
 mod marquardt;
 mod options;
 mod problem;
+mod redundancy;
 mod summary;
 mod supplied;
 mod tree;
@@ -33,7 +36,7 @@ pub use options::FitOptions;
 pub use supplied::SuppliedFit;
 
 use la_core::backend::check;
-use la_core::program::{Expr, Function};
+use la_core::program::{Condition, Expr, Function};
 use la_core::{Error, Result};
 
 const OPERATION: &str = "fit";
@@ -45,6 +48,14 @@ fn check_parameter_count(count: usize, limit: usize) -> Result<()> {
         return Err(Error::invalid(OPERATION, "a model needs at least one parameter"));
     }
     check::limit(OPERATION, "the number of parameters", limit, count)
+}
+
+/// Whether one of a function's denominators has different signs at two sets of arguments.
+fn has_pole_between(denominators: &[Function], from: &[Expr], to: &[Expr]) -> Condition {
+    denominators.iter().fold(false.into(), |any, denominator| {
+        let (before, after) = (denominator.call(from)[0], denominator.call(to)[0]);
+        any | (before.lt(0.0) & after.gt(0.0)) | (before.gt(0.0) & after.lt(0.0))
+    })
 }
 
 /// Each output of a function, with its derivatives by the last `count` arguments.

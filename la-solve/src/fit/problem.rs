@@ -6,7 +6,9 @@ use la_core::backend::check;
 use la_core::program::build::{Launch, Program};
 use la_core::{Buffer, Context, Error, Result, Scalar, Vector, VectorView};
 
+use super::criteria::BOUND_NAMES;
 use super::data::DataLayout;
+use super::influence::normal_scatter;
 use super::{FitData, FitOptions, Loss, OPERATION};
 
 pub(super) struct Problem<'a, T: Scalar, C: Context> {
@@ -14,8 +16,14 @@ pub(super) struct Problem<'a, T: Scalar, C: Context> {
     pub layout: DataLayout<'a>,
     pub options: &'a FitOptions,
     pub p: usize,
-    start: VectorView<'a, T, C>,
-    bounds: Vector<T, C>,
+    pub start: VectorView<'a, T, C>,
+    /// The value of each parameter whose bounds are equal.
+    pub fixed: Vec<Option<f64>>,
+    /// What the covariance is scaled by if the sigmas are absolute.
+    normal_scatter: f64,
+    bounds: Vec<[T; 2]>,
+    /// The same on the context, if there are too many for uniforms.
+    bounds_array: Option<Vector<T, C>>,
     unknowns: usize,
     /// The first row and the end of each lane, or just once if all lanes have the same.
     rows: Buffer<i64, C>,
@@ -45,8 +53,13 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
             options,
             p,
             start,
+            fixed: bounds.iter().map(|[lower, upper]| (lower == upper).then_some(lower.widen())).collect(),
+            normal_scatter: if options.absolute_sigma { normal_scatter(options.loss)? } else { 1.0 },
             unknowns: bounds.iter().filter(|[lower, upper]| lower < upper).count(),
-            bounds: Vector::from_slice(context, 2 * p, 1, bounds.as_flattened())?,
+            bounds_array: (p > BOUND_NAMES.len())
+                .then(|| Vector::from_slice(context, 2 * p, 1, bounds.as_flattened()))
+                .transpose()?,
+            bounds,
             rows: Buffer::from_vec(context, layout.distinct_rows().flat_map(ends).collect())?,
         })
     }
@@ -62,17 +75,24 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
     /// A launch with the options and the bounds, for [`Criteria`](super::criteria::Criteria).
     pub fn launch<'b>(&'b self, program: &'b Program, workers: usize) -> Launch<'b, T, C> {
         let options = self.options;
-        Launch::new(program, self.context(), workers)
+        let launch = Launch::new(program, self.context(), workers)
             .named(OPERATION)
             .uniform("tolerance", T::of(options.tolerance))
             .uniform("epsilon", T::epsilon())
             .uniform("precision", T::of(options.model_precision).max(T::epsilon()))
             .uniform("floor", T::min_positive_value().sqrt() * T::of(16.0))
             .uniform("loss threshold", T::of(options.loss.threshold().unwrap_or_default()))
+            .uniform("normal scatter", T::of(self.normal_scatter))
             .uniform_int("max iterations", options.max_iterations)
             .uniform_int("unknowns", self.unknowns)
-            .uniform_bool("absolute sigma", options.absolute_sigma || options.loss == Loss::Poisson)
-            .input("bounds", &self.bounds)
+            .uniform_bool("absolute sigma", options.absolute_sigma || options.loss == Loss::Poisson);
+        match &self.bounds_array {
+            Some(bounds) => launch.input("bounds", bounds),
+            None => {
+                let named = BOUND_NAMES.as_flattened().iter().zip(self.bounds.as_flattened());
+                named.fold(launch, |launch, (name, &bound)| launch.uniform(name, bound))
+            }
+        }
     }
 
     /// A launch of one worker for each lane, which also has its start and its rows.

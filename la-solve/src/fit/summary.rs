@@ -16,6 +16,8 @@ pub(super) struct Summary<'a, 'b> {
     pub cost: Expr,
     /// Observations less unknowns.
     pub freedom: Expr,
+    /// What takes the place of `cost / freedom` if the loss is robust.
+    pub robust_scatter: Option<Expr>,
     /// The factor of the parameters' normal matrix, without the held ones.
     pub triangle: &'a Triangle<'b>,
     /// A value of [`held`] for each parameter.
@@ -25,7 +27,7 @@ pub(super) struct Summary<'a, 'b> {
 
 impl Summary<'_, '_> {
     /// Declares and fills the arrays that [`Fits::bind`](super::Fits::bind) binds.
-    pub fn store(&self, space: Space<'_>, criteria: &Criteria, bounds: Bounds) {
+    pub fn store(&self, space: Space<'_>, criteria: &Criteria, bounds: Bounds<'_>) {
         let (b, p) = (space.b, space.p);
         let success = self.status.eq(code(Status::Success));
         let (parameters, last) = (b.output("parameters"), b.output("last parameters"));
@@ -35,8 +37,8 @@ impl Summary<'_, '_> {
         });
         b.output("rss").set(0, success.select(self.cost, f64::NAN));
 
-        let scatter = self.freedom.gt(0.0).select(self.cost / self.freedom, f64::NAN);
-        let variance = criteria.absolute_sigma.select(1.0, scatter);
+        let scatter = self.freedom.gt(0.0).select(self.robust_scatter.unwrap_or(self.cost / self.freedom), f64::NAN);
+        let variance = criteria.absolute_sigma.select(b.uniform::<Expr>("normal scatter"), scatter);
         let variance = (success & self.has_covariance).select(variance, f64::NAN);
         // A fixed parameter is known exactly. One that ran into a bound has no normal distribution.
         let factor = space.vector(|j| {

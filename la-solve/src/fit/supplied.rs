@@ -2,7 +2,7 @@
 
 use la_core::{Context, Matrix, Result, Scalar, Vector, VectorView};
 
-use super::marquardt::{Marquardt, Model};
+use super::marquardt::{Marquardt, Model, Plan};
 use super::problem::Problem;
 use super::{FitData, FitOptions, Fits, MAX_PARAMETERS, check_parameter_count};
 
@@ -34,7 +34,7 @@ impl SuppliedFit {
     /// A fit of this many parameters, from 1 to 256.
     pub fn new(parameters: usize) -> Result<Self> {
         check_parameter_count(parameters, MAX_PARAMETERS)?;
-        Ok(Self(Marquardt::new(Model::Supplied, parameters)))
+        Ok(Self(Marquardt::new(Model::supplied(parameters))))
     }
 
     /// Fits every lane from `start` with the default options. The data has no predictors.
@@ -55,6 +55,9 @@ impl SuppliedFit {
         options: &FitOptions,
         mut model: impl FnMut(&Vector<T, C>, &mut Vector<T, C>, &mut Matrix<T, C>) -> Result<()>,
     ) -> Result<Fits<T, C>> {
-        self.0.fit(&Problem::new((0, self.0.p), data, start.into(), options)?, Some(&mut model))
+        let p = self.0.model.p;
+        // With no graph to look at, parameters count as redundant if they are so at every point reached.
+        let plan = Plan { redundancy: p, only_far_starts: false };
+        self.0.fit(&Problem::new((0, p), data, start.into(), options)?, plan, Some(&mut model))
     }
 }

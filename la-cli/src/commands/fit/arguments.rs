@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use manylane::fit::{FitOptions, Loss};
 
 use super::model::Model;
+use super::names;
 use crate::failure::{Failure, Result};
 use crate::session::Dtype;
 use crate::sheet::SheetFlags;
@@ -18,8 +19,8 @@ pub struct Arguments {
     #[arg(long, value_name = "EQUATION", allow_hyphen_values = true)]
     pub model: String,
     /// The parameters and where they start, such as b1=500,b2=1e-4
-    #[arg(long, value_name = "NAME=VALUE", required = true, value_delimiter = ',', value_parser = parse_start)]
-    pub start: Vec<(String, f64)>,
+    #[arg(long, value_name = "NAME=VALUE", required = true, value_parser = parse_starts)]
+    start: Vec<Named<f64>>,
     /// Make one fit for each value of this column
     #[arg(long, value_name = "COLUMN")]
     pub by: Option<String>,
@@ -33,8 +34,8 @@ pub struct Arguments {
     #[arg(long)]
     absolute_sigma: bool,
     /// Keep a parameter within bounds, such as b2=0:1 or b1=0: (equal bounds fix it)
-    #[arg(long, value_name = "NAME=LOW:HIGH", value_delimiter = ',', value_parser = parse_bound)]
-    bound: Vec<(String, [f64; 2])>,
+    #[arg(long, value_name = "NAME=LOW:HIGH", value_parser = parse_bounds)]
+    bound: Vec<Named<[f64; 2]>>,
     /// What to minimise
     #[arg(long, value_enum, default_value_t = LossName::Squares)]
     loss: LossName,
@@ -60,6 +61,9 @@ pub struct Arguments {
     pub plot: Option<PathBuf>,
 }
 
+/// The `NAME=VALUE` pairs of one flag.
+type Named<T> = Vec<(String, T)>;
+
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 enum LossName {
     /// Least squares
@@ -75,6 +79,15 @@ enum LossName {
 }
 
 impl Arguments {
+    /// The parameters and where they start.
+    pub fn start(&self) -> Named<f64> {
+        self.start.concat()
+    }
+
+    pub fn fits_counts(&self) -> bool {
+        matches!(self.loss, LossName::Poisson)
+    }
+
     pub fn options(&self, model: &Model) -> Result<FitOptions> {
         let mut options = FitOptions::new().absolute_sigma(self.absolute_sigma).loss(match self.loss {
             LossName::Squares => Loss::Squares,
@@ -89,7 +102,7 @@ impl Arguments {
         if let Some(limit) = self.max_iterations {
             options = options.max_iterations(limit);
         }
-        for (name, [lower, upper]) in &self.bound {
+        for (name, [lower, upper]) in self.bound.iter().flatten() {
             let parameter = model.parameters.iter().position(|known| known == name);
             let parameter = parameter.ok_or_else(|| Failure::input(format!("--bound: `{name}` is not in --start")))?;
             options = options.bound(parameter, *lower, *upper);
@@ -98,13 +111,18 @@ impl Arguments {
     }
 }
 
-fn named(text: &str) -> Result<(String, &str), String> {
-    match text.split_once('=') {
-        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value)),
-        _ => {
-            Err("expected a name and `=`; commas separate parameters, so write numbers with a decimal point".to_owned())
-        }
+/// Reads `NAME=VALUE,NAME=VALUE`.
+fn parse_named<T>(text: &str, parse: fn(&str) -> Result<T, String>) -> Result<Named<T>, String> {
+    const HINT: &str = "expected a name and `=`; commas separate parameters, so write numbers with a decimal point";
+    let (mut pairs, mut rest) = (Vec::new(), Some(text));
+    while let Some(text) = rest {
+        let (pair, others) = names::split_once(text, ',').unzip();
+        let pair = names::split_once(pair.unwrap_or(text), '=');
+        let (name, value) = pair.filter(|(name, _)| !names::bare(name).is_empty()).ok_or(HINT)?;
+        pairs.push((names::bare(name).to_owned(), parse(value)?));
+        rest = others;
     }
+    Ok(pairs)
 }
 
 fn finite(text: &str) -> Result<f64, String> {
@@ -112,17 +130,19 @@ fn finite(text: &str) -> Result<f64, String> {
     value.ok_or_else(|| format!("`{text}` is not a finite number"))
 }
 
-fn parse_start(text: &str) -> Result<(String, f64), String> {
-    let (name, value) = named(text)?;
-    Ok((name, finite(value)?))
+fn parse_starts(text: &str) -> Result<Named<f64>, String> {
+    parse_named(text, finite)
 }
 
-fn parse_bound(text: &str) -> Result<(String, [f64; 2]), String> {
-    let (name, range) = named(text)?;
+fn parse_bounds(text: &str) -> Result<Named<[f64; 2]>, String> {
+    parse_named(text, parse_range)
+}
+
+fn parse_range(range: &str) -> Result<[f64; 2], String> {
     let (lower, upper) = range.split_once(':').ok_or("expected LOW:HIGH, either of which may be left out")?;
     let end = |text: &str, open: f64| {
         if text.trim().is_empty() || text.parse() == Ok(open) { Ok(open) } else { finite(text) }
     };
     let (lower, upper) = (end(lower, f64::NEG_INFINITY)?, end(upper, f64::INFINITY)?);
-    if lower <= upper { Ok((name, [lower, upper])) } else { Err(format!("{lower} is above {upper}")) }
+    if lower <= upper { Ok([lower, upper]) } else { Err(format!("{lower} is above {upper}")) }
 }

@@ -24,9 +24,13 @@ pub struct FitJob<'a> {
 pub struct GroupFit {
     pub status: Status,
     pub parameters: Vec<f64>,
+    /// The best that the fit reached, whatever its status.
+    pub last_parameters: Vec<f64>,
     pub standard_errors: Vec<f64>,
     pub rss: f64,
     pub iterations: usize,
+    /// The type that it was computed in.
+    pub dtype: Dtype,
 }
 
 impl Job for FitJob<'_> {
@@ -45,16 +49,38 @@ impl Job for FitJob<'_> {
             let first = fits.len();
             let end = offsets.partition_point(|&offset| offset < offsets[first] + CHUNK_ROWS).min(groups);
             fits.extend(match self.dtype {
-                Dtype::F32 => self.fit_chunk::<f32, C>(context, &curve, first..end)?,
+                Dtype::F32 => self.fit_chunk_in_f32(context, &curve, first..end)?,
                 Dtype::F64 => self.fit_chunk::<f64, C>(context, &curve, first..end)?,
             });
             progress.set_position(end as u64);
+        }
+        let widened = fits.iter().filter(|fit| fit.dtype != self.dtype).count();
+        if widened > 0 {
+            terminal::note(format!(
+                "{widened} of {groups} fits ran in f64, because f32 cannot hold the differences between their rows"
+            ));
         }
         Ok(fits)
     }
 }
 
 impl FitJob<'_> {
+    /// Fits in `f32`, but for the groups whose data it cannot hold.
+    fn fit_chunk_in_f32<C: Context>(
+        &self,
+        context: &C,
+        curve: &CurveFit,
+        groups: Range<usize>,
+    ) -> Result<Vec<GroupFit>> {
+        let needs_f64: Vec<bool> = groups.clone().map(|group| self.observations.needs_f64(group)).collect();
+        let narrow = self.fit_chunk::<f32, C>(context, curve, groups.clone())?;
+        if !needs_f64.contains(&true) {
+            return Ok(narrow);
+        }
+        let both = narrow.into_iter().zip(self.fit_chunk::<f64, C>(context, curve, groups)?);
+        Ok(both.zip(needs_f64).map(|((narrow, wide), needs_f64)| if needs_f64 { wide } else { narrow }).collect())
+    }
+
     fn fit_chunk<T: Scalar, C: Context>(
         &self,
         context: &C,
@@ -83,16 +109,18 @@ impl FitJob<'_> {
         let fits = curve.fit_with(&data, &upload(&self.model.start)?, &self.options)?;
 
         let download = |values: &Vector<T, C>| Ok(values.to_vec()?.into_iter().map(T::widen).collect::<Vec<f64>>());
-        let [parameters, errors, rss]: [Result<_>; 3] =
-            [fits.parameters(), fits.standard_errors(), fits.rss()].map(download);
-        let (parameters, errors, rss, iterations) = (parameters?, errors?, rss?, fits.iterations()?);
+        let [parameters, last, errors, rss]: [Result<_>; 4] =
+            [fits.parameters(), fits.last_parameters(), fits.standard_errors(), fits.rss()].map(download);
+        let (parameters, last, errors, rss, iterations) = (parameters?, last?, errors?, rss?, fits.iterations()?);
         let p = self.model.parameters.len();
         let fit = |(lane, status)| GroupFit {
             status,
             parameters: parameters[lane * p..][..p].to_vec(),
+            last_parameters: last[lane * p..][..p].to_vec(),
             standard_errors: errors[lane * p..][..p].to_vec(),
             rss: rss[lane],
             iterations: iterations[lane],
+            dtype: if size_of::<T>() == 4 { Dtype::F32 } else { Dtype::F64 },
         };
         Ok(fits.statuses()?.into_iter().enumerate().map(fit).collect())
     }

@@ -1,8 +1,10 @@
 //! `fit`: a formula fitted to each group of rows of a CSV file.
 
 mod arguments;
+mod diagnosis;
 mod job;
 mod model;
+mod names;
 mod observations;
 mod output;
 #[cfg(test)]
@@ -30,12 +32,15 @@ impl Command {
         let Self::Fit(arguments) = self;
         let table = arguments.out.iter().map(|folder| folder.join("fits.csv"));
         Inputs::new([&arguments.data]).check_outputs(table.chain(arguments.plot.clone()))?;
-        let model = Model::parse(&arguments.model, &arguments.start)?;
+        let mut model = Model::parse(&arguments.model, &arguments.start())?;
         let options = arguments.options(&model)?;
-        let observations = Observations::read(&arguments, &model)?;
+        let sheet = observations::open_sheet(&arguments, &model)?;
+        model.settle_e(&sheet)?;
+        let observations = Observations::read(sheet, &arguments, &model)?;
         let out = arguments.out.as_ref().map(OutputDir::create).transpose()?;
         let job = FitJob { model: &model, observations: &observations, options, dtype: arguments.dtype };
         let results = Results { fits: session.run(job)?, model: &model, observations: &observations };
+        diagnosis::explain_failures(&model, &observations, &results.fits, arguments.fits_counts())?;
         // The lock lasts until the plot is written too, so that both come from one run.
         let lock = out.as_ref().map(OutputDir::lock).transpose()?;
         if let Some((mut out, lock)) = out.zip(lock.as_ref()) {

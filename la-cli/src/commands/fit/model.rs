@@ -2,7 +2,9 @@
 
 use manylane::program::{Formula, Function};
 
+use super::names;
 use crate::failure::{Failure, Result};
+use crate::sheet::Sheet;
 
 pub struct Model {
     pub text: String,
@@ -16,6 +18,8 @@ pub struct Model {
     pub left: Function,
     /// A function of the predictors and then the parameters.
     pub right: Function,
+    left_formula: Formula,
+    right_formula: Formula,
 }
 
 impl Model {
@@ -47,12 +51,38 @@ impl Model {
             start,
             predictors,
             responses,
+            left_formula: left,
+            right_formula: right,
         })
+    }
+
+    /// Makes `e` Euler's number, unless it is a parameter or names a column.
+    ///
+    /// A column `E` stands for `e` as it would for any name, unless the model uses it by its own name too.
+    pub fn settle_e(&mut self, sheet: &Sheet) -> Result<()> {
+        let columns = || self.responses.iter().chain(&self.predictors);
+        if columns().all(|name| name != "e") {
+            return Ok(());
+        }
+        let is_taken = columns().any(|name| name == "E") && sheet.names().iter().all(|heading| heading != "e");
+        if !is_taken && sheet.find("e")?.is_some() {
+            return Ok(());
+        }
+        self.responses.retain(|name| name != "e");
+        self.predictors.retain(|name| name != "e");
+        self.left = self.left_formula.function(&self.responses)?;
+        self.right = self.right_formula.function(&[&self.predictors[..], &self.parameters].concat())?;
+        Ok(())
     }
 
     /// The left side as it was written.
     pub fn left_text(&self) -> &str {
-        self.text.split('=').next().unwrap_or_default().trim()
+        let divides = |&(at, character): &(usize, char)| match character {
+            '=' => !self.text[..at].ends_with(['<', '>', '!', '=']) && !self.text[at + 1..].starts_with('='),
+            other => other == '~',
+        };
+        let end = names::unquoted_characters(&self.text).find(divides).map_or(self.text.len(), |(at, _)| at);
+        names::bare(&self.text[..end])
     }
 
     /// The right side at one point.

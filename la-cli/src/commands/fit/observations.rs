@@ -5,9 +5,13 @@ use std::ops::Range;
 
 use super::arguments::Arguments;
 use super::model::Model;
+use super::names;
 use crate::failure::{Failure, Result};
 use crate::sheet::Sheet;
 use crate::terminal;
+
+/// The share of its range by which rounding may move a column.
+const BLUR: f64 = 1e-4;
 
 /// Columns in which the rows of each group are together.
 pub struct Observations {
@@ -18,6 +22,8 @@ pub struct Observations {
     pub y: Vec<f64>,
     pub sigma_y: Option<Vec<f64>>,
     pub predictors: Vec<Predictor>,
+    /// The line of the file that each row came from.
+    pub lines: Vec<usize>,
     pub skipped_rows: usize,
 }
 
@@ -26,13 +32,19 @@ pub struct Predictor {
     pub sigma: Option<Vec<f64>>,
 }
 
+/// Opens the data file, whose header is the row with the most of the names in the flags.
+pub fn open_sheet(arguments: &Arguments, model: &Model) -> Result<Sheet> {
+    let variables = model.responses.iter().chain(&model.predictors).map(String::as_str);
+    let sigma_x = arguments.sigma_x.iter().map(|flag| names::split_once(flag, '=').map_or(&flag[..], |pair| pair.1));
+    let flags = arguments.sigma_y.iter().chain(&arguments.by).map(String::as_str);
+    Sheet::open(&arguments.data, &variables.chain(sigma_x).chain(flags).collect::<Vec<_>>(), arguments.sheet)
+}
+
 impl Observations {
-    pub fn read(arguments: &Arguments, model: &Model) -> Result<Self> {
+    pub fn read(sheet: Sheet, arguments: &Arguments, model: &Model) -> Result<Self> {
         let sigma_x = sigma_columns(&arguments.sigma_x, &model.predictors)?;
         let variables = || model.responses.iter().chain(&model.predictors).map(String::as_str);
         let sigmas = || arguments.sigma_y.as_deref().into_iter().chain(sigma_x.iter().copied().flatten());
-        let expected: Vec<&str> = variables().chain(sigmas()).chain(arguments.by.as_deref()).collect();
-        let sheet = Sheet::open(&arguments.data, &expected, arguments.sheet)?;
         for name in variables() {
             if sheet.find(name)?.is_none() {
                 let cause =
@@ -86,11 +98,23 @@ impl Observations {
         let mut offsets = vec![0];
         members.iter().for_each(|rows| offsets.push(offsets[offsets.len() - 1] + rows.len()));
         let predictors = model.predictors.iter().zip(&sigma_x).map(predictor).collect();
-        Ok(Self { groups, offsets, y, sigma_y, predictors, skipped_rows: skipped.len() })
+        let lines = rows.iter().map(|&row| sheet.line(row)).collect();
+        Ok(Self { groups, offsets, y, sigma_y, predictors, lines, skipped_rows: skipped.len() })
     }
 
     pub fn rows(&self, group: usize) -> Range<usize> {
         self.offsets[group]..self.offsets[group + 1]
+    }
+
+    /// Whether rounding to `f32` would blur how a column varies in this group, as it does to Unix times.
+    /// The solver would see only the rounded values, and could not tell.
+    pub fn needs_f64(&self, group: usize) -> bool {
+        let is_blurred = |column: &Vec<f64>| {
+            let values = column[self.rows(group)].iter().copied();
+            let range = values.clone().fold(f64::NAN, f64::max) - values.clone().fold(f64::NAN, f64::min);
+            range > 0.0 && values.clone().any(|value| (f64::from(value as f32) - value).abs() > BLUR * range)
+        };
+        is_blurred(&self.y) || self.predictors.iter().any(|x| is_blurred(&x.values))
     }
 }
 
@@ -98,8 +122,8 @@ impl Observations {
 fn sigma_columns<'a>(flags: &'a [String], predictors: &[String]) -> Result<Vec<Option<&'a str>>> {
     let mut columns = vec![None; predictors.len()];
     for flag in flags {
-        let named = flag.split_once('=').and_then(|(name, column)| {
-            Some((predictors.iter().position(|predictor| predictor == name.trim())?, column))
+        let named = names::split_once(flag, '=').and_then(|(name, column)| {
+            Some((predictors.iter().position(|predictor| predictor == names::bare(name))?, column))
         });
         let fault = match named.or((predictors.len() == 1).then_some((0, flag))) {
             Some((predictor, column)) if columns[predictor].replace(column).is_none() => continue,
@@ -143,14 +167,18 @@ impl Grouping {
 }
 
 fn report_rows(sheet: &Sheet, rows: &[usize], verb: &str, reason: &str) {
-    const SHOWN: usize = 5;
     if rows.is_empty() {
         return;
     }
-    let lines: Vec<String> = rows.iter().take(SHOWN).map(|&row| sheet.line(row).to_string()).collect();
-    let (plural, more) = (if rows.len() > 1 { "s" } else { "" }, if rows.len() > SHOWN { ", …" } else { "" });
-    let count = rows.len();
-    terminal::note(
-        sheet.error(format!("{verb} {count} row{plural} {reason} (line{plural} {}{more})", lines.join(", "))),
-    );
+    let lines = list_lines(&rows.iter().map(|&row| sheet.line(row)).collect::<Vec<_>>());
+    let (count, plural) = (rows.len(), if rows.len() > 1 { "s" } else { "" });
+    terminal::note(sheet.error(format!("{verb} {count} row{plural} {reason} ({lines})")));
+}
+
+/// `line 5`, or `lines 5, 8` and so on up to the first few.
+pub fn list_lines(lines: &[usize]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<String> = lines.iter().take(SHOWN).map(usize::to_string).collect();
+    let (plural, more) = (if lines.len() > 1 { "s" } else { "" }, if lines.len() > SHOWN { ", …" } else { "" });
+    format!("line{plural} {}{more}", shown.join(", "))
 }

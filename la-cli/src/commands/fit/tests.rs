@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use super::{Arguments, Model};
 use crate::fuzz;
 
-const PIECES: [&str; 14] = ["=", ",", ":", "-", ".", "e", "a", "b", "y", "1e999", "inf", "nan", " ", "é"];
+const PIECES: [&str; 16] = ["`", "~", "=", ",", ":", "-", ".", "e", "a", "b", "y", "1e999", "inf", "nan", " ", "é"];
 
 #[derive(Parser)]
 struct Line {
@@ -29,7 +29,7 @@ proptest! {
         let given = flags.iter().zip(values).map(|(flag, value)| format!("{flag}={value}"));
         let line = Line::try_parse_from(["fit", "--data=f"].map(String::from).into_iter().chain(given));
         let model = line.map_err(|error| error.to_string()).and_then(|Line { arguments }| {
-            let model = Model::parse(&arguments.model, &arguments.start);
+            let model = Model::parse(&arguments.model, &arguments.start());
             model.and_then(|model| arguments.options(&model).map(|_| model)).map_err(|failure| failure.to_string())
         });
         match model {

@@ -5,9 +5,13 @@ use la_core::program::{Expr, Function};
 use la_core::{Result, Status};
 
 use super::state::Layout;
+use crate::fit::cells::Space;
+use crate::fit::closeness::spread;
 use crate::fit::criteria::{Bounds, Criteria, held};
+use crate::fit::influence::Influence;
+use crate::fit::loss::Weighed;
 use crate::fit::tree::Span;
-use crate::fit::{Loss, linearized};
+use crate::fit::{Loss, has_pole_between, linearized};
 
 /// The residuals of one observation, from its columns, its latent values and the parameters.
 #[derive(Clone, Debug)]
@@ -17,19 +21,41 @@ pub(super) struct Residuals {
     pub invalid: Function,
     /// The second derivatives of `function` by the latent values.
     pub second_derivatives: Function,
+    /// The denominators of `function` that a step can change the sign of.
+    pub denominators: Vec<Function>,
     pub latents: usize,
     pub parameters: usize,
 }
 
-/// The sums that [`linearize`] adds to, before the gradient and the lower triangle of the border.
+impl Residuals {
+    /// The [`spread`] of the columns in these rows, by what each does to the residuals.
+    pub fn spread(&self, b: &Builder, parameters: &[Expr], first: Int, count: Int) -> Expr {
+        let columns: Vec<Array> = (0..self.invalid.inputs()).map(|_| b.input("column")).collect();
+        spread(b, first, count, |row| {
+            let values: Vec<Expr> = columns.iter().map(|column| column.get(row)).collect();
+            let arguments = [&values, &vec![0.0.into(); self.latents], parameters].concat();
+            let slopes = self.function.linearize(&arguments, 0..columns.len()).1.into_iter().flatten();
+            slopes.map(|(at, slope)| finite_or_zero((slope * (values[at] - columns[at].get(first))).powi(2))).sum()
+        })
+    }
+}
+
+/// The sums that [`linearize`] adds to. The gradient is followed by the lower triangle of the border,
+/// and then by the [`Influence`] if the loss is robust.
 pub(super) mod linear_sums {
+    use super::{Influence, Loss};
+
     pub const COST: usize = 0;
     pub const MAGNITUDE_SQUARED: usize = 1;
     pub const INVALID: usize = 2;
     pub const GRADIENT: usize = 3;
 
-    pub const fn len(p: usize) -> usize {
+    pub const fn influence(p: usize) -> usize {
         GRADIENT + p * (p + 3) / 2
+    }
+
+    pub fn len(p: usize, loss: Loss) -> usize {
+        influence(p) + if loss.is_robust() { Influence::LEN } else { 0 }
     }
 }
 
@@ -55,7 +81,7 @@ struct Row {
 /// A weighted residual with its derivatives.
 struct Linear {
     residual: Expr,
-    cost: Expr,
+    weighed: Weighed,
     by_latents: Vec<Expr>,
     by_parameters: Vec<Expr>,
     magnitude_squared: Expr,
@@ -90,18 +116,18 @@ impl Row {
         let (second, m, d) =
             (residuals.second_derivatives.call(&arguments), residuals.function.outputs(), latents.len());
         let linear = |(at, (value, derivatives)): (usize, (Expr, Vec<Expr>))| {
-            let weighed = loss.weigh(b, value);
+            let weighed = loss.weigh(Criteria::new(b).threshold, value);
             let weighted: Vec<Expr> = derivatives.iter().map(|derivative| derivative * weighed.weight).collect();
             // The residual is as uncertain as rounding each of its arguments makes it.
             let shifts = weighted.iter().zip(&arguments).map(|(derivative, argument)| (derivative * argument).powi(2));
             let (by_latents, by_parameters) = weighted[self.columns.len()..].split_at(latents.len());
             Linear {
                 residual: value * weighed.weight,
-                cost: weighed.cost,
                 by_latents: by_latents.to_vec(),
                 by_parameters: by_parameters.to_vec(),
-                magnitude_squared: shifts.map(|shift| shift.is_finite().select(shift, 0.0)).sum(),
+                magnitude_squared: shifts.map(finite_or_zero).sum(),
                 curvatures: (0..d).map(|a| value * weighed.weight.powi(2) * second[at + m * (a + d * a)]).collect(),
+                weighed,
             }
         };
         linearized(&residuals.function, &arguments, arguments.len()).into_iter().enumerate().map(linear).collect()
@@ -114,6 +140,41 @@ impl Row {
     fn own_ridge(&self, lines: &[Linear], a: usize) -> Expr {
         let curvature: Expr = lines.iter().map(|line| line.curvatures[a]).sum();
         (self.state(self.layout.ridge).gt(0.0) & curvature.is_finite()).select(curvature.max(0.0), 0.0)
+    }
+}
+
+fn finite_or_zero(value: Expr) -> Expr {
+    value.is_finite().select(value, 0.0)
+}
+
+/// An observation's influence once its latent values have adjusted to the parameters.
+fn influence(lines: &[Linear], latents: usize) -> Influence {
+    // The trace of `D − D·L·(LᵀDL)⁻¹·LᵀD`: what is left of a stiffness `D` for each residual when
+    // the latent values, with the derivatives `L`, give way. One is eliminated at a time.
+    let left_of = |stiffness: Vec<Expr>| {
+        let product = |u: &[Expr], v: &[Expr]| (0..lines.len()).map(|k| stiffness[k] * u[k] * v[k]).sum::<Expr>();
+        let column = |a: usize| lines.iter().map(|line| line.by_latents[a] / line.weighed.weight).collect();
+        let mut columns: Vec<Vec<Expr>> = (0..latents).map(column).collect();
+        let mut trace: Expr = stiffness.iter().sum();
+        while let Some(column) = columns.pop() {
+            let pivot = product(&column, &column);
+            let per_pivot = pivot.gt(0.0).select(pivot.recip(), 0.0);
+            trace -= stiffness.iter().zip(&column).map(|(d, l)| (d * l).powi(2)).sum::<Expr>() * per_pivot;
+            for other in &mut columns {
+                let share = product(other, &column) * per_pivot;
+                other.iter_mut().zip(&column).for_each(|(entry, l)| *entry -= share * l);
+            }
+        }
+        trace
+    };
+    let spare = (lines.len() - latents) as f64;
+    // A latent value that is about to jump to another minimum would count without limit.
+    let curvature = left_of(lines.iter().map(|line| line.weighed.curvature).collect()).max(-0.25 * spare);
+    Influence {
+        weight: left_of(lines.iter().map(|line| line.weighed.slope).collect()),
+        score_squared: lines.iter().map(|line| (line.residual * line.weighed.weight).powi(2)).sum(),
+        curvature,
+        curvature_squared: curvature.powi(2) / spare,
     }
 }
 
@@ -143,8 +204,11 @@ pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
                 (0..p).for_each(|j| coupling.set(a * p + j, total(&|line| line.by_latents[a] * line.by_parameters[j])));
                 gradient.set(a, total(&|line| line.by_latents[a] * line.residual));
             }
-            sums.set(linear_sums::COST, total(&|line| line.cost));
+            sums.set(linear_sums::COST, total(&|line| line.weighed.cost));
             sums.set(linear_sums::MAGNITUDE_SQUARED, total(&|line| line.magnitude_squared));
+            if loss.is_robust() {
+                sums.set_from(linear_sums::influence(p), &influence(&lines, d).to_array());
+            }
             sums.set(linear_sums::INVALID, residuals.invalid.call(&row.values())[0]);
             let border_gradient = (0..p).map(|j| total(&|line| line.by_parameters[j] * line.residual));
             let pairs = (0..p).flat_map(|i| (0..=i).map(move |j| (i, j)));
@@ -155,7 +219,7 @@ pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
 }
 
 /// Where a parameter ends up after the arrow solver's step.
-pub(super) fn stepped(bounds: Bounds, j: Int, parameter: Expr, step: Expr, reason: Expr) -> Expr {
+pub(super) fn stepped(bounds: Bounds<'_>, j: Int, parameter: Expr, step: Expr, reason: Expr) -> Expr {
     bounds.clamp(j, parameter + reason.eq(held::FREE).select(step, 0.0))
 }
 
@@ -164,7 +228,7 @@ pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
     let (d, p) = (residuals.latents, residuals.parameters);
     Program::build(|b| {
         b.fuse_multiply_add();
-        let (row, bounds) = (Row::declare(b, residuals), Bounds::new(b));
+        let (row, bounds) = (Row::declare(b, residuals), Bounds::new(Space::new(b, p)));
         let (latents, row_steps, border_steps) = (b.input("latents"), b.input("row steps"), b.input("border steps"));
         let sums = b.output("parts");
         row.span.when_running(b, || {
@@ -173,12 +237,17 @@ pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
             arguments.extend(position.iter().zip(&step).map(|(latent, step)| latent + step));
             for (j, &parameter) in parameters.iter().enumerate() {
                 let reason = row.state(row.layout.held + j);
-                let target = stepped(bounds, j.into(), parameter, border_steps.get(row.span.lane * p + j), reason);
+                let wanted = reason.eq(held::FREE).select(border_steps.get(row.span.lane * p + j), 0.0);
+                let target = stepped(bounds, j.into(), parameter, wanted, reason);
                 arguments.push(target);
-                step.push(target - parameter);
+                // A step that is rounded away still counts, or a parameter too large to move would seem settled.
+                step.push(target.eq(parameter + wanted).select(wanted, target - parameter));
             }
-            let costs = residuals.function.call(&arguments).into_iter().map(|r| loss.weigh(b, r).cost);
-            sums.set(trial_sums::COST, costs.sum::<Expr>());
+            let costs =
+                residuals.function.call(&arguments).into_iter().map(|r| loss.weigh(Criteria::new(b).threshold, r).cost);
+            let before = [row.values(), position.clone(), parameters].concat();
+            let crosses = has_pole_between(&residuals.denominators, &before, &arguments);
+            sums.set(trial_sums::COST, crosses.select(f64::INFINITY, costs.sum::<Expr>()));
 
             let lines = row.linearize(b, residuals, loss, &position);
             let removed = |line: &Linear| {

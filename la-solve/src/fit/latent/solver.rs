@@ -46,11 +46,11 @@ impl Programs {
         Ok(Self {
             begin: lanes::begin(p, spare)?,
             linearize: rows::linearize(residuals, loss)?,
-            add_linear: lanes::add_level(p, linear_sums::len(p))?,
-            assemble_border: lanes::assemble_border(p)?,
+            add_linear: lanes::add_level(p, linear_sums::len(p, loss))?,
+            assemble_border: lanes::assemble_border(p, spare, loss)?,
             try_step: rows::try_step(residuals, loss)?,
             add_trial: lanes::add_level(p, trial_sums::LEN)?,
-            judge: lanes::judge(p, spare)?,
+            judge: lanes::judge(residuals, spare, loss)?,
             blank_failures: rows::blank_failures(residuals.latents)?,
         })
     }
@@ -76,7 +76,8 @@ impl Latent {
         }
         let invalid = Function::trace(columns, |row| [invalid(row).select(1.0, 0.0)])?;
         let second_derivatives = function.jacobian(columns..columns + latents)?.jacobian(columns..columns + latents)?;
-        let residuals = Residuals { function, invalid, second_derivatives, latents, parameters };
+        let denominators = function.denominators(columns..function.inputs())?;
+        let residuals = Residuals { function, invalid, second_derivatives, denominators, latents, parameters };
         Ok(Self { residuals, programs: Cache::default() })
     }
 
@@ -95,7 +96,7 @@ impl Latent {
         let mut arrow = ArrowBatch::<T, C>::zeros(context, &shapes)?;
         let tree = Tree::new(context, &ranges, 1)?;
         let rows = tree.leaves.workers();
-        let (mut linear, mut trial) = (tree.parts(linear_sums::len(p))?, tree.parts(trial_sums::LEN)?);
+        let (mut linear, mut trial) = (tree.parts(linear_sums::len(p, loss))?, tree.parts(trial_sums::LEN)?);
         let mut latents = Vector::zeros(context, d, rows)?;
         if let Some(start) = problem.data.latent_start {
             latents.copy_from(start)?;
@@ -139,7 +140,7 @@ impl Latent {
                     .input_buffer("border steps", &outputs.border_steps, 1),
             )?;
             trial.merge(problem, &programs.add_trial, running)?;
-            fits.bind(trial.bind_roots(problem.launch_lanes(&programs.judge)))
+            fits.bind(trial.bind_roots(problem.bind_columns(problem.launch_lanes(&programs.judge))))
                 .input_buffer("borders", &arrow.inputs().borders, lanes)
                 .input_buffer("border steps", &outputs.border_steps, lanes)
                 .input_buffer("border factors", &outputs.border_factors, lanes)

@@ -12,6 +12,8 @@ pub(super) struct Layout {
     pub iterations: usize,
     pub cost: usize,
     pub magnitude: usize,
+    /// What the covariance is scaled by, if the loss is robust.
+    pub robust_scatter: usize,
     /// The ridge of the next solve, relative to the diagonal: `damping`, or 0.
     pub ridge: usize,
     pub damping: usize,
@@ -40,6 +42,7 @@ impl Layout {
             iterations: take(1),
             cost: take(1),
             magnitude: take(1),
+            robust_scatter: take(1),
             ridge: take(1),
             damping: take(1),
             growth: take(1),

@@ -1,283 +1,328 @@
 //! The trust-region iteration of one lane: from each pass, the next point to try or a status.
+//!
+//! A lane descends in one of two manners. The *plain* one treats all parameters alike, and is the
+//! faster from a good start. The *careful* one keeps the linear parameters solved for, and limits the
+//! relative change of the others. The first pass chooses between them, and a lane that fails in one
+//! starts again in the other.
 
 use la_core::Status;
-use la_core::program::build::{Array, Int, Var};
+use la_core::program::build::{Array, Var};
 use la_core::program::{Condition, Expr};
 
+use super::Setting;
+use super::attempt::FailedAttempt;
+use super::linear::LinearSolution;
 use super::pass::Pass;
+use super::point::Point;
+use super::region::{POOR_GAIN, Region};
+use super::saved::SavedState;
 use super::step::bounded_step;
-use crate::fit::cells::{Cells, Space};
-use crate::fit::criteria::{Bounds, Criteria, LEAST_GAIN, RUNNING, SCALE_MEMORY, STALLED_NOISE, code, held, length};
+use super::threshold::Threshold;
+use crate::fit::cells::Cells;
+use crate::fit::closeness::{Closeness, Standing};
+use crate::fit::criteria::{LEAST_GAIN, RUNNING, STALLED_NOISE, code, held};
 use crate::fit::summary::Summary;
-use crate::fit::triangle::Triangle;
 
-/// Below this gain the trust region shrinks.
-const POOR_GAIN: f64 = 0.25;
-/// Above this gain it grows.
-const GOOD_GAIN: f64 = 0.75;
-const SCALARS: usize = 12;
-
-/// What a pass says about the point at which it was made.
-struct Point<'b> {
-    parameters: Cells,
-    /// Without the columns of the held parameters.
-    triangle: Triangle<'b>,
-    held: Cells,
-    /// The largest entry of `held`.
-    deficiency: Var,
-    cost: Var,
-    /// The length of the part of the residuals that a Gauss-Newton step would remove.
-    remaining: Var,
-    /// The length of the values whose differences are the residuals.
-    magnitude: Var,
-}
+/// A careful trial has its linear parameters solved for if that removes this share of its cost.
+const WORTH_CORRECTING: f64 = 0.1;
+/// An accepted point has them solved for, as a step of its own, if that removes this share.
+const WORTH_A_STEP: f64 = 0.25;
+/// A careful descent turns plain when it fails with this share of the Gauss-Newton step's length.
+const SHORTEST_CAREFUL: f64 = 1e-3;
+/// A step that changes nothing is on a plateau if it is this long, as a share of the residuals.
+const PLATEAU_STEP: f64 = 0.01;
 
 /// Everything that a lane keeps from one pass to the next.
 pub(super) struct Descent<'b> {
-    space: Space<'b>,
-    criteria: Criteria,
-    bounds: Bounds,
-    freedom: Expr,
+    setting: Setting<'b>,
+    pub saved: SavedState<'b>,
     best: Point<'b>,
     /// Where the next pass is to be made.
     pub trial: Cells,
-    scale: Cells,
-    radius: Var,
-    /// The scaled length of the step to `trial`.
+    region: Region<'b>,
+    pub threshold: Threshold,
+    /// The scaled length of the step to `trial`, which is 0 if only linear parameters move.
     step_length: Var,
     /// The fall in cost that the linear model predicts for that step.
     predicted: Var,
     /// Half the rate at which the cost falls at the start of that step.
     slope: Var,
-    /// 1 if `trial` is a correction of a poor step.
-    correcting: Var,
-    /// The smallest deficiency of any accepted point.
-    least_deficiency: Var,
+    /// Whether `trial` is where a descent begins, and so has nothing to be compared with.
+    opening: Var<Condition>,
+    /// Whether `trial` is a correction of a step, to be judged together with it.
+    correcting: Var<Condition>,
+    careful: Var<Condition>,
+    /// Whether the first attempt began in the careful manner.
+    began_carefully: Var<Condition>,
+    second_attempt: Var<Condition>,
+    /// Set once the second attempt has begun.
+    first_attempt: FailedAttempt<'b>,
+    /// How many parameters can mimic others without that being the fault of the point.
+    redundancy: Var,
     /// Passes made, less one.
     iterations: Var,
     status: Var,
 }
 
-impl<'b> Descent<'b> {
-    /// The number of reals that [`save`](Self::save) writes.
-    pub const fn len(p: usize) -> usize {
-        4 * p + Triangle::len(p) + SCALARS
-    }
+/// How a trial compares with the best point.
+struct Verdict {
+    /// The fall in cost over the predicted fall.
+    gain: Expr,
+    /// Whether both falls are lost in rounding.
+    unmeasurable: Condition,
+}
 
-    /// The state before the first pass, but for the start.
-    pub fn new(space: Space<'b>, criteria: Criteria, observations: Int) -> Self {
-        let (b, zeros) = (space.b, || space.vector(|_| 0.0.into()));
-        let best = Point {
-            parameters: zeros(),
-            triangle: Triangle::empty(space, criteria.floor),
-            held: zeros(),
-            deficiency: b.var(0.0),
-            cost: b.var(0.0),
-            remaining: b.var(0.0),
-            magnitude: b.var(0.0),
-        };
+impl<'b> Descent<'b> {
+    /// The state of a lane, which is still to [`begin`](Self::begin) or to be loaded.
+    pub fn new(setting: Setting<'b>) -> Self {
+        let (b, mut saved) = (setting.space.b, SavedState::new(setting.space));
         Self {
-            space,
-            criteria,
-            bounds: Bounds::new(b),
-            freedom: (observations - criteria.unknowns).to_real(),
-            best,
-            trial: zeros(),
-            scale: zeros(),
-            radius: b.var(0.0),
-            step_length: b.var(0.0),
-            predicted: b.var(0.0),
-            slope: b.var(0.0),
-            correcting: b.var(0.0),
-            least_deficiency: b.var(held::VANISHED),
-            iterations: b.var(-1.0),
-            status: b.var(criteria.first_status(observations)),
+            setting,
+            best: Point::saved(setting, &mut saved),
+            trial: saved.vector(),
+            region: Region::new(setting, &mut saved),
+            threshold: Threshold::new(setting, &mut saved),
+            step_length: saved.real(0.0),
+            predicted: saved.real(0.0),
+            slope: saved.real(0.0),
+            opening: saved.flag(true),
+            correcting: saved.flag(false),
+            careful: saved.flag(false),
+            began_carefully: saved.flag(false),
+            second_attempt: saved.flag(false),
+            first_attempt: FailedAttempt::new(setting.space, &mut saved),
+            redundancy: saved.real(b.uniform::<Expr>("redundancy")),
+            iterations: saved.real(-1.0),
+            status: saved.real(setting.criteria.first_status(setting.rows)),
+            saved,
         }
     }
 
-    pub fn start_at(&self, start: Array) {
-        self.space.fill(&self.trial, |j| self.bounds.clamp(j, start.get(j)));
-        self.space.fill(&self.best.parameters, |j| self.trial.get(j));
+    pub fn begin(&self) {
+        self.start_at(self.setting.space.b.input("start"));
+        self.setting.space.fill(&self.best.parameters, |j| self.trial.get(j));
+    }
+
+    fn start_at(&self, start: Array) {
+        self.setting.space.fill(&self.trial, |j| self.setting.bounds.clamp(j, start.get(j)));
+    }
+
+    fn aim_at(&self, target: &Cells) {
+        self.setting.space.fill(&self.trial, |j| target.get(j));
     }
 
     pub fn is_running(&self) -> Condition {
         self.status.get().eq(RUNNING)
     }
 
-    fn visit_state(&self, vector: impl Fn(usize, &Cells), scalar: impl Fn(usize, Var)) {
-        let best = &self.best;
-        let mut at = 0;
-        for cells in [&self.trial, &self.scale, &best.parameters, &best.held, &best.triangle.cells] {
-            vector(at, cells);
-            at += cells.len();
-        }
-        let of_best = [best.deficiency, best.cost, best.remaining, best.magnitude];
-        let of_step = [self.radius, self.step_length, self.predicted, self.slope];
-        let of_fit = [self.correcting, self.least_deficiency, self.iterations, self.status];
-        (at..).zip([of_best, of_step, of_fit].concat()).for_each(|(at, variable)| scalar(at, variable));
+    fn stop_if(&self, condition: Condition, status: Status) {
+        self.status.set((self.is_running() & condition).select(code(status), self.status.get()));
     }
 
-    /// Stores the state, and the point for the next pass, which is NaN if there is none.
-    pub fn save(&self, state: Array, trial: Array) {
-        self.space.each(0, self.space.p, |j| trial.set(j, self.is_running().select(self.trial.get(j), f64::NAN)));
-        let vector = |at, cells: &Cells| self.space.each(0, cells.len(), |j| state.set(j + at, cells.get(j)));
-        self.visit_state(vector, |at, variable| state.set(at, variable.get()));
-    }
-
-    pub fn load(&self, state: Array) {
-        let vector = |at, cells: &Cells| self.space.fill(cells, |j| state.get(j + at));
-        self.visit_state(vector, |at, variable| variable.set(state.get(at)));
+    /// Stores the state, and what the next pass needs. Its point is NaN if there is none.
+    pub fn save(&self, state: Array) {
+        let space = self.setting.space;
+        let trial = space.b.output("trials");
+        space.b.output("thresholds").set(0, self.threshold.get());
+        space.each(0, space.p, |j| trial.set(j, self.is_running().select(self.trial.get(j), f64::NAN)));
+        self.saved.store(state);
     }
 
     /// Takes in the pass that was made at `trial`, and either stops or moves `trial`.
-    pub fn advance(&self, pass: Pass<'b>) {
-        let (b, best) = (self.space.b, &self.best);
-        let first = self.iterations.get().lt(0.0);
+    /// `spread` computes that of the lane's observations.
+    pub fn advance(&self, pass: Pass<'b>, spread: &dyn Fn() -> Expr) {
+        let (setting, b, best) = (self.setting, self.setting.space.b, &self.best);
+        let (first_pass, opening) = (self.iterations.get().lt(0.0), self.opening.get());
         self.iterations.set(self.iterations.get() + 1.0);
-        let invalid = pass.invalid.get().gt(0.0);
-        let (point, columns) = self.examine(pass);
-        let cost = point.cost.get();
-        let finite = (cost + point.remaining.get() + point.magnitude.get()).is_finite() & !invalid;
+        self.stop_if(pass.invalid.get().gt(0.0), Status::InvalidInput);
+        let (point, columns) = Point::examine(setting, &self.trial, pass);
+        self.stop_if(opening & !point.is_finite(), Status::NotFinite);
+        let usable = self.is_running() & point.is_finite() & (opening | !best.has_pole_before(&point));
 
+        let linear = LinearSolution::of(setting, &point, usable & (first_pass | self.careful.get()));
+        b.when(first_pass, || {
+            self.careful.set(linear.shows_far_off(&point, &columns));
+            self.began_carefully.set(self.careful.get());
+            self.stop_if(b.uniform::<Condition>("only far starts") & !self.careful.get(), Status::IterationLimit);
+        });
+
+        b.when(usable & self.careful.get(), || linear.fall.set(point.forecast(&linear.parameters).fall));
+
+        let verdict = self.judge(&point, usable);
+        let corrected = self.correcting.get();
+        self.correcting.set(false);
+        b.when(usable & !opening & !corrected & self.predicted.get().gt(best.noise()), || {
+            self.try_correction(&point, &linear, verdict.gain);
+        });
+
+        b.when(self.is_running() & !self.correcting.get(), || {
+            let helps = verdict.gain.gt(LEAST_GAIN);
+            let thrown = self.region.has_thrown(helps & !opening & !self.careful.get(), best, &point, &columns);
+            let (gain, accepted) = (thrown.select(0.0, verdict.gain), helps & !thrown);
+            self.region.resize(gain, self.step_length.get(), self.slope.get(), point.cost.get() - best.cost.get());
+            b.when(accepted, || self.accept(&point, &columns));
+            self.opening.set(false);
+            b.when(first_pass & self.careful.get() & Threshold::varies(setting.loss), || {
+                self.threshold.set(spread() / setting.rows.to_real().sqrt());
+                self.reopen();
+            });
+            b.when(!self.opening.get(), || self.decide(accepted, verdict.unmeasurable, spread));
+            // The careful manner throws nothing, so turn to it if it is still to come.
+            self.stop_if(thrown & !self.began_carefully.get() & !self.second_attempt.get(), Status::NoProgress);
+            b.when(self.has_failed() & !self.second_attempt.get(), || self.start_again());
+
+            let worthwhile = opening | linear.fall.get().gt(WORTH_A_STEP * best.cost.get());
+            let solves = self.careful.get() & accepted & worthwhile & linear.fall.get().gt(best.noise());
+            b.when(self.is_running() & !self.opening.get(), || self.propose(solves, &linear));
+        });
+        self.stop_if(self.iterations.get().ge(setting.criteria.max_iterations.to_real()), Status::IterationLimit);
+    }
+
+    fn judge(&self, point: &Point<'b>, usable: Condition) -> Verdict {
+        let (best, predicted, noise) = (&self.best, self.predicted.get(), self.best.noise());
+        let measured = predicted.gt(0.0).select((best.cost.get() - point.cost.get()) / predicted, 0.0);
         // Near the minimum the cost changes by less than its rounding error, but the gradient
-        // still shows whether a step has helped.
-        let noise = self.noise();
-        let unmeasurable = self.predicted.get().abs().le(noise) & cost.le(best.cost.get() + noise);
+        // still shows whether a step has helped. On a plateau it shows the way off.
+        let unmeasurable = predicted.abs().le(noise) & point.cost.get().le(best.cost.get() + noise);
         let closer = point.remaining.get().lt(best.remaining.get());
-        let measured = self.predicted.get().gt(0.0).select((best.cost.get() - cost) / self.predicted.get(), 0.0);
-        let gain = finite.select(first.select(1.0, unmeasurable.select(closer.select(1.0, 0.0), measured)), 0.0);
-
-        let corrected = self.correcting.get().ne(0.0);
-        self.correcting.set(0.0);
-        let hopeful = (cost - point.remaining.get().powi(2)).lt(best.cost.get()) & self.predicted.get().gt(noise);
-        b.when(finite & gain.lt(POOR_GAIN) & hopeful & !corrected, || self.try_correction(&point));
-
-        b.when(self.correcting.get().eq(0.0), || {
-            self.resize_region(gain, cost);
-            let accepted = gain.gt(LEAST_GAIN);
-            b.when(accepted, || self.accept(&point, &columns, first));
-            self.decide(accepted, unmeasurable);
-            let unusable = invalid.select(code(Status::InvalidInput), code(Status::NotFinite));
-            self.status.set((first & !finite).select(unusable, self.status.get()));
-            b.when(self.is_running(), || self.propose());
-        });
-        let spent = self.iterations.get().ge(self.criteria.max_iterations.to_real());
-        self.status.set((self.is_running() & spent).select(code(Status::IterationLimit), self.status.get()));
-    }
-
-    fn noise(&self) -> Expr {
-        self.criteria.noise(self.best.cost.get(), self.best.magnitude.get())
-    }
-
-    /// Finds the parameters that cannot move, and returns the length of each column as well.
-    fn examine(&self, pass: Pass<'b>) -> (Point<'b>, Cells) {
-        let (space, criteria, b) = (self.space, &self.criteria, self.space.b);
-        let triangle = pass.triangle;
-        let columns = space.vector(|j| triangle.column_product(j, j).sqrt());
-        let squares = space.add(pass.data_squares.get(), 0, space.p, |j| (columns.get(j) * self.trial.get(j)).powi(2));
-        let (held, deficiency) = (space.cells(space.p), b.var(held::FREE));
-        let least_independence = (128.0 * criteria.epsilon).max(criteria.precision);
-        space.each(0, space.p, |j| {
-            let dependent = triangle.get(j, j).le(least_independence * columns.get(j));
-            let reason = dependent.select(held::DEPENDENT, held::FREE);
-            let reason = criteria.has_vanished(columns.get(j)).select(held::VANISHED, reason);
-            let downhill = triangle.column_product(j, space.p);
-            let reason = self.bounds.holds(j, self.trial.get(j), downhill).select(held::AT_BOUND, reason);
-            held.set(j, reason);
-            deficiency.set(deficiency.get().max(reason));
-            b.when(reason.ne(held::FREE), || triangle.remove_column(j));
-        });
-        let remaining = b.var(length(space, criteria.floor, |j| triangle.rhs(j)));
-        let (parameters, magnitude) = (self.trial.clone(), b.var(squares.sqrt()));
-        (Point { parameters, triangle, held, deficiency, cost: pass.cost, remaining, magnitude }, columns)
+        let on_plateau = self.careful.get()
+            & self.step_length.get().powi(2).gt(PLATEAU_STEP.powi(2) * best.cost.get())
+            & best.remaining.get().powi(2).gt(STALLED_NOISE * noise);
+        let gain = unmeasurable.select((closer | on_plateau).select(1.0, 0.0), measured);
+        Verdict { gain: usable.select(self.opening.get().select(1.0, gain), 0.0), unmeasurable }
     }
 
     /// A straight step leaves a curved valley. If a short second step from where it ended promises
-    /// to get back in, the two are judged together, which allows far longer steps.
-    fn try_correction(&self, point: &Point<'_>) {
-        let (step, _) = bounded_step(self.space, &point.triangle, &self.scale, 0.5 * self.step_length.get());
-        let (target, fall, _) = self.project(point, &step);
-        let promising = (point.cost.get() - fall).lt(self.best.cost.get() - POOR_GAIN * self.predicted.get());
-        self.space.b.when(promising, || {
-            self.space.fill(&self.trial, |j| target.get(j));
-            self.correcting.set(1.0);
+    /// to get back in, the two are judged together, which allows far longer steps. In the careful
+    /// manner, that second step solves for the linear parameters.
+    fn try_correction(&self, point: &Point<'b>, linear: &LinearSolution<'b>, gain: Expr) {
+        let (space, cost, best_cost) = (self.setting.space, point.cost.get(), self.best.cost.get());
+        let redeems = |fall: Expr| (cost - fall).lt(best_cost - POOR_GAIN * self.predicted.get());
+        let correct_to = |target: &Cells| {
+            self.aim_at(target);
+            self.correcting.set(true);
+        };
+        let separated = self.careful.get() & self.setting.model.is_separable();
+        space.b.when(separated & self.step_length.get().gt(0.0), || {
+            let fall = linear.fall.get();
+            let large = fall.gt(WORTH_CORRECTING * cost) & (cost - fall).lt(best_cost);
+            space.b.when(large | (gain.lt(POOR_GAIN) & redeems(fall)), || correct_to(&linear.parameters));
+        });
+        let hopeful = (cost - point.remaining.get().powi(2)).lt(best_cost);
+        space.b.when(!separated & gain.lt(POOR_GAIN) & hopeful, || {
+            let (step, _) = bounded_step(space, &point.triangle, &self.region.scale, 0.5 * self.step_length.get());
+            let target = point.after(&step);
+            space.b.when(redeems(point.forecast(&target).fall), || correct_to(&target));
         });
     }
 
-    fn resize_region(&self, gain: Expr, cost: Expr) {
-        let (radius, step_length, slope) = (self.radius.get(), self.step_length.get(), self.slope.get());
-        // The minimum of the parabola through the two costs, with the known slope at the first.
-        let rise = cost - self.best.cost.get();
-        let vertex = slope / (2.0 * slope + rise);
-        let share = rise.le(0.0).select(0.5, vertex.gt(0.1).select(vertex.min(0.5), 0.1));
-        let kept = gain.gt(GOOD_GAIN).select(radius.max(2.0 * step_length), radius);
-        self.radius.set(gain.gt(POOR_GAIN).select(kept, share * step_length));
+    fn accept(&self, point: &Point<'b>, columns: &Cells) {
+        let (space, opening) = (self.setting.space, self.opening.get());
+        let most_redundancy: Expr = space.b.uniform("redundancy");
+        space.b.when(most_redundancy.gt(0.0), || {
+            // A parameter that had left the problem, as on a bound, hid any that it could mimic.
+            let takes_part = |reason: Expr| reason.eq(held::FREE) | reason.eq(held::DEPENDENT);
+            let returned = |j| (takes_part(point.held.get(j)) & !takes_part(self.best.held.get(j))).select(1.0, 0.0);
+            let explained = (self.redundancy.get() + space.sum(returned)).min(most_redundancy);
+            self.redundancy.set(explained.min(point.count_held(held::DEPENDENT)));
+        });
+        self.best.copy_from(point);
+        space.b.branch(
+            self.careful.get(),
+            || self.region.centre_carefully(point, columns, opening | self.step_length.get().eq(0.0)),
+            || self.region.centre_plainly(point, columns, opening),
+        );
     }
 
-    fn accept(&self, point: &Point<'b>, columns: &Cells, first: Condition) {
-        let (space, best) = (self.space, &self.best);
-        space.fill(&best.parameters, |j| point.parameters.get(j));
-        space.fill(&best.held, |j| point.held.get(j));
-        best.triangle.copy_from(&point.triangle);
-        best.deficiency.set(point.deficiency.get());
-        best.cost.set(point.cost.get());
-        best.remaining.set(point.remaining.get());
-        best.magnitude.set(point.magnitude.get());
-        self.least_deficiency.set(self.least_deficiency.get().min(point.deficiency.get()));
-        space.fill(&self.scale, |j| columns.get(j).max(SCALE_MEMORY * self.scale.get(j)));
-        // The first step may be as long as the start itself, unless that is next to nothing.
-        let size = space.sum(|j| (columns.get(j) * point.parameters.get(j)).powi(2)).sqrt();
-        let opening = size.eq(0.0).select(point.remaining.get(), size.max(0.01 * point.remaining.get()));
-        self.radius.set(first.select(opening, self.radius.get()));
+    fn decide(&self, accepted: Condition, unmeasurable: Condition, spread: &dyn Fn() -> Expr) {
+        let (best, criteria, b) = (&self.best, &self.setting.criteria, self.setting.space.b);
+        let (remaining, noise) = (best.remaining.get(), best.noise());
+        let (cost, magnitude) = (best.cost.get(), best.magnitude.get());
+        let standing = Standing { remaining, cost, magnitude, freedom: self.setting.freedom() };
+        let closeness = Closeness::of(b, criteria, standing, spread);
+        let stalled = !accepted & !self.region.radius.get().gt(closeness.resolution);
+        let lost_in_noise = (!accepted & unmeasurable & remaining.powi(2).le(noise))
+            | (stalled & remaining.powi(2).le(STALLED_NOISE * noise));
+        let stationary = closeness.stationary | (lost_in_noise & closeness.close_enough);
+        let too_short = !accepted & self.step_length.get().lt(SHORTEST_CAREFUL * remaining);
+        let settled = stationary | stalled | too_short | closeness.close_enough;
+        b.when(self.threshold.is_widened() & settled, || {
+            self.threshold.narrow();
+            self.reopen();
+        });
+        let is_final = !self.opening.get();
+        b.when(is_final & stationary, || {
+            // Parameters that are redundant everywhere are the model's doing, and any minimum will do.
+            // Any more have run onto a plateau or towards infinity, or have never left one.
+            let mimics = best.count_held(held::DEPENDENT).gt(self.redundancy.get());
+            self.stop_if(mimics | best.count_held(held::VANISHED).gt(0.0), Status::Undetermined);
+            self.stop_if(true.into(), Status::Success);
+        });
+        // The region does not restrain the linear parameters of a careful step, so shrinking it does
+        // not help if they are what fails, as they can at a bound or with a Poisson loss.
+        b.when(is_final & self.is_running() & self.careful.get() & (stalled | too_short), || {
+            self.careful.set(false);
+            self.reopen();
+        });
+        self.stop_if(stalled & !self.opening.get(), Status::NoProgress);
     }
 
-    fn decide(&self, accepted: Condition, unmeasurable: Condition) {
-        let (best, criteria) = (&self.best, &self.criteria);
-        let (remaining, magnitude) = (best.remaining.get(), best.magnitude.get());
-        let stalled = !accepted & !self.radius.get().gt(criteria.epsilon * magnitude);
-        let lost_in_noise = (!accepted & unmeasurable & remaining.powi(2).le(self.noise()))
-            | (stalled & remaining.powi(2).le(STALLED_NOISE * self.noise()));
-        let stationary = criteria.is_stationary(remaining, best.cost.get(), magnitude, self.freedom) | lost_in_noise;
-        // Parameters that are redundant everywhere are the model's doing, and any minimum will do.
-        // Those that became so on the way have run onto a plateau or towards infinity.
-        let deficiency = best.deficiency.get();
-        let degenerate = deficiency.eq(held::VANISHED)
-            | (deficiency.eq(held::DEPENDENT) & self.least_deficiency.get().lt(held::DEPENDENT));
-        let at_rest = degenerate.select(code(Status::Undetermined), code(Status::Success));
-        self.status.set(stationary.select(at_rest, stalled.select(code(Status::NoProgress), RUNNING)));
+    /// Begins a new descent from the best point, under rules that have changed.
+    fn reopen(&self) {
+        self.aim_at(&self.best.parameters);
+        self.opening.set(true);
     }
 
-    fn propose(&self) {
-        let (step, step_length) = bounded_step(self.space, &self.best.triangle, &self.scale, self.radius.get());
-        let (target, fall, slope) = self.project(&self.best, &step);
-        self.space.fill(&self.trial, |j| target.get(j));
-        self.step_length.set(step_length);
-        self.predicted.set(fall);
-        self.slope.set(slope);
+    fn propose(&self, solves: Condition, linear: &LinearSolution<'b>) {
+        let (space, best) = (self.setting.space, &self.best);
+        space.b.when(solves, || {
+            self.aim_at(&linear.parameters);
+            self.step_length.set(0.0);
+        });
+        space.b.when(!solves, || {
+            let (step, step_length) = bounded_step(space, &best.triangle, &self.region.scale, self.region.radius.get());
+            self.aim_at(&best.after(&step));
+            self.step_length.set(step_length);
+        });
+        let forecast = best.forecast(&self.trial);
+        self.predicted.set(forecast.fall);
+        self.slope.set(forecast.slope);
     }
 
-    /// Where a step ends once it is cut off at the bounds, with the predicted fall and the slope.
-    fn project(&self, from: &Point<'_>, step: &Cells) -> (Cells, Expr, Expr) {
-        let space = self.space;
-        let target = space.vector(|j| self.bounds.clamp(j, from.parameters.get(j) + step.get(j)));
-        let taken = space.vector(|j| target.get(j) - from.parameters.get(j));
-        let removed = space.vector(|j| from.triangle.apply(j, &taken));
-        let slope = space.sum(|j| removed.get(j) * from.triangle.rhs(j));
-        (target, 2.0 * slope - space.sum(|j| removed.get(j).powi(2)), slope)
+    fn has_failed(&self) -> Condition {
+        self.status.get().eq(code(Status::NoProgress)) | self.status.get().eq(code(Status::Undetermined))
+    }
+
+    /// Sets the first attempt aside, and begins the second in the other manner.
+    fn start_again(&self) {
+        self.first_attempt.set(&self.best.parameters, self.best.cost.get(), self.status.get());
+        self.start_at(self.setting.start);
+        self.careful.set(!self.began_carefully.get());
+        self.second_attempt.set(true);
+        self.opening.set(true);
+        self.status.set(RUNNING);
     }
 
     pub fn store_results(&self) {
-        let best = &self.best;
+        let (Setting { space, criteria, bounds, .. }, best) = (self.setting, &self.best);
+        // A minimum that is worse than where the first attempt failed is not the answer.
+        space.b.when(self.second_attempt.get(), || {
+            space.b.when(self.first_attempt.cost().lt(best.cost.get() - STALLED_NOISE * best.noise()), || {
+                space.fill(&best.parameters, |j| self.first_attempt.parameter(j));
+                self.status.set(self.first_attempt.status());
+            });
+        });
         let summary = Summary {
             status: self.status.get(),
             iterations: self.iterations.get(),
             parameters: &best.parameters,
             cost: best.cost.get(),
-            freedom: self.freedom,
+            freedom: self.setting.freedom(),
+            robust_scatter: best.robust_scatter.map(Var::get),
             triangle: &best.triangle,
             held: &best.held,
-            has_covariance: best.deficiency.get().lt(held::DEPENDENT),
+            has_covariance: best.count_held(held::DEPENDENT).eq(0.0),
         };
-        summary.store(self.space, &self.criteria, self.bounds);
+        summary.store(space, &criteria, bounds);
     }
 }

@@ -3,21 +3,15 @@
 use la_core::program::build::{Array, Builder, Int, Var};
 use la_core::program::{Condition, Expr, Function};
 
+use super::Model;
 use crate::fit::Loss;
 use crate::fit::cells::{Cells, Space};
+use crate::fit::closeness::spread;
 use crate::fit::criteria::Criteria;
+use crate::fit::influence::Influence;
 use crate::fit::loss::weigh_count;
 use crate::fit::tree::Span;
 use crate::fit::triangle::{Block, Triangle};
-
-/// Where the model's values and derivatives come from.
-#[derive(Clone, Debug)]
-pub(in crate::fit) enum Model {
-    /// A function of the predictors and then the parameters.
-    Traced(Function),
-    /// Arrays that the caller fills before each pass.
-    Supplied,
-}
 
 /// Sums over the observations.
 pub(super) struct Pass<'b> {
@@ -28,21 +22,39 @@ pub(super) struct Pass<'b> {
     pub data_squares: Var,
     /// Positive if some observation has a sigma or a count that makes no sense.
     pub invalid: Var,
+    /// Only with a robust loss.
+    pub influence: Option<Influence<Var>>,
+    /// For each denominator that depends on the row, the rows at which it is negative.
+    pub negative_rows: Vec<Var>,
 }
 
 impl<'b> Pass<'b> {
-    /// The number of reals that [`store`](Self::store) writes.
-    pub const fn len(p: usize) -> usize {
-        Triangle::len(p) + 3
+    fn empty(space: Space<'b>, model: &Model, loss: Loss) -> Self {
+        let zero = || space.b.var(0.0);
+        Self {
+            space,
+            triangle: Triangle::empty(space, Criteria::new(space.b).floor),
+            cost: zero(),
+            data_squares: zero(),
+            invalid: zero(),
+            influence: loss.is_robust().then(|| Influence::from_fn(|_| zero())),
+            negative_rows: model.row_denominators.iter().map(|_| zero()).collect(),
+        }
     }
 
-    fn empty(space: Space<'b>, criteria: &Criteria) -> Self {
-        let [cost, data_squares, invalid] = [0.0; 3].map(|zero| space.b.var(zero));
-        Self { space, triangle: Triangle::empty(space, criteria.floor), cost, data_squares, invalid }
+    /// The number of reals that [`store`](Self::store) writes.
+    pub fn len(&self) -> usize {
+        Triangle::len(self.space.p) + self.sums().count()
+    }
+
+    /// The sums that each row adds a term to, in the order of [`Row::terms`].
+    fn row_sums(&self) -> impl Iterator<Item = Var> {
+        let influence = self.influence.into_iter().flat_map(Influence::to_array);
+        [self.cost].into_iter().chain(influence).chain(self.negative_rows.iter().copied())
     }
 
     fn sums(&self) -> impl Iterator<Item = (usize, Var)> {
-        (Triangle::len(self.space.p)..).zip([self.cost, self.data_squares, self.invalid])
+        (Triangle::len(self.space.p)..).zip(self.row_sums().chain([self.data_squares, self.invalid]))
     }
 
     pub fn store(&self, array: Array) {
@@ -52,10 +64,10 @@ impl<'b> Pass<'b> {
     }
 
     /// A span of the stored passes as one. A single pass keeps its bits.
-    pub fn merged(space: Space<'b>, Span { first, end, .. }: Span) -> Self {
-        let (pass, stored, p) = (Self::empty(space, &Criteria::new(space.b)), space.b.input("parts"), space.p);
+    pub fn merged(space: Space<'b>, model: &Model, loss: Loss, Span { first, end, .. }: Span) -> Self {
+        let (pass, stored, p) = (Self::empty(space, model, loss), space.b.input("parts"), space.p);
         space.b.for_range(first, end, |part| {
-            let start = part * Self::len(p);
+            let start = part * pass.len();
             let entry = |row, column| stored.get(start + Triangle::position(p, row, column));
             let copy = || space.fill(&pass.triangle.cells, |at| stored.get(start + at));
             space.b.branch(part.eq(first), copy, || pass.triangle.absorb_triangular(entry));
@@ -70,61 +82,94 @@ struct Row {
     /// The derivatives, then the residual.
     entries: Vec<Expr>,
     observed: Expr,
-    cost: Expr,
+    /// The cost, the influence if the loss is robust, and 1 for each negative denominator.
+    terms: Vec<Expr>,
     invalid: Condition,
 }
 
-/// A lane's observations and the model for them.
-pub(super) struct Observations<'a> {
-    model: &'a Model,
-    loss: Loss,
+/// A lane's columns of data.
+pub(super) struct Columns {
     y: Array,
+    predictors: Vec<Array>,
     sigma: Option<Array>,
-    /// The predictors, or the supplied values and Jacobian.
-    inputs: Vec<Array>,
 }
 
-impl<'a> Observations<'a> {
-    pub fn declare(space: Space<'_>, model: &'a Model, loss: Loss, weighted: bool) -> Self {
-        let b = space.b;
-        let y = b.input("column");
-        let inputs = match model {
-            Model::Traced(function) => (space.p..function.inputs()).map(|_| b.input("column")).collect(),
-            Model::Supplied => vec![b.input("values"), b.input("jacobian")],
-        };
-        Self { model, loss, y, sigma: weighted.then(|| b.input("column")), inputs }
+impl Columns {
+    pub fn declare(b: &Builder, model: &Model, weighted: bool) -> Self {
+        Self {
+            y: b.input("column"),
+            predictors: (0..model.predictors()).map(|_| b.input("column")).collect(),
+            sigma: weighted.then(|| b.input("column")),
+        }
     }
 
-    /// Passes over `count` rows from `first` on.
-    pub fn pass<'b>(
-        &self,
-        space: Space<'b>,
-        criteria: &Criteria,
-        parameters: &Cells,
-        first: Int,
-        count: Int,
-    ) -> Pass<'b> {
-        let (b, pass) = (space.b, Pass::empty(space, criteria));
+    /// The [`spread`] of the observations in these rows.
+    pub fn spread(&self, b: &Builder, loss: Loss, first: Int, count: Int) -> Expr {
+        spread(b, first, count, |row| {
+            let (y, origin) = (self.y.get(row), self.y.get(first));
+            let sigma = match self.sigma {
+                Some(sigma) => sigma.get(row).max(sigma.get(first)),
+                None if loss == Loss::Poisson => y.max(origin).max(1.0).sqrt(),
+                None => 1.0.into(),
+            };
+            ((y - origin) / sigma).powi(2)
+        })
+    }
+}
+
+/// Where the model's values and derivatives come from.
+enum Source<'b> {
+    Traced(&'b Function),
+    /// Arrays that the caller fills before each pass.
+    Supplied {
+        values: Array,
+        jacobian: Array,
+    },
+}
+
+/// A lane's observations and the model for them.
+pub(super) struct Observations<'b> {
+    space: Space<'b>,
+    model: &'b Model,
+    loss: Loss,
+    columns: &'b Columns,
+    source: Source<'b>,
+}
+
+impl<'b> Observations<'b> {
+    pub fn declare(space: Space<'b>, model: &'b Model, loss: Loss, columns: &'b Columns) -> Self {
+        let source = match &model.function {
+            Some(function) => Source::Traced(function),
+            None => Source::Supplied { values: space.b.input("values"), jacobian: space.b.input("jacobian") },
+        };
+        Self { space, model, loss, columns, source }
+    }
+
+    /// Passes over `count` rows from `first` on, with this threshold if the loss is robust.
+    pub fn pass(&self, parameters: &Cells, threshold: Expr, first: Int, count: Int) -> Pass<'b> {
+        let (space, b, criteria) = (self.space, self.space.b, Criteria { threshold, ..Criteria::new(self.space.b) });
+        let pass = Pass::empty(space, self.model, self.loss);
         let parameters = parameters.values();
         let absorb = |first: Int, rows: usize| {
             let block = Block::new(space, rows);
             // Consecutive loads share cache lines, if nothing comes between them.
             let observed = space.cells(rows);
-            space.fill(&observed, |i| self.y.get(first + i));
-            let (cost, invalid) = (b.var(pass.cost.get()), b.var_bool(false));
+            space.fill(&observed, |i| self.columns.y.get(first + i));
+            let sums: Vec<Var> = pass.row_sums().map(|sum| b.var(sum.get())).collect();
+            let invalid = b.var_bool(false);
             space.each(0, rows, |i| {
-                let row = self.row(b, criteria, &parameters, first + i, observed.get(i));
+                let row = self.row(&criteria, &parameters, first + i, observed.get(i));
                 row.entries.iter().enumerate().for_each(|(column, entry)| block.set(i, column, entry));
-                cost.set(cost.get() + row.cost);
+                sums.iter().zip(&row.terms).for_each(|(sum, term)| sum.set(sum.get() + term));
                 invalid.set(invalid.get() | row.invalid);
                 // Only the order of magnitude matters, so one row stands for its block.
                 b.when(i.eq(0), || pass.data_squares.set(pass.data_squares.get() + row.observed.powi(2) * rows as f64));
             });
-            pass.cost.set(cost.get());
+            pass.row_sums().zip(&sums).for_each(|(total, sum)| total.set(sum.get()));
             pass.invalid.set(invalid.get().select(1.0, pass.invalid.get()));
             pass.triangle.absorb(&block);
         };
-        let rows = self.block_rows(space);
+        let rows = self.block_rows();
         let blocks = count / rows;
         b.for_range(0, blocks, |block| absorb(first + block * rows, rows));
         b.for_range(blocks * rows, count, |row| absorb(first + row, 1));
@@ -133,40 +178,45 @@ impl<'a> Observations<'a> {
 
     /// A block pays for one square root and one division a parameter, so more rows are cheaper,
     /// until they no longer fit in registers or unrolling the model makes too much code.
-    fn block_rows(&self, space: Space<'_>) -> usize {
-        match self.model {
-            _ if !space.is_unrolled() => 8,
-            Model::Traced(function) if function.operations() > 200 => 2,
-            _ if space.p > 5 => 4,
+    fn block_rows(&self) -> usize {
+        match self.source {
+            _ if !self.space.is_unrolled() => 8,
+            Source::Traced(function) if function.operations() > 200 => 2,
+            _ if self.space.p > 5 => 4,
             _ => 8,
         }
     }
 
-    fn row(&self, b: &Builder, criteria: &Criteria, parameters: &[Expr], row: Int, y: Expr) -> Row {
-        let (value, mut entries) = self.evaluate(parameters, row);
-        let sigma = self.sigma.map(|sigma| sigma.get(row));
+    fn row(&self, criteria: &Criteria, parameters: &[Expr], row: Int, y: Expr) -> Row {
+        let predictors = self.columns.predictors.iter().map(|column| column.get(row));
+        let arguments: Vec<Expr> = predictors.chain(parameters.iter().copied()).collect();
+        let (value, mut entries) = self.evaluate(&arguments, row);
+        let sigma = self.columns.sigma.map(|sigma| sigma.get(row));
         let per_sigma = sigma.map_or(1.0.into(), Expr::recip);
+        let residual = (y - value) * per_sigma;
         let (weighed, invalid) = match self.loss {
             Loss::Poisson => (weigh_count(y, value, criteria.floor), y.lt(0.0)),
-            loss => (loss.weigh(b, (y - value) * per_sigma), sigma.map_or(false.into(), |sigma| sigma.le(0.0))),
+            loss => (loss.weigh(criteria.threshold, residual), sigma.map_or(false.into(), |sigma| sigma.le(0.0))),
         };
         let weight = weighed.weight * per_sigma;
 
+        let mut terms = vec![weighed.cost];
+        if self.loss.is_robust() {
+            terms.extend(weighed.influence(residual).to_array());
+        }
+        let is_negative = |denominator: &Function| denominator.call(&arguments)[0].lt(0.0).select(1.0, 0.0);
+        terms.extend(self.model.row_denominators.iter().map(is_negative));
+
         entries.push(y - value);
         let entries = entries.into_iter().map(|entry| entry * weight).collect();
-        Row { entries, observed: y * weight, cost: weighed.cost, invalid }
+        Row { entries, observed: y * weight, terms, invalid }
     }
 
-    fn evaluate(&self, parameters: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
-        let p = parameters.len();
-        match self.model {
-            Model::Traced(function) => {
-                let predictors = self.inputs.iter().map(|column| column.get(row));
-                let arguments: Vec<Expr> = predictors.chain(parameters.iter().copied()).collect();
-                crate::fit::linearized(function, &arguments, p).swap_remove(0)
-            }
-            Model::Supplied => {
-                let (values, jacobian) = (self.inputs[0], self.inputs[1]);
+    fn evaluate(&self, arguments: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
+        let p = self.space.p;
+        match self.source {
+            Source::Traced(function) => crate::fit::linearized(function, arguments, p).swap_remove(0),
+            Source::Supplied { values, jacobian } => {
                 (values.get(row), (0..p).map(|j| jacobian.get(values.length() * j + row)).collect())
             }
         }
