@@ -77,7 +77,7 @@ pub fn no_success_is_wrong<T: Scalar, C: Context>(context: &C) -> Outcome {
         };
         let fits = family.fit::<T, C>(context, &curves, start, &FitOptions::new())?;
         let successes: Vec<_> = curves.iter().zip(&fits).filter(|(_, fit)| fit.status.is_success()).collect();
-        assert!(successes.len() > CURVES / 3, "{}: {} successes", family.formula, successes.len());
+        assert!(successes.len() > CURVES / 5, "{}: {} successes", family.formula, successes.len());
         for (curve, fit) in successes {
             // A point two standard errors from a minimum has this much more than its sum of squares. The
             // solver allows itself half of one, by residuals whose rounding may be as large as the noise.

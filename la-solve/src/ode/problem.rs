@@ -76,7 +76,9 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
         let inputs = INPUTS.into_iter().zip(&self.inputs);
         inputs
             .fold(launch.named(OPERATION), |launch, (name, input)| launch.input(name, input))
+            .input("start again", self.inputs[0].view())
             .input("atol", self.atol)
+            .input("atol of each row", self.atol)
             .uniform("atol", settings.atol[0])
             .uniform("atol share", T::of(1e-3 * Settings::<T>::default_rtol()))
             .uniform("rtol", settings.rtol)

@@ -1,7 +1,7 @@
 //! Absolute tolerances. One that the user gives is kept, and the others follow the lane's own scale.
 //!
-//! Such a tolerance is a share of the largest size that its state has had. It only rises, and never
-//! above that share of 1.
+//! Such a tolerance is a share of the largest size that its state has had. It only rises, and stays
+//! below that share of 1 unless the lane would fail otherwise.
 
 use la_core::program::build::{Array, Builder, Var};
 use la_core::program::{Condition, Expr};
@@ -107,11 +107,16 @@ impl<'a> Scaling<'a> {
     }
 
     /// Raises each tolerance to what `wanted` gives for its state.
-    fn raise(&self, wanted: impl Fn(usize) -> Expr) {
+    fn raise_freely(&self, wanted: impl Fn(usize) -> Expr) {
         let atol = self.equations.atol();
         for &i in &self.states {
-            self.set(i, atol[i].max(wanted(i).min(self.share)));
+            self.set(i, atol[i].max(wanted(i)));
         }
+    }
+
+    /// The same, but not above the tolerance of a state of size 1.
+    fn raise(&self, wanted: impl Fn(usize) -> Expr) {
+        self.raise_freely(|i| wanted(i).min(self.share));
     }
 
     /// Starts from the tolerances given, which are tiny for the states that have none.
@@ -152,19 +157,22 @@ impl<'a> Scaling<'a> {
         let Some(rounding) = &equations.model.rounding else { return };
         let atol = equations.atol();
         let allowed = |i: usize| atol[i] + equations.rtol * y[i].abs();
-        let is_missed = |i: usize| step.error[i].abs().gt(allowed(i)) & allowed(i).lt(self.share);
+        // A large state that drains to zero cannot be followed down to the usual limit.
+        let start = equations.b.input("start again").first(equations.n);
+        let limit = |i: usize| self.share * step.is_shortest.select(start[i].abs().max(1.0), 1.0);
+        let is_missed = |i: usize| step.error[i].abs().gt(allowed(i)) & allowed(i).lt(limit(i));
         equations.b.when(any(self.states.iter().map(|&i| is_missed(i))), || {
             let (terms, gradients) =
                 (rounding.call(&equations.arguments(step.t, y)), equations.linearize(step.t, step.y).1);
             // In `f64` there is room to allow for far longer steps than the one that failed.
             let unit = (ROUNDING * equations.epsilon).max(NOISE_SHARE * self.share);
-            self.raise(|i| {
+            self.raise_freely(|i| {
                 // A stiff state forgets its errors before the step has ended.
                 let damping = entry(&gradients[i], 1 + i).map_or(0.0.into(), Expr::abs);
                 let memory = step.length / (equations.model.ode.inertia(i) + step.length * damping);
                 let noise = unit * terms[i] * memory;
                 let wanted = step.is_shortest.select(2.0 * step.error[i].abs(), noise);
-                (is_missed(i) & wanted.is_finite() & wanted.ge(step.error[i].abs())).select(wanted, 0.0)
+                (is_missed(i) & wanted.is_finite() & wanted.ge(step.error[i].abs())).select(wanted.min(limit(i)), 0.0)
             });
         });
     }

@@ -76,7 +76,7 @@ impl<'a> Lane<'a> {
     fn choose_order(&self) {
         let (b, order) = (self.b, self.corrector.order.get());
         let (lower, higher) = (b.var(0.0), b.var(0.0));
-        let atol = if let Store::Array(own) = self.equations.tolerances { own } else { b.input("atol") };
+        let atol = if let Store::Array(own) = self.equations.tolerances { own } else { b.input("atol of each row") };
         let first = order * self.size;
         b.for_range(0, self.size, |i| {
             let weight = (self.table.get(i).abs() * self.equations.rtol + atol.get(i)).recip();
