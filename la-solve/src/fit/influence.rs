@@ -22,13 +22,13 @@ pub(super) struct Influence<E = Expr> {
 }
 
 impl<E> Influence<E> {
-    /// Makes each sum from its position in [`to_array`](Self::to_array).
+    /// Makes each sum from its position in [`into_array`](Self::to_array).
     pub fn from_fn(sum: impl FnMut(usize) -> E) -> Self {
         let [weight, score_squared, curvature, curvature_squared] = std::array::from_fn(sum);
         Self { weight, score_squared, curvature, curvature_squared }
     }
 
-    pub fn to_array(self) -> [E; 4] {
+    pub fn into_array(self) -> [E; 4] {
         [self.weight, self.score_squared, self.curvature, self.curvature_squared]
     }
 
@@ -36,7 +36,7 @@ impl<E> Influence<E> {
     where
         E: Copy,
     {
-        Influence::from_fn(|at| convert(self.to_array()[at]))
+        Influence::from_fn(|at| convert(self.into_array()[at]))
     }
 }
 

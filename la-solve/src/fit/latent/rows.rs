@@ -207,7 +207,7 @@ pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
             sums.set(linear_sums::COST, total(&|line| line.weighed.cost));
             sums.set(linear_sums::MAGNITUDE_SQUARED, total(&|line| line.magnitude_squared));
             if loss.is_robust() {
-                sums.set_from(linear_sums::influence(p), &influence(&lines, d).to_array());
+                sums.set_from(linear_sums::influence(p), &influence(&lines, d).into_array());
             }
             sums.set(linear_sums::INVALID, residuals.invalid.call(&row.values())[0]);
             let border_gradient = (0..p).map(|j| total(&|line| line.by_parameters[j] * line.residual));

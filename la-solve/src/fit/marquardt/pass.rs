@@ -49,7 +49,7 @@ impl<'b> Pass<'b> {
 
     /// The sums that each row adds a term to, in the order of [`Row::terms`].
     fn row_sums(&self) -> impl Iterator<Item = Var> {
-        let influence = self.influence.into_iter().flat_map(Influence::to_array);
+        let influence = self.influence.into_iter().flat_map(Influence::into_array);
         [self.cost].into_iter().chain(influence).chain(self.negative_rows.iter().copied())
     }
 
@@ -202,7 +202,7 @@ impl<'b> Observations<'b> {
 
         let mut terms = vec![weighed.cost];
         if self.loss.is_robust() {
-            terms.extend(weighed.influence(residual).to_array());
+            terms.extend(weighed.influence(residual).into_array());
         }
         let is_negative = |denominator: &Function| denominator.call(&arguments)[0].lt(0.0).select(1.0, 0.0);
         terms.extend(self.model.row_denominators.iter().map(is_negative));
