@@ -25,7 +25,18 @@ pub(super) struct DeviceDictionary {
     pub(super) tiles: u32,
     pub(super) stages: u32,
     shuffle: u32,
-    bound: [f32; 5],
+    bound: DeviceBound,
+}
+
+/// `Bound` of `layout.cuh`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+struct DeviceBound {
+    summation: f32,
+    inflation: f32,
+    relative: f32,
+    floor: f32,
+    limit: f32,
 }
 
 pub(super) struct Screen {
@@ -34,6 +45,7 @@ pub(super) struct Screen {
     pub(super) sources: RoutingSources,
     shuffle: usize,
     copy: Buffer<u16, Cuda>,
+    /// An `AtomTerms` of `layout.cuh` for each line. Only kernels read and write them.
     terms: Buffer<[f32; 4], Cuda>,
     largest: Buffer<u32, Cuda>,
 }
@@ -77,7 +89,13 @@ impl Screen {
             tiles: (self.terms.len() / TILE_ATOMS) as u32,
             stages: self.shape.width.div_ceil(STAGE_COLUMNS) as u32,
             shuffle: self.shuffle as u32,
-            bound: [bound.summation, bound.inflation, bound.relative, bound.floor, bound.limit],
+            bound: DeviceBound {
+                summation: bound.summation,
+                inflation: bound.inflation,
+                relative: bound.relative,
+                floor: bound.floor,
+                limit: bound.limit,
+            },
         }
     }
 

@@ -13,14 +13,23 @@ use crate::runtime::Grid;
 pub(super) struct DeviceSelection {
     atoms: u64,
     indices: u64,
-    sizes: [u64; 4],
+    width: u64,
+    blocks: u64,
+    rows: u64,
+    k: u64,
 }
 
 impl DeviceSelection {
     pub(super) fn of(selection: &Selection<'_, Cuda>) -> Self {
         let shape = selection.shape();
-        let sizes = [shape.width, shape.blocks, selection.rows(), selection.k()].map(|size| size as u64);
-        Self { atoms: address(selection.atoms()), indices: address(selection.indices()), sizes }
+        Self {
+            atoms: address(selection.atoms()),
+            indices: address(selection.indices()),
+            width: shape.width as u64,
+            blocks: shape.blocks as u64,
+            rows: selection.rows() as u64,
+            k: selection.k() as u64,
+        }
     }
 }
 
@@ -32,8 +41,20 @@ struct DeviceGrouping {
     cells: u64,
     cursor: u64,
     unordered: u64,
-    groups: [u64; 2],
-    sizes: [u32; 4],
+    spans: u64,
+    places: u64,
+    place_count: u32,
+    blocks: u32,
+    chunks: u32,
+    chunk_places: u32,
+}
+
+/// `Groups` of `selection.cuh`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(super) struct DeviceGroups {
+    spans: u64,
+    places: u64,
 }
 
 /// The places that chose each block, in ascending order.
@@ -58,8 +79,12 @@ impl Groups {
             cells: address(&cells),
             cursor: cells.storage().address(chunks * shape.blocks),
             unordered: address(&unordered),
-            groups: groups.describe(),
-            sizes: [count, shape.blocks, chunks, chunk_places].map(|size| size as u32),
+            spans: address(&groups.spans),
+            places: address(&groups.places),
+            place_count: count as u32,
+            blocks: shape.blocks as u32,
+            chunks: chunks as u32,
+            chunk_places: chunk_places as u32,
         };
         let source = sources::group(shape);
         for (entry, items) in
@@ -71,9 +96,9 @@ impl Groups {
         Ok(groups)
     }
 
-    /// `Groups` of `selection.cuh`.
-    pub(super) fn describe(&self) -> [u64; 2] {
-        [address(&self.spans), address(&self.places)]
+    /// The kernels' view of these groups.
+    pub(super) fn describe(&self) -> DeviceGroups {
+        DeviceGroups { spans: address(&self.spans), places: address(&self.places) }
     }
 }
 
