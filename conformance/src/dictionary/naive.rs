@@ -29,6 +29,23 @@ pub(super) fn product(a: &[f32], b: &[f32]) -> f32 {
     sum
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) rows: usize,
+    pub(super) width: usize,
+    pub(super) blocks: usize,
+    /// The atoms in a block.
+    pub(super) block: usize,
+}
+
+/// How one row scores on one block.
+#[derive(Clone)]
+struct Scored {
+    gate: f32,
+    index: u32,
+    codes: Vec<f32>,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Case {
     pub(super) width: usize,
@@ -40,7 +57,7 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub(super) fn random(seed: u64, rows: usize, width: usize, blocks: usize, block: usize) -> Self {
+    pub(super) fn random(seed: u64, Sizes { rows, width, blocks, block }: Sizes) -> Self {
         let (atoms, rows) = (normal(seed, blocks * block * width), normal(!seed, rows * width));
         Self { width, block, gate: Gate::Norm, atoms, bias: None, rows }
     }
@@ -60,8 +77,8 @@ impl Case {
         self.bias.as_ref().map_or(builder, |bias| builder.bias(bias)).build(context, &self.atoms)
     }
 
-    /// Every block of one row as (gate, index, codes), best first, or `None` if the row fails.
-    fn ranked(&self, row: &[f32]) -> Option<Vec<(f32, u32, Vec<f32>)>> {
+    /// Every block of one row, best first, or `None` if the row fails.
+    fn ranked(&self, row: &[f32]) -> Option<Vec<Scored>> {
         let mut codes: Vec<f32> = self.atoms.chunks(self.width).map(|atom| product(row, atom)).collect();
         codes.iter_mut().zip(self.bias.iter().flatten()).for_each(|(code, bias)| *code += bias);
         let gate = |codes: &[f32]| match (self.gate, self.block) {
@@ -69,13 +86,16 @@ impl Case {
             (_, 1) => codes[0].abs(),
             _ => product(codes, codes).sqrt(),
         };
-        let mut blocks: Vec<_> =
-            codes.chunks(self.block).zip(0..).map(|(codes, at)| (gate(codes), at, codes.to_vec())).collect();
-        if !row.iter().all(|value| value.is_finite()) || !blocks.iter().all(|block| block.0.is_finite()) {
+        let mut blocks: Vec<_> = codes
+            .chunks(self.block)
+            .zip(0..)
+            .map(|(codes, index)| Scored { gate: gate(codes), index, codes: codes.to_vec() })
+            .collect();
+        if !row.iter().all(|value| value.is_finite()) || !blocks.iter().all(|block| block.gate.is_finite()) {
             return None;
         }
         // The sort is stable, which leaves ties in ascending order.
-        blocks.sort_by(|a, b| b.0.partial_cmp(&a.0).expect("gates are finite"));
+        blocks.sort_by(|a, b| b.gate.partial_cmp(&a.gate).expect("gates are finite"));
         Some(blocks)
     }
 
@@ -87,9 +107,10 @@ impl Case {
         for (at, (row, found)) in self.rows.chunks(self.width).zip(routing.iter()).enumerate() {
             let ranked = self.ranked(row);
             let status = if ranked.is_some() { Status::Success } else { Status::NotFinite };
-            let best = &ranked.unwrap_or_else(|| vec![(f32::NAN, NO_BLOCK, vec![f32::NAN; self.block]); k])[..k];
-            let (gates, indices): (Vec<_>, Vec<_>) = best.iter().map(|block| (block.0, block.1)).unzip();
-            let codes: Vec<_> = best.iter().flat_map(|block| block.2.clone()).collect();
+            let failed = Scored { gate: f32::NAN, index: NO_BLOCK, codes: vec![f32::NAN; self.block] };
+            let best = &ranked.unwrap_or_else(|| vec![failed; k])[..k];
+            let (gates, indices): (Vec<_>, Vec<_>) = best.iter().map(|block| (block.gate, block.index)).unzip();
+            let codes: Vec<_> = best.iter().flat_map(|block| block.codes.clone()).collect();
             let same = bits(found.gates) == bits(&gates) && bits(found.codes) == bits(&codes);
             if !same || found.indices != indices || found.status != status {
                 return Err(format!("row {at} is {found:?}, not {indices:?} {gates:?} {codes:?} {status}").into());

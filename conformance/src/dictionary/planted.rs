@@ -19,6 +19,17 @@ pub(super) enum Codes {
     Mixed,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct PlantedShape {
+    pub(super) rows: usize,
+    pub(super) width: usize,
+    pub(super) blocks: usize,
+    /// The atoms in a block.
+    pub(super) block: usize,
+    /// The blocks that a row uses.
+    pub(super) k: usize,
+}
+
 pub(super) struct Planted {
     pub(super) width: usize,
     pub(super) block: usize,
@@ -29,7 +40,8 @@ pub(super) struct Planted {
 }
 
 impl Planted {
-    pub(super) fn new(seed: u64, codes: Codes, [count, width, blocks, block, k]: [usize; 5]) -> Self {
+    pub(super) fn new(seed: u64, codes: Codes, shape: PlantedShape) -> Self {
+        let PlantedShape { rows: count, width, blocks, block, k } = shape;
         let mut frames: Vec<Vec<f32>> =
             normal(seed, blocks * block * width).chunks(block * width).map(Vec::from).collect();
         for frame in &mut frames {

@@ -5,7 +5,7 @@ use la_core::dictionary::{
 };
 use la_core::{Buffer, Context};
 
-use super::naive::{Case, Checked, bits, normal, product, scale};
+use super::naive::{Case, Checked, Sizes, bits, normal, product, scale};
 use crate::harness::Outcome;
 use crate::support::close;
 
@@ -24,7 +24,7 @@ fn atom(case: &Case, block: u32, atom: usize) -> Vec<f32> {
 
 pub fn decoding_gives_the_naive_bits<C: Context>(context: &C) -> Outcome {
     for (width, block) in SHAPES {
-        let (case, chosen) = (Case::random(1, 70, width, 20, block), indices(70, 11, 20));
+        let (case, chosen) = (Case::random(1, Sizes { rows: 70, width, blocks: 20, block }), indices(70, 11, 20));
         let (codes, offset) = (normal(2, 70 * 11 * block), normal(3, width));
         let mut expected = vec![0.0; 70 * width];
         for (at, code) in codes.iter().enumerate() {
@@ -44,7 +44,7 @@ pub fn decoding_gives_the_naive_bits<C: Context>(context: &C) -> Outcome {
 
 pub fn projecting_and_accumulating_give_the_naive_bits<C: Context>(context: &C) -> Outcome {
     for (width, block) in SHAPES {
-        let (case, chosen) = (Case::random(4, 600, width, 40, block), indices(600, 3, 40));
+        let (case, chosen) = (Case::random(4, Sizes { rows: 600, width, blocks: 40, block }), indices(600, 3, 40));
         let (mut projections, mut expected) = (Vec::new(), normal(5, case.atoms.len()));
         let mut sums = Buffer::from_slice(context, &expected)?;
         for at in 0..chosen.len() * block {
@@ -66,7 +66,7 @@ pub fn projecting_and_accumulating_give_the_naive_bits<C: Context>(context: &C) 
 
 pub fn supports_hold_their_normal_equations<C: Context>(context: &C) -> Outcome {
     for (width, block) in SHAPES {
-        let mut case = Case::random(6, 37, width, 9, block);
+        let mut case = Case::random(6, Sizes { rows: 37, width, blocks: 9, block });
         case.rows[5 * width] = f32::NAN;
         let atoms = Atoms::new(Buffer::from_slice(context, &case.atoms)?, None, width, block, Gate::Norm)?;
         let rows = Buffer::from_slice(context, &case.rows)?;

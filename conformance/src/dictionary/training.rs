@@ -7,7 +7,7 @@ use la_core::{Context, Status};
 use la_sae::{Coder, Model, RowSlice, Training};
 
 use super::naive::{Checked, bits, normal, product};
-use super::planted::{Codes, Planted};
+use super::planted::{Codes, Planted, PlantedShape};
 use crate::harness::Outcome;
 
 fn files(folder: &Path) -> Checked<Vec<(std::ffi::OsString, Vec<u8>)>> {
@@ -20,7 +20,7 @@ fn files(folder: &Path) -> Checked<Vec<(std::ffi::OsString, Vec<u8>)>> {
 }
 
 pub fn a_topk_autoencoder_recovers_planted_atoms<C: Context>(context: &C) -> Outcome {
-    let planted = Planted::new(1, Codes::Positive, [4096, 32, 24, 1, 2]);
+    let planted = Planted::new(1, Codes::Positive, PlantedShape { rows: 4096, width: 32, blocks: 24, block: 1, k: 2 });
     let rows = RowSlice::new(&planted.rows, 32)?;
     let trained = Training::new(32, 2).epochs(8).run(context, &rows)?;
     let figures = trained.model.on(context)?.evaluate(&rows)?;
@@ -31,24 +31,26 @@ pub fn a_topk_autoencoder_recovers_planted_atoms<C: Context>(context: &C) -> Out
 
 /// Most rows use a few atoms, so the start spends its atoms on copies of those, which then die.
 pub fn revival_finds_what_dead_atoms_miss<C: Context>(context: &C) -> Outcome {
-    let (common, rare) =
-        (Planted::new(2, Codes::Positive, [3800, 48, 3, 1, 1]), Planted::new(3, Codes::Positive, [300, 48, 12, 1, 1]));
+    let common = Planted::new(2, Codes::Positive, PlantedShape { rows: 3800, width: 48, blocks: 3, block: 1, k: 1 });
+    let rare = Planted::new(3, Codes::Positive, PlantedShape { rows: 300, width: 48, blocks: 12, block: 1, k: 1 });
     let values = [&common.rows[..], &rare.rows].concat();
     let rows = RowSlice::new(&values, 48)?;
     let outcome = |revive| -> Checked<_> {
         let trained = Training::new(16, 1).batch(128).epochs(8).revive(revive).run(context, &rows)?;
         let figures = trained.model.on(context)?.evaluate(&rows)?;
-        Ok((trained.revived, figures.dead_fraction, figures.fvu))
+        Ok((trained.revived, figures))
     };
-    let (left, revived) = (outcome(false)?, outcome(true)?);
-    assert!(left.0 == 0 && left.1 > 0.1, "no atoms die: {left:?}");
-    assert!(revived.0 > 0 && revived.1 < left.1 / 2.0 && revived.2 < left.2, "{revived:?} against {left:?}");
+    let (revivals, left) = outcome(false)?;
+    assert!(revivals == 0 && left.dead_fraction > 0.1, "no atoms die: {left:?}");
+    let (revivals, revived) = outcome(true)?;
+    assert!(revivals > 0);
+    assert!(revived.dead_fraction < left.dead_fraction / 2.0 && revived.fvu < left.fvu, "{revived:?} against {left:?}");
     Ok(())
 }
 
 pub fn frames_recover_planted_blocks_down_to_the_noise<C: Context>(context: &C) -> Outcome {
     for block in [1, 3] {
-        let planted = Planted::new(4, Codes::Gaussian, [1500, 32, 8, block, 2]);
+        let planted = Planted::new(4, Codes::Gaussian, PlantedShape { rows: 1500, width: 32, blocks: 8, block, k: 2 });
         let trained = Training::new(8 * block, 2)
             .frames(block)
             .curved(block > 1)
@@ -63,7 +65,7 @@ pub fn frames_recover_planted_blocks_down_to_the_noise<C: Context>(context: &C) 
 }
 
 pub fn circles_are_promoted_and_gaussian_planes_are_not<C: Context>(context: &C) -> Outcome {
-    let planted = Planted::new(5, Codes::Mixed, [2400, 32, 8, 2, 2]);
+    let planted = Planted::new(5, Codes::Mixed, PlantedShape { rows: 2400, width: 32, blocks: 8, block: 2, k: 2 });
     let trained = Training::new(16, 2).frames(2).curved(true).run(context, &RowSlice::new(&planted.rows, 32)?)?;
     let partners: Vec<_> =
         planted.partners(&trained.model).into_iter().collect::<Option<_>>().ok_or("a plane is missing")?;
@@ -95,7 +97,7 @@ pub fn circles_are_promoted_and_gaussian_planes_are_not<C: Context>(context: &C)
 }
 
 pub fn a_run_stopped_anywhere_resumes_to_the_same_bytes<C: Context>(context: &C) -> Outcome {
-    let planted = Planted::new(6, Codes::Mixed, [700, 12, 4, 2, 2]);
+    let planted = Planted::new(6, Codes::Mixed, PlantedShape { rows: 700, width: 12, blocks: 4, block: 2, k: 2 });
     let rows = RowSlice::new(&planted.rows, 12)?;
     let runs = [
         (Training::new(40, 2).batch(96), 5),
@@ -121,7 +123,8 @@ pub fn a_run_stopped_anywhere_resumes_to_the_same_bytes<C: Context>(context: &C)
 }
 
 pub fn frames_fail_only_the_row_that_is_not_finite<C: Context>(context: &C) -> Outcome {
-    let mut planted = Planted::new(7, Codes::Gaussian, [200, 12, 4, 2, 2]);
+    let mut planted =
+        Planted::new(7, Codes::Gaussian, PlantedShape { rows: 200, width: 12, blocks: 4, block: 2, k: 2 });
     let model = Training::new(8, 3).frames(2).epochs(1).run(context, &RowSlice::new(&planted.rows, 12)?)?.model;
     let resident = model.on(context)?;
     let clean = resident.encode(&planted.rows)?;

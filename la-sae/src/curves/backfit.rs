@@ -83,8 +83,8 @@ fn move_onto(series: Series, places: &mut Vec<usize>, coded: &mut HostCodes) -> 
     let (locator, mut angles) = (Locator::of(series.clone()), Vec::new());
     places.retain(|&place| {
         let nearest = locator.nearer_than_zero(&widened(coded.code(place)));
-        set_code(coded, place, nearest.map_or(Point::default(), |nearest| nearest.1));
-        angles.extend(nearest.map(|nearest| nearest.0));
+        set_code(coded, place, nearest.map_or(Point::default(), |nearest| nearest.point));
+        angles.extend(nearest.map(|nearest| nearest.angle));
         nearest.is_some()
     });
     Fit::new(series, Vec::new(), angles)

@@ -96,6 +96,13 @@ impl Series {
     }
 }
 
+/// A point of a curve, with the angle at which the curve passes it.
+#[derive(Clone, Copy)]
+pub(super) struct OnCurve {
+    pub(super) angle: f64,
+    pub(super) point: Point,
+}
+
 /// A curve, ready to place codes.
 pub(crate) struct Locator {
     series: Series,
@@ -113,21 +120,21 @@ impl Locator {
         Self { grid: points.map(|point| (point, 0.5 * dot(&point, &point))).collect(), series }
     }
 
-    /// The angle and the point nearest to `code`: the best of the grid, then three steps of Gauss–Newton.
-    pub(super) fn nearest(&self, code: &Point) -> (f64, Point) {
+    /// The point nearest to `code`: the best of the grid, then three steps of Gauss–Newton.
+    pub(super) fn nearest(&self, code: &Point) -> OnCurve {
         let distances = self.grid.iter().map(|(point, half)| half - dot(&point[..self.series.block], code));
         let mut angle = distances.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |best| best.0) as f64 * CELL;
         for _ in 0..3 {
             let Local { point, velocity, .. } = self.series.at(angle);
             angle += (dot(&velocity, &minus(code, &point)) / (dot(&velocity, &velocity) + 1e-300)).clamp(-CELL, CELL);
         }
-        (angle.rem_euclid(TAU), self.series.at(angle).point)
+        OnCurve { angle: angle.rem_euclid(TAU), point: self.series.at(angle).point }
     }
 
     /// [`nearest`](Self::nearest), unless zero is as near: the row then only had a slot to spare.
-    pub(super) fn nearer_than_zero(&self, code: &Point) -> Option<(f64, Point)> {
-        let (angle, point) = self.nearest(code);
-        let error = minus(code, &point);
-        (dot(&error, &error) < dot(code, code)).then_some((angle, point))
+    pub(super) fn nearer_than_zero(&self, code: &Point) -> Option<OnCurve> {
+        let nearest = self.nearest(code);
+        let error = minus(code, &nearest.point);
+        (dot(&error, &error) < dot(code, code)).then_some(nearest)
     }
 }

@@ -57,9 +57,9 @@ pub(crate) fn place(curves: &[Option<Locator>], coded: &mut HostCodes) -> Vec<f3
             .and_then(Option::as_ref)
             .filter(|_| code.iter().all(|value| value.is_finite()))?;
         let nearest = curve.nearer_than_zero(&geometry::widened(code));
-        let point = nearest.map_or(geometry::ORIGIN, |nearest| nearest.1);
+        let point = nearest.map_or(geometry::ORIGIN, |nearest| nearest.point);
         code.iter_mut().zip(point).for_each(|(code, value)| *code = value as f32);
-        nearest.map(|nearest| nearest.0 as f32)
+        nearest.map(|nearest| nearest.angle as f32)
     };
     coded
         .indices

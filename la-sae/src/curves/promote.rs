@@ -10,8 +10,8 @@ use nalgebra::DMatrix;
 
 use super::MAX_HARMONICS;
 use super::fitting::{self, Fit, roughness};
-use super::geometry::{CELL, GRID, Locator, ORIGIN, Point, Series, dot, features, minus};
-use crate::frames::algebra::eigenpairs;
+use super::geometry::{CELL, GRID, Locator, ORIGIN, OnCurve, Point, Series, dot, features, minus};
+use crate::frames::algebra::{Eigenpair, eigenpairs};
 
 const MIN_CODES: usize = 200;
 const MAX_STEPS: usize = 20;
@@ -23,34 +23,51 @@ const MIN_FILL: f64 = 0.2;
 
 /// For each frame's codes, the curve that they lie on, if any.
 pub(super) fn promote<C: Context>(context: &C, codes: &[Vec<Point>], block: usize) -> Result<Vec<Option<Series>>> {
-    let mut trials: Vec<(Vec<Fit>, Vec<Point>)> = codes.iter().map(|codes| trial(codes, block)).collect();
+    let mut trials: Vec<Trial> = codes.iter().map(|codes| trial(codes, block)).collect();
     for _ in 0..MAX_STEPS {
         fitting::improve(
             context,
-            trials.iter_mut().flat_map(|trial| &mut trial.0).filter(|fit| fit.gain >= 1e-4),
+            trials.iter_mut().flat_map(|trial| &mut trial.fits).filter(|fit| fit.gain >= 1e-4),
             1.0,
         )?;
     }
-    let verdict = |(fits, held_out): (Vec<Fit>, Vec<Point>)| {
+    let verdict = |Trial { fits, held_out }| {
         let marks: Vec<_> = fits.iter().map(|fit| judge(&fit.series, &held_out)).collect();
-        let best = marks.iter().map(|mark| mark.0).fold(f64::NEG_INFINITY, f64::max);
-        let (fit, (saving, fill)) = fits.into_iter().zip(marks).find(|(_, mark)| mark.0 >= best - 0.1)?;
+        let best = marks.iter().map(|mark| mark.saving).fold(f64::NEG_INFINITY, f64::max);
+        let (fit, Mark { saving, fill }) = fits.into_iter().zip(marks).find(|(_, mark)| mark.saving >= best - 0.1)?;
         (saving > MIN_SAVING && fill > MIN_FILL).then_some(fit.series)
     };
     Ok(trials.into_iter().map(verdict).collect())
 }
 
-/// A start for each number of harmonics, and the codes held out. Codes near zero only fill spare slots.
-fn trial(codes: &[Point], block: usize) -> (Vec<Fit>, Vec<Point>) {
+/// The candidate curves of one frame.
+#[derive(Default)]
+struct Trial {
+    /// One for each number of harmonics, fitted to half of the codes.
+    fits: Vec<Fit>,
+    /// The other half.
+    held_out: Vec<Point>,
+}
+
+/// How well a curve describes the codes that were held out.
+struct Mark {
+    /// The nats a code that it saves over a Gaussian.
+    saving: f64,
+    /// The codes in its emptiest arc, as a part of an even share.
+    fill: f64,
+}
+
+/// Starts the candidates. Codes near zero are left out, since they only fill spare slots.
+fn trial(codes: &[Point], block: usize) -> Trial {
     let mean_square = codes.iter().map(|code| dot(code, code)).sum::<f64>() / codes.len() as f64;
     let strong: Vec<Point> = codes.iter().filter(|code| dot(*code, *code) > 0.05 * mean_square).copied().collect();
     if strong.len() < MIN_CODES {
-        return (Vec::new(), Vec::new());
+        return Trial::default();
     }
     let [fitted, held_out] = [0, 1].map(|parity| strong.iter().skip(parity).step_by(2).copied().collect::<Vec<_>>());
     let (mean, axes) = principal_axes(&fitted, block);
     let whitened =
-        |code: &Point, (variance, axis): &(f64, Vec<f64>)| dot(&minus(code, &mean), axis) / variance.max(1e-300).sqrt();
+        |code: &Point, axis: &Eigenpair| dot(&minus(code, &mean), &axis.vector) / axis.value.max(1e-300).sqrt();
     let pairs = axes.iter().enumerate().flat_map(|(at, first)| axes[..at].iter().map(move |second| (first, second)));
     let starts: Vec<Vec<f64>> =
         pairs.map(|(a, b)| fitted.iter().map(|code| whitened(code, a).atan2(whitened(code, b))).collect()).collect();
@@ -58,11 +75,11 @@ fn trial(codes: &[Point], block: usize) -> (Vec<Fit>, Vec<Point>) {
         let fits = starts.iter().filter_map(|angles| least_squares(&fitted, angles, block, harmonics));
         fits.map(|fit| (fit.objective(1.0), fit)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
     };
-    ((1..=MAX_HARMONICS).filter_map(best_start).collect(), held_out)
+    Trial { fits: (1..=MAX_HARMONICS).filter_map(best_start).collect(), held_out }
 }
 
 /// The mean of `codes`, and the variances and directions of their principal axes.
-fn principal_axes(codes: &[Point], block: usize) -> (Point, Vec<(f64, Vec<f64>)>) {
+fn principal_axes(codes: &[Point], block: usize) -> (Point, Vec<Eigenpair>) {
     let (mut mean, count) = (ORIGIN, codes.len() as f64);
     codes.iter().for_each(|code| mean.iter_mut().zip(code).for_each(|(mean, value)| *mean += value / count));
     let covariance = |i: usize, j: usize| {
@@ -87,8 +104,7 @@ fn least_squares(codes: &[Point], angles: &[f64], block: usize, harmonics: usize
     Some(Fit::new(Series { block, coefficients: solution.transpose().as_slice().into() }, codes.into(), angles.into()))
 }
 
-/// The nats a code that the curve saves over a Gaussian, and the fill of its emptiest arc.
-fn judge(series: &Series, codes: &[Point]) -> (f64, f64) {
+fn judge(series: &Series, codes: &[Point]) -> Mark {
     let mut arc = [0.0; GRID + 1];
     for cell in 0..GRID {
         let velocity = series.at((cell as f64 + 0.5) * CELL).velocity;
@@ -96,7 +112,7 @@ fn judge(series: &Series, codes: &[Point]) -> (f64, f64) {
     }
     let (locator, mut squares, mut counts) = (Locator::of(series.clone()), 0.0, [0_usize; ARCS]);
     for code in codes {
-        let (angle, point) = locator.nearest(code);
+        let OnCurve { angle, point } = locator.nearest(code);
         let (error, cell) = (minus(code, &point), ((angle / CELL) as usize).min(GRID - 1));
         let along = arc[cell] + (angle / CELL - cell as f64) * (arc[cell + 1] - arc[cell]);
         counts[((along / arc[GRID] * ARCS as f64) as usize).min(ARCS - 1)] += 1;
@@ -104,7 +120,8 @@ fn judge(series: &Series, codes: &[Point]) -> (f64, f64) {
     }
     let entropy = |variance: f64| 0.5 * (TAU * E * variance.max(1e-300)).ln();
     let (count, across) = (codes.len() as f64, (series.block - 1) as f64);
-    let as_gaussian: f64 = principal_axes(codes, series.block).1.iter().map(|axis| entropy(axis.0)).sum();
+    let (_, axes) = principal_axes(codes, series.block);
+    let as_gaussian: f64 = axes.iter().map(|axis| entropy(axis.value)).sum();
     let as_curve = arc[GRID].ln() + across * entropy(squares / count / across);
-    (as_gaussian - as_curve, (ARCS * counts.into_iter().min().unwrap_or(0)) as f64 / count)
+    Mark { saving: as_gaussian - as_curve, fill: (ARCS * counts.into_iter().min().unwrap_or(0)) as f64 / count }
 }

@@ -3,15 +3,22 @@
 use la_core::dictionary::host::{add_scaled, dot, normalise};
 use nalgebra::DMatrix;
 
-/// The eigenvalues of a symmetric matrix with their unit vectors, largest first. Empty if it is not finite.
-pub(crate) fn eigenpairs(matrix: DMatrix<f64>) -> Vec<(f64, Vec<f64>)> {
+/// An eigenvalue with its unit vector.
+pub(crate) struct Eigenpair {
+    pub(crate) value: f64,
+    pub(crate) vector: Vec<f64>,
+}
+
+/// Those of a symmetric matrix, largest first. Empty if it is not finite.
+pub(crate) fn eigenpairs(matrix: DMatrix<f64>) -> Vec<Eigenpair> {
     let finite = matrix.iter().all(|value| value.is_finite());
     let Some(eigen) = finite.then(|| matrix.try_symmetric_eigen(f64::EPSILON, 1000)).flatten() else {
         return Vec::new();
     };
     let vectors = eigen.eigenvectors.as_slice().chunks(eigen.eigenvalues.len()).map(Vec::from);
-    let mut pairs: Vec<_> = eigen.eigenvalues.iter().copied().zip(vectors).collect();
-    pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut pairs: Vec<_> =
+        eigen.eigenvalues.iter().zip(vectors).map(|(&value, vector)| Eigenpair { value, vector }).collect();
+    pairs.sort_by(|a, b| b.value.total_cmp(&a.value));
     pairs
 }
 
@@ -53,8 +60,10 @@ pub(crate) fn orthonormalise(rows: &mut [f32], width: usize) {
 pub(crate) fn polar(rows: &mut [f32], width: usize) {
     let count = rows.len() / width;
     let pairs = if count > 1 { eigenpairs(products(rows, rows, width)) } else { Vec::new() };
-    if pairs.last().is_some_and(|smallest| smallest.0 > 1e-6 * pairs[0].0) {
-        let entry = |i: usize, j: usize| pairs.iter().map(|(value, vector)| vector[i] * vector[j] / value.sqrt()).sum();
+    if pairs.last().is_some_and(|smallest| smallest.value > 1e-6 * pairs[0].value) {
+        let entry = |i: usize, j: usize| {
+            pairs.iter().map(|Eigenpair { value, vector }| vector[i] * vector[j] / value.sqrt()).sum()
+        };
         let old = rows.to_vec();
         rows.fill(0.0);
         add_product(rows, &DMatrix::from_fn(count, count, entry), &old, width);

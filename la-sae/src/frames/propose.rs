@@ -105,7 +105,7 @@ fn contrast<C: Context>(
 /// The `block` combinations of `basis` with the largest Ritz values.
 fn best_combinations(basis: &[f32], image: &[f32], block: usize, width: usize) -> Vec<f32> {
     let pairs = algebra::eigenpairs(algebra::products(basis, image, width));
-    let weight = |i: usize, j: usize| pairs.get(i).map_or(f64::from(i == j), |pair| pair.1[j]);
+    let weight = |i: usize, j: usize| pairs.get(i).map_or(f64::from(i == j), |pair| pair.vector[j]);
     let mut frame = vec![0.0; block * width];
     algebra::add_product(&mut frame, &DMatrix::from_fn(block, basis.len() / width, weight), basis, width);
     algebra::orthonormalise(&mut frame, width);

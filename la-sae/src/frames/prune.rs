@@ -17,6 +17,13 @@ struct Contests {
     gates: Vec<f32>,
 }
 
+/// A frame that could take a use.
+#[derive(Clone, Copy)]
+struct Rival {
+    frame: usize,
+    squared_gate: f64,
+}
+
 /// Keeps `keep` of `frames`, in their order.
 pub(crate) fn prune<C: Context>(
     frames: &mut Frames,
@@ -46,27 +53,27 @@ pub(crate) fn prune<C: Context>(
 }
 
 impl Contests {
-    /// The two best living rivals of a use, with their squared gates.
-    fn leaders(&self, contest: usize, alive: &[bool]) -> [Option<(usize, f64)>; 2] {
+    /// The two best living rivals of a use.
+    fn leaders(&self, contest: usize, alive: &[bool]) -> [Option<Rival>; 2] {
         let rivals = (contest * self.rivals..)
             .take(self.rivals)
-            .map(|at| (self.frames[at] as usize, f64::from(self.gates[at]).powi(2)));
-        let mut living = rivals.filter(|rival| alive.get(rival.0) == Some(&true));
+            .map(|at| Rival { frame: self.frames[at] as usize, squared_gate: f64::from(self.gates[at]).powi(2) });
+        let mut living = rivals.filter(|rival| alive.get(rival.frame) == Some(&true));
         [living.next(), living.next()]
     }
 
     fn survivors(&self, count: usize, keep: usize) -> Vec<bool> {
         let (mut alive, mut worth, mut watchers) =
             (vec![true; count], vec![0.0; count], vec![Vec::<u32>::new(); count]);
-        let credit = |worth: &mut [f64], [best, second]: [Option<(usize, f64)>; 2], sign: f64| {
-            if let Some((frame, gate)) = best {
-                worth[frame] += sign * (gate - second.map_or(0.0, |second| second.1));
+        let credit = |worth: &mut [f64], [best, second]: [Option<Rival>; 2], sign: f64| {
+            if let Some(best) = best {
+                worth[best.frame] += sign * (best.squared_gate - second.map_or(0.0, |second| second.squared_gate));
             }
         };
         for contest in 0..self.frames.len() / self.rivals {
             let leaders = self.leaders(contest, &alive);
             credit(&mut worth, leaders, 1.0);
-            leaders.into_iter().flatten().for_each(|leader| watchers[leader.0].push(contest as u32));
+            leaders.into_iter().flatten().for_each(|leader| watchers[leader.frame].push(contest as u32));
         }
         for _ in keep..count {
             let Some(victim) = (0..count).filter(|&frame| alive[frame]).min_by(|&a, &b| worth[a].total_cmp(&worth[b]))
@@ -80,7 +87,7 @@ impl Contests {
                 let leaders = self.leaders(contest as usize, &alive);
                 credit(&mut worth, leaders, 1.0);
                 // Whichever leader was lost, the second is the newcomer.
-                leaders[1].into_iter().for_each(|newcomer| watchers[newcomer.0].push(contest));
+                leaders[1].into_iter().for_each(|newcomer| watchers[newcomer.frame].push(contest));
             }
         }
         alive

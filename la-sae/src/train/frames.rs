@@ -9,7 +9,7 @@ use la_core::backend::host_zeros;
 use la_core::dictionary::{DictionaryShape, Selection};
 use la_core::{Buffer, Context, OnProgress, Progress};
 
-use super::keeper::{Keeper, Resumed};
+use super::checkpointer::{Checkpointer, Resumed};
 use super::loader::Loader;
 use super::{Purpose, Trained, Training, random};
 use crate::curves::{self, Curve};
@@ -70,8 +70,8 @@ pub(super) fn train<C: Context>(
     rows: &dyn RowSource,
     progress: &mut OnProgress<'_>,
 ) -> Result<Trained> {
-    let mut keeper = Keeper::new(training, rows)?;
-    let resumed = keeper.resumed::<State>()?;
+    let mut checkpointer = Checkpointer::new(training, rows)?;
+    let resumed = checkpointer.resumed::<State>()?;
     let wanted = (SAMPLE_USES * shape.blocks / training.k).max(4096).min(SAMPLE_VALUES / shape.width);
     let mut sample = host_zeros(wanted.min(rows.count()) * shape.width)?;
     Loader::new(rows, 1, training.seed).read(0, 0, &mut sample)?;
@@ -96,18 +96,20 @@ pub(super) fn train<C: Context>(
         let before = run.now.clone();
         match run.stage() {
             Ok(false) => break,
-            Ok(true) if keeper.is_due() => keeper.save(Instant::now(), &run.model(&run.now), &run.now.state, &[])?,
+            Ok(true) if checkpointer.is_due() => {
+                checkpointer.save(Instant::now(), &run.model(&run.now), &run.now.state, &[])?
+            }
             Ok(true) => {}
             Err(error) => {
                 if matches!(error, la_core::Error::Cancelled) && before.state.rounds > 0 {
-                    keeper.save(Instant::now(), &run.model(&before), &before.state, &[])?;
+                    checkpointer.save(Instant::now(), &run.model(&before), &before.state, &[])?;
                 }
                 return Err(error);
             }
         }
     }
     let model = run.model(&run.now);
-    keeper.save(Instant::now(), &model, &run.now.state, &[])?;
+    checkpointer.save(Instant::now(), &model, &run.now.state, &[])?;
     let State { losses, uses, passes, sweeps, .. } = run.now.state;
     Ok(Trained { model, losses, uses, steps: passes, revived: 0, sweeps })
 }
@@ -165,7 +167,7 @@ impl<C: Context> Run<'_, '_, C> {
         let (rows, k, blocks) = (self.centred()?, self.training.k, self.shape.blocks);
         let (count, search, first) =
             (rows.len() / self.shape.width, Search::training(self.coder), self.now.state.rounds == 0);
-        let mut rng = random(self.training.seed, Purpose::Round, [self.now.state.rounds, 0]);
+        let mut rng = random(self.training.seed, Purpose::Round { round: self.now.state.rounds });
 
         let left = if first { None } else { Some(frames::residuals(&self.now.frames, &rows, k, search)?) };
         let left = left.as_ref().unwrap_or(&rows);

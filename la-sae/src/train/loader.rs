@@ -70,7 +70,7 @@ impl<'a> Loader<'a> {
     /// Fills `out` with the rows from place `first` on in the order of runs of `epoch`.
     pub(super) fn read(&self, epoch: u64, first: usize, mut out: &mut [f32]) -> Result<()> {
         let (width, whole_runs) = (self.source.width(), self.source.count() / self.run);
-        let runs = Permutation::new(whole_runs, &mut random(self.seed, Purpose::Runs, [epoch, 0]));
+        let runs = Permutation::new(whole_runs, &mut random(self.seed, Purpose::Runs { epoch }));
         let mut place = first;
         while !out.is_empty() {
             let (run, within) = (place / self.run, place % self.run);
@@ -96,7 +96,7 @@ impl<'a> Loader<'a> {
             return Ok(vec![rows]);
         }
         let mut order: Vec<&[f32]> = rows.chunks_exact(width).collect();
-        order.shuffle(&mut random(self.seed, Purpose::Window, [epoch, index]));
+        order.shuffle(&mut random(self.seed, Purpose::Window { epoch, index }));
         Ok(order.chunks(self.batch).map(<[_]>::concat).collect())
     }
 

@@ -1,7 +1,7 @@
 //! Training: its options, and what it returns.
 
+mod checkpointer;
 mod frames;
-mod keeper;
 mod loader;
 mod topk;
 
@@ -229,12 +229,18 @@ fn claim(folder: &Path) -> Result<FolderLock> {
 #[derive(Clone, Copy)]
 enum Purpose {
     Start,
-    Runs,
-    Window,
-    Round,
+    Runs { epoch: u64 },
+    Window { epoch: u64, index: u64 },
+    Round { round: u64 },
 }
 
-fn random(seed: u64, purpose: Purpose, [major, minor]: [u64; 2]) -> ChaCha8Rng {
-    let words = [seed, purpose as u64, major, minor].map(u64::to_le_bytes);
-    ChaCha8Rng::from_seed(bytemuck::cast(words))
+fn random(seed: u64, purpose: Purpose) -> ChaCha8Rng {
+    // The second word keeps the purposes apart. To change one would change every run, resumed ones too.
+    let words = match purpose {
+        Purpose::Start => [seed, 0, 0, 0],
+        Purpose::Runs { epoch } => [seed, 1, epoch, 0],
+        Purpose::Window { epoch, index } => [seed, 2, epoch, index],
+        Purpose::Round { round } => [seed, 3, round, 0],
+    };
+    ChaCha8Rng::from_seed(bytemuck::cast(words.map(u64::to_le_bytes)))
 }

@@ -9,7 +9,7 @@ use la_core::dictionary::{
 use la_core::{Buffer, Context, OnProgress, Progress};
 use rand::Rng;
 
-use super::keeper::{Keeper, Resumed};
+use super::checkpointer::{Checkpointer, Resumed};
 use super::loader::Loader;
 use super::{Purpose, Trained, Training, random};
 use crate::checkpoint::native;
@@ -82,9 +82,9 @@ pub(super) fn train<C: Context>(
     progress: &mut OnProgress<'_>,
 ) -> Result<Trained> {
     let batch = training.batch.unwrap_or((rows.count() / 256).clamp(64, 8192)).min(rows.count());
-    let (loader, mut keeper) = (Loader::new(rows, batch, training.seed), Keeper::new(training, rows)?);
+    let (loader, mut checkpointer) = (Loader::new(rows, batch, training.seed), Checkpointer::new(training, rows)?);
     let schedule = Schedule::new(training, shape, batch, loader.batches())?;
-    let (mut weights, mut state) = match keeper.resumed()? {
+    let (mut weights, mut state) = match checkpointer.resumed()? {
         Some(resumed) => restore(context, resumed)?,
         None => start(training, shape, context, (&loader, rows.count()))?,
     };
@@ -113,14 +113,14 @@ pub(super) fn train<C: Context>(
                 state.revived += revive(&mut weights, &errors, step, schedule.patience)?;
             }
             let reported = Progress::report(progress, step.into(), schedule.steps.into());
-            if keeper.is_due() || reported.is_err() {
-                save(&mut keeper, &weights, training.k, &state)?;
+            if checkpointer.is_due() || reported.is_err() {
+                save(&mut checkpointer, &weights, training.k, &state)?;
             }
             reported?;
         }
         Ok(())
     })?;
-    save(&mut keeper, &weights, training.k, &state)?;
+    save(&mut checkpointer, &weights, training.k, &state)?;
     let uses = weights.state().uses.to_vec()?.into_iter().map(u64::from).collect();
     let (steps, revived) = (state.steps.into(), state.revived);
     Ok(Trained { model: model(&weights, training.k)?, losses: state.losses, uses, steps, revived, sweeps: 0 })
@@ -140,7 +140,7 @@ fn start<C: Context>(
     let (offset, variance) =
         (spread.mean_row(), Some(spread.variance()).filter(|&variance| variance > 1e-30).unwrap_or(1.0));
 
-    let mut rng = random(training.seed, Purpose::Start, [0, 0]);
+    let mut rng = random(training.seed, Purpose::Start);
     for (lap, atoms) in decoder.chunks_mut(count * width).enumerate() {
         loader.read(u64::MAX - 1 - lap as u64, 0, atoms)?;
     }
@@ -206,8 +206,13 @@ fn optimiser_tensors(DictionaryShape { width, blocks, .. }: DictionaryShape) -> 
     ]
 }
 
-fn save<C: Context>(keeper: &mut Keeper<'_>, weights: &TopKWeights<C>, k: usize, state: &State) -> Result<()> {
-    if !keeper.is_active() {
+fn save<C: Context>(
+    checkpointer: &mut Checkpointer<'_>,
+    weights: &TopKWeights<C>,
+    k: usize,
+    state: &State,
+) -> Result<()> {
+    if !checkpointer.is_active() {
         return Ok(());
     }
     let (began, resident) = (Instant::now(), weights.state());
@@ -223,7 +228,7 @@ fn save<C: Context>(keeper: &mut Keeper<'_>, weights: &TopKWeights<C>, k: usize,
     ];
     let tensors = optimiser_tensors(weights.encoder().shape()).into_iter().zip(&values);
     let parts: Vec<_> = tensors.map(|((name, shape), values)| (name, shape, &values[..])).collect();
-    keeper.save(began, &model(weights, k)?, state, &parts)
+    checkpointer.save(began, &model(weights, k)?, state, &parts)
 }
 
 fn restore<C: Context>(context: &C, resumed: Resumed<'_, State>) -> Result<(TopKWeights<C>, State)> {

@@ -12,7 +12,7 @@ use crate::checkpoint::native::{self, CONFIG, Part};
 use crate::checkpoint::reading::Settings;
 use crate::{Model, Result, RowSource};
 
-pub(super) struct Keeper<'a> {
+pub(super) struct Checkpointer<'a> {
     training: &'a Training,
     /// Everything that decides the result, but for the epochs.
     identity: Value,
@@ -28,7 +28,7 @@ pub(super) struct Resumed<'a, State> {
     pub(super) settings: Settings,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> Checkpointer<'a> {
     /// Checks at once that the folder can take checkpoints.
     pub(super) fn new(training: &'a Training, rows: &dyn RowSource) -> Result<Self> {
         let (mut checksum, mut row) = (crc32fast::Hasher::new(), vec![0.0; rows.width()]);
@@ -79,9 +79,12 @@ impl<'a> Keeper<'a> {
                 settings.error(format!("its run had `epochs` {}, and this one cannot have fewer", record["epochs"]))
             );
         }
-        let sizes = (model.shape.width, model.shape.atoms(), model.shape.block, model.k());
         let Training { atoms, k, block, .. } = *self.training;
-        if self.identity["width"] != sizes.0 || (sizes.1, sizes.2, sizes.3) != (atoms, block.unwrap_or(1), Some(k)) {
+        let has_our_sizes = self.identity["width"] == model.shape.width
+            && model.shape.atoms() == atoms
+            && model.shape.block == block.unwrap_or(1)
+            && model.k() == Some(k);
+        if !has_our_sizes {
             return Err(settings.error("its model does not have the sizes of its training options"));
         }
         let state = State::deserialize(&record["state"])
