@@ -19,6 +19,7 @@
 //! | run your own mathematics in every lane | [`program`] |
 //! | solve linear systems | `dense`, `arrow` |
 //! | solve nonlinear systems, fit curves, integrate | `newton`, `fit`, `ode` |
+//! | sweep a model file, or fit an equation given as text | `model` |
 //! | route and train sparse dictionaries | `sae` |
 //! | choose the backend at run time | `Runner` |
 //! | write a backend | the crate `la-core` |
@@ -37,6 +38,8 @@ pub use la_core::{
 pub use la_cpu::{Cpu, SimdLevel};
 #[cfg(feature = "cuda")]
 pub use la_cuda::{Cuda, CudaVersion, DeviceInfo};
+#[cfg(feature = "model")]
+pub use la_model as model;
 #[cfg(feature = "sae")]
 pub use la_sae as sae;
 #[cfg(feature = "solve")]
@@ -45,7 +48,7 @@ pub use la_solve::{arrow, dense, fit, newton, ode};
 pub use policy::{Backend, Job, Policy, Report, Runner, Work};
 
 /// Runs the Rust in the manual as doctests.
-#[cfg(all(doctest, feature = "cpu", feature = "solve", feature = "sae"))]
+#[cfg(all(doctest, feature = "cpu", feature = "model", feature = "sae"))]
 mod manual {
     macro_rules! pages {
         ($($name:ident),*) => {$(
@@ -57,5 +60,5 @@ mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
 
-    pages!(arrow, dense, dictionaries, fitting, lanes, newton, ode, programs, routing);
+    pages!(arrow, dense, dictionaries, fitting, lanes, models, newton, ode, programs, routing);
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::wording;
+
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 pub const EXIT_HELP: &str = "\
@@ -61,6 +63,15 @@ impl From<manylane::Error> for Failure {
             _ => Exit::BadInput,
         };
         Self { exit, message: error.to_string() }
+    }
+}
+
+impl From<manylane::model::Error> for Failure {
+    fn from(error: manylane::model::Error) -> Self {
+        match error {
+            manylane::model::Error::Core(error) => error.into(),
+            other => Self::input(other.describe(&wording::flags())),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 #[cfg(test)]
+#[path = "../../la-model/tests/model/fuzz.rs"]
 mod fuzz;
 mod interruption;
 mod plot;
@@ -10,6 +11,7 @@ mod report;
 mod session;
 mod sheet;
 mod terminal;
+mod wording;
 
 use std::process::ExitCode;
 

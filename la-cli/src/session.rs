@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use manylane::{Backend, Job, Policy, Runner, Work};
+use manylane::{Backend, Job, Policy, Runner, ScalarKind, Work};
 
 use crate::failure::{Failure, Result};
 
@@ -36,6 +36,15 @@ pub enum Dtype {
     F32,
     #[default]
     F64,
+}
+
+impl From<Dtype> for ScalarKind {
+    fn from(dtype: Dtype) -> Self {
+        match dtype {
+            Dtype::F32 => Self::F32,
+            Dtype::F64 => Self::F64,
+        }
+    }
 }
 
 /// Runs a command's jobs, and remembers for the report where they ran.

@@ -129,6 +129,20 @@ impl Add for Work {
     }
 }
 
+#[cfg(feature = "model")]
+impl From<la_model::OdeWorkload> for Work {
+    fn from(size: la_model::OdeWorkload) -> Self {
+        Self::odes(size.states, size.operations, size.times, size.lanes)
+    }
+}
+
+#[cfg(feature = "model")]
+impl From<la_model::FitWorkload> for Work {
+    fn from(size: la_model::FitWorkload) -> Self {
+        Self::fits(size.observations, size.parameters, size.operations)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -23,7 +23,7 @@ fn inputs() -> Sandbox {
     let mut folder = OutputDir::create(sandbox.path("")).unwrap();
     folder.write_safetensors("model.safetensors", &[Tensor::new("wte.weight", &[256, 16], &rows)], &[]).unwrap();
     folder.commit().unwrap();
-    sandbox.write("lorenz.toml", code("ode", "toml"));
+    sandbox.write("lorenz.toml", code("models", "toml"));
     for (name, shape, values) in [
         ("a", &[2, 2, 2][..], &[2.0, 1.0, 1.0, 3.0, 1.0, 0.0, 0.0, 1.0][..]),
         ("b", &[2, 2], &[3.0, 4.0, 1.0, 2.0]),

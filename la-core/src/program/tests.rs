@@ -32,6 +32,7 @@ fn formulas_follow_the_usual_precedence() {
     }
     let (left, right) = Formula::parse_equation("log(y) = β*x + x").unwrap();
     assert!(left.names().eq(["y"]) && right.names().eq(["β", "x"]));
+    assert_eq!([left.text(), right.text()], ["log(y)", "β*x + x"]);
 }
 
 #[test]
@@ -58,8 +59,8 @@ fn tests_are_numbers_and_choose() {
 #[test]
 fn a_test_becomes_a_function_that_rises_through_zero() {
     let root = |text, x: f64| {
-        let (formula, is_rising) = Formula::parse(text).unwrap().into_root();
-        (formula.function(&["x"]).unwrap().evaluate(&[x]).unwrap()[0], is_rising)
+        let formula = Formula::parse(text).unwrap();
+        (formula.root_function(&["x"]).unwrap().evaluate(&[x]).unwrap()[0], formula.is_condition())
     };
     assert_eq!([root("x - 1", 3.0), root("x == 1", 3.0)], [(2.0, false); 2]);
     assert_eq!([root("x > 1", 3.0), root("1 < x < 6", 4.0), root("not (x < 1 or x > 9)", 3.0)], [(2.0, true); 3]);

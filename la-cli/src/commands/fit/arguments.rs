@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use manylane::fit::{FitOptions, Loss};
+use manylane::model::{Error, FitModel};
 
-use super::model::Model;
 use super::names;
 use crate::failure::{Failure, Result};
 use crate::session::Dtype;
@@ -17,7 +17,7 @@ pub struct Arguments {
     pub data: PathBuf,
     /// An equation of columns and parameters, such as "y = b1*(1-exp(-b2*x))"
     #[arg(long, value_name = "EQUATION", allow_hyphen_values = true)]
-    pub model: String,
+    model: String,
     /// The parameters and where they start, such as b1=500,b2=1e-4
     #[arg(long, value_name = "NAME=VALUE", required = true, value_parser = parse_starts)]
     start: Vec<Named<f64>>,
@@ -79,16 +79,21 @@ enum LossName {
 }
 
 impl Arguments {
-    /// The parameters and where they start.
-    pub fn start(&self) -> Named<f64> {
-        self.start.concat()
+    /// The equation, whose parameters are the names in `--start`.
+    pub fn model(&self) -> Result<FitModel> {
+        let parameters: Vec<&String> = self.start.iter().flatten().map(|(name, _)| name).collect();
+        FitModel::parse(&self.model, &parameters).map_err(|error| {
+            let flag = if matches!(error, Error::Parameter { .. }) { "--start" } else { "--model" };
+            Failure::from(error).at(flag)
+        })
     }
 
-    pub fn fits_counts(&self) -> bool {
-        matches!(self.loss, LossName::Poisson)
+    /// Where each parameter starts.
+    pub fn start(&self) -> Vec<f64> {
+        self.start.iter().flatten().map(|&(_, value)| value).collect()
     }
 
-    pub fn options(&self, model: &Model) -> Result<FitOptions> {
+    pub fn options(&self, model: &FitModel) -> Result<FitOptions> {
         let mut options = FitOptions::new().absolute_sigma(self.absolute_sigma).loss(match self.loss {
             LossName::Squares => Loss::Squares,
             LossName::Huber => Loss::Huber(self.loss_threshold),
@@ -103,7 +108,7 @@ impl Arguments {
             options = options.max_iterations(limit);
         }
         for (name, [lower, upper]) in self.bound.iter().flatten() {
-            let parameter = model.parameters.iter().position(|known| known == name);
+            let parameter = model.parameters().iter().position(|known| known == name);
             let parameter = parameter.ok_or_else(|| Failure::input(format!("--bound: `{name}` is not in --start")))?;
             options = options.bound(parameter, *lower, *upper);
         }

@@ -1,11 +1,9 @@
 //! The fits as JSON, a table, a CSV file and a chart.
 
 use manylane::Status;
+use manylane::model::{FitModel, Group, GroupFit, Observations};
 use serde_json::{Map, Value, json};
 
-use super::job::GroupFit;
-use super::model::Model;
-use super::observations::Observations;
 use crate::failure::Result;
 use crate::plot::{Chart, spans_decades};
 use crate::report::{Report, Tally, short_number};
@@ -16,18 +14,24 @@ const GROUPS_IN_CHART: usize = 8;
 const CURVE_SEGMENTS: usize = 400;
 
 pub struct Results<'a> {
-    pub model: &'a Model,
-    pub observations: &'a Observations,
-    pub fits: Vec<GroupFit>,
+    model: &'a FitModel,
+    groups: Vec<Group<'a>>,
+    fits: Vec<GroupFit>,
+    skipped_rows: usize,
 }
 
 fn status_text(status: Status) -> String {
     if status.is_success() { "converged".to_owned() } else { status.to_string() }
 }
 
-impl Results<'_> {
+impl<'a> Results<'a> {
+    pub fn new(observations: &'a Observations, fits: Vec<GroupFit>) -> Self {
+        let skipped_rows = observations.skipped_rows().len();
+        Self { model: observations.model(), groups: observations.groups().collect(), fits, skipped_rows }
+    }
+
     fn name(&self, group: usize) -> &str {
-        self.observations.groups[group].as_deref().unwrap_or_default()
+        self.groups[group].name().unwrap_or_default()
     }
 
     pub fn report(&self, json: bool) -> Report {
@@ -41,27 +45,27 @@ impl Results<'_> {
         } else {
             Report::new().table(self.table())
         };
-        report.lanes("groups", &tally).field("skipped_rows", self.observations.skipped_rows)
+        report.lanes("groups", &tally).field("skipped_rows", self.skipped_rows)
     }
 
     fn json(&self, group: usize) -> Value {
         let fit = &self.fits[group];
         let by_name = |values: &[f64]| -> Map<String, Value> {
-            self.model.parameters.iter().cloned().zip(values.iter().map(|&value| value.into())).collect()
+            self.model.parameters().iter().cloned().zip(values.iter().map(|&value| value.into())).collect()
         };
         json!({
-            "group": self.observations.groups[group],
+            "group": self.groups[group].name(),
             "status": status_text(fit.status),
             "parameters": by_name(&fit.parameters),
             "standard_errors": by_name(&fit.standard_errors),
             "rss": fit.rss,
             "iterations": fit.iterations,
-            "points": self.observations.rows(group).len(),
+            "points": self.groups[group].rows().len(),
         })
     }
 
     fn table(&self) -> Vec<Vec<String>> {
-        let parameters = self.model.parameters.iter().map(String::as_str);
+        let parameters = self.model.parameters().iter().map(String::as_str);
         let heading = ["group", "status"].into_iter().chain(parameters).chain(["rss", "points", "iterations"]);
         let mut rows = vec![heading.map(str::to_owned).collect::<Vec<_>>()];
         for (group, fit) in self.fits.iter().enumerate().take(GROUPS_IN_TABLE) {
@@ -73,12 +77,12 @@ impl Results<'_> {
             row.extend(fit.parameters.iter().zip(&fit.standard_errors).map(estimate));
             row.extend([
                 short_number(fit.rss, 6),
-                self.observations.rows(group).len().to_string(),
+                self.groups[group].rows().len().to_string(),
                 fit.iterations.to_string(),
             ]);
             rows.push(row);
         }
-        if self.observations.groups == [None] {
+        if self.groups.iter().all(|group| group.name().is_none()) {
             rows.iter_mut().for_each(|row| drop(row.remove(0)));
         }
         rows
@@ -87,17 +91,15 @@ impl Results<'_> {
     pub fn csv(&self) -> Result<Vec<u8>> {
         let mut sheet = SheetWriter::new();
         ["group", "status"].iter().for_each(|name| sheet.text(name));
-        self.model.parameters.iter().for_each(|name| sheet.text(name));
-        self.model.parameters.iter().for_each(|name| sheet.text(&format!("{name}_se")));
+        self.model.parameters().iter().for_each(|name| sheet.text(name));
+        self.model.parameters().iter().for_each(|name| sheet.text(&format!("{name}_se")));
         ["rss", "iterations", "points"].iter().for_each(|name| sheet.text(name));
         sheet.end_row()?;
         for (group, fit) in self.fits.iter().enumerate() {
             sheet.text(self.name(group));
             sheet.text(&status_text(fit.status));
             fit.parameters.iter().chain(&fit.standard_errors).chain([&fit.rss]).for_each(|&value| sheet.number(value));
-            [fit.iterations, self.observations.rows(group).len()]
-                .iter()
-                .for_each(|count| sheet.text(&count.to_string()));
+            [fit.iterations, self.groups[group].rows().len()].iter().for_each(|count| sheet.text(&count.to_string()));
             sheet.end_row()?;
         }
         sheet.finish()
@@ -105,30 +107,29 @@ impl Results<'_> {
 
     /// With one predictor, the data and the curves. Otherwise, the data against the fitted values.
     pub fn chart(&self) -> Result<Chart> {
-        let (model, Observations { y, predictors, offsets, .. }) = (self.model, self.observations);
-        let shown = self.fits.len().min(GROUPS_IN_CHART);
-        let title = match self.fits.len() {
-            all if all > shown => format!("{shown} of {all} groups: {}", model.text),
-            _ => model.text.clone(),
+        let (model, shown) = (self.model, &self.groups[..self.groups.len().min(GROUPS_IN_CHART)]);
+        let title = match self.groups.len() {
+            all if all > shown.len() => format!("{} of {all} groups: {}", shown.len(), model.text()),
+            _ => model.text().to_owned(),
         };
-        let (x_label, logarithmic) = match &predictors[..] {
-            [x] => (&*model.predictors[0], spans_decades(x.values[..offsets[shown]].iter().copied())),
+        let (x_label, logarithmic) = match model.predictors() {
+            [name] => (&name[..], spans_decades(shown.iter().flat_map(|group| group.predictors()).flatten().copied())),
             _ => ("fitted value", false),
         };
-        let mut chart = Chart::new(&title, x_label, model.left_text());
+        let mut chart = Chart::new(&title, x_label, model.response());
         chart.log_x(logarithmic);
-        for (group, fit) in self.fits.iter().enumerate().take(shown) {
-            let (name, rows) = (self.name(group), self.observations.rows(group));
-            let predict = |at: &[f64]| model.predict(at, &fit.parameters);
-            if let [x] = &predictors[..] {
-                let x = &x.values[rows.clone()];
-                chart.points(name, x.iter().copied().zip(y[rows].iter().copied()));
+        for (group, fit) in shown.iter().zip(&self.fits) {
+            let (name, y) = (group.name().unwrap_or_default(), group.response());
+            let predictors: Vec<&[f64]> = group.predictors().collect();
+            let predict = |at: &[f64]| Ok(model.predict(at, &fit.parameters)?);
+            if let [x] = predictors[..] {
+                chart.points(name, x.iter().copied().zip(y.iter().copied()));
                 let curve = spread(x, logarithmic).map(|x| Ok((x, predict(&[x])?)));
                 chart.line(name, curve.collect::<Result<Vec<_>>>()?);
             } else {
-                let at = |row: usize| predictors.iter().map(|x| x.values[row]).collect::<Vec<_>>();
-                let fitted = rows.clone().map(|row| predict(&at(row))).collect::<Result<Vec<f64>>>()?;
-                chart.points(name, fitted.iter().copied().zip(y[rows].iter().copied()));
+                let at = |row: usize| predictors.iter().map(|x| x[row]).collect::<Vec<_>>();
+                let fitted = (0..y.len()).map(|row| predict(&at(row))).collect::<Result<Vec<f64>>>()?;
+                chart.points(name, fitted.iter().copied().zip(y.iter().copied()));
                 chart.line(name, spread(&fitted, false).map(|value| (value, value)));
             }
         }

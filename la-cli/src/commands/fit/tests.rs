@@ -1,7 +1,7 @@
 use clap::Parser;
 use proptest::prelude::*;
 
-use super::{Arguments, Model};
+use super::Arguments;
 use crate::fuzz;
 
 const PIECES: [&str; 16] = ["`", "~", "=", ",", ":", "-", ".", "e", "a", "b", "y", "1e999", "inf", "nan", " ", "é"];
@@ -28,14 +28,14 @@ proptest! {
         let flags = ["--model", "--start", "--bound"];
         let given = flags.iter().zip(values).map(|(flag, value)| format!("{flag}={value}"));
         let line = Line::try_parse_from(["fit", "--data=f"].map(String::from).into_iter().chain(given));
-        let model = line.map_err(|error| error.to_string()).and_then(|Line { arguments }| {
-            let model = Model::parse(&arguments.model, &arguments.start());
-            model.and_then(|model| arguments.options(&model).map(|_| model)).map_err(|failure| failure.to_string())
+        let read = line.map_err(|error| error.to_string()).and_then(|Line { arguments }| {
+            let model = arguments.model().and_then(|model| arguments.options(&model).map(|_| model));
+            model.map(|model| (model, arguments.start())).map_err(|failure| failure.to_string())
         });
-        match model {
-            Ok(model) => {
-                prop_assert!(model.start.iter().all(|value| value.is_finite()));
-                prop_assert_eq!(model.right.inputs(), model.predictors.len() + model.start.len());
+        match read {
+            Ok((model, start)) => {
+                prop_assert!(start.iter().all(|value| value.is_finite()));
+                prop_assert!(model.predict(&vec![1.0; model.predictors().len()], &start).is_ok());
             }
             Err(message) => prop_assert!(flags.iter().any(|flag| message.contains(flag)), "{message}"),
         }

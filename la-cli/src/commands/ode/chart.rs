@@ -2,7 +2,6 @@
 
 use manylane::Scalar;
 
-use super::model::Model;
 use crate::plot::{Chart, spans_decades};
 
 const MAX_LANES: usize = 12;
@@ -28,8 +27,8 @@ impl Sample {
         }
     }
 
-    pub fn svg(&self, model: &Model) -> String {
-        let n = model.states.len();
+    pub fn svg(&self, times: &[f64], names: &[String]) -> String {
+        let n = names.len();
         let mut title = match self.kept.len() {
             1 => "One lane".to_owned(),
             shown => format!("{shown} of {} lanes", self.total),
@@ -37,12 +36,12 @@ impl Sample {
         if n > MAX_STATES {
             title += &format!(", the first {MAX_STATES} of {n} states");
         }
-        let mut chart = Chart::new(&title, "t", if n == 1 { &model.states[0] } else { "state" });
-        let later_times = model.times.iter().copied().skip(1);
-        chart.log_x(spans_decades(later_times) && !evenly_spread(&model.times));
-        for (i, name) in model.states.iter().enumerate().take(MAX_STATES) {
+        let mut chart = Chart::new(&title, "t", if n == 1 { &names[0] } else { "state" });
+        let later_times = times.iter().copied().skip(1);
+        chart.log_x(spans_decades(later_times) && !evenly_spread(times));
+        for (i, name) in names.iter().enumerate().take(MAX_STATES) {
             for states in &self.kept {
-                chart.line(name, model.times.iter().copied().zip(states[i..].iter().copied().step_by(n)));
+                chart.line(name, times.iter().copied().zip(states[i..].iter().copied().step_by(n)));
             }
         }
         chart.svg()

@@ -1,19 +1,32 @@
-//! The folder of `ode`: what it must not replace, and what an earlier run may have left in it.
+//! The files of `ode`: the model, what the folder must not replace, and what an earlier run may have left in it.
+
+use std::fs::File;
+use std::path::Path;
 
 use la_io::{FolderLock, Inputs, OutputDir};
+use manylane::model::{Error, OdeModel};
 
-use super::lanes::Lanes;
 use super::{Arguments, labels};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+
+pub fn read_model(path: &Path) -> Result<OdeModel> {
+    let file = File::open(path).map_err(|cause| Failure::input(cause).at(path.display()))?;
+    OdeModel::read(file).map_err(|error| match error {
+        Error::Text { line: Some(line), cause, .. } => {
+            Failure::input(cause).at(format!("{}, line {line}", path.display()))
+        }
+        other => Failure::from(other).at(path.display()),
+    })
+}
 
 /// Opens the folder, and starts it with the labels of the lanes.
 ///
 /// Neither the plot nor a file in the folder may be one of the inputs.
-pub fn create(arguments: &Arguments, lanes: &Lanes) -> Result<OutputDir> {
+pub fn create(arguments: &Arguments, labels: Option<&[u8]>) -> Result<OutputDir> {
     let inputs = Inputs::new([&arguments.model].into_iter().chain(&arguments.parameters));
     inputs.check_outputs(&arguments.plot)?;
     let mut out = OutputDir::create(&arguments.out)?.sparing(inputs);
-    if let Some(csv) = &lanes.labels {
+    if let Some(csv) = labels {
         out.write(labels::FILE, csv)?;
     }
     Ok(out)

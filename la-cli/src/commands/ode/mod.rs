@@ -4,19 +4,17 @@ mod chart;
 mod files;
 mod labels;
 mod lanes;
-mod model;
 mod run;
-mod schema;
 #[cfg(test)]
 mod tests;
-mod times;
 
+use std::marker::PhantomData;
 use std::path::PathBuf;
 
+use manylane::model::{OdeOptions, Simulation, Sweep};
 use manylane::ode::OdeMethod;
 
-use self::lanes::{Lanes, Sweep};
-use self::model::Model;
+use self::lanes::LabelledLanes;
 use self::run::Integration;
 use crate::failure::Result;
 use crate::report::Report;
@@ -35,7 +33,7 @@ pub struct Arguments {
     #[arg(long, value_name = "M.toml")]
     model: PathBuf,
     /// Evenly spaced values of a parameter, or of a state's start; several sweeps make a grid
-    #[arg(long, value_name = "NAME=FROM:TO:COUNT")]
+    #[arg(long, value_name = "NAME=FROM:TO:COUNT", value_parser = lanes::parse_sweep)]
     sweep: Vec<Sweep>,
     /// A table (text or .xlsx) with one lane in each row, whose columns are parameters, states' starts or labels
     #[arg(long, value_name = "P.csv")]
@@ -85,16 +83,43 @@ impl From<Method> for OdeMethod {
     }
 }
 
+impl Arguments {
+    fn options(&self) -> OdeOptions {
+        let mut options = OdeOptions::new().method(self.method.into());
+        if let Some(rtol) = self.rtol {
+            options = options.rtol(rtol);
+        }
+        if let Some(atol) = self.atol {
+            options = options.atol(atol);
+        }
+        if let Some(count) = self.max_steps {
+            options = options.max_steps(count);
+        }
+        if let Some(length) = self.max_step {
+            options = options.max_step(length);
+        }
+        options
+    }
+}
+
 impl Command {
     pub fn run(self, session: &Session) -> Result<Report> {
-        let Self::Ode(arguments) = self;
-        let mut model = Model::read(&arguments.model)?;
-        let is_shifted = matches!(arguments.dtype, Dtype::F32) && times::fit_into_f32(&mut model)?;
-        let lanes = Lanes::new(&model, &arguments)?;
+        let Self::Ode(arguments) = &self;
+        let model = files::read_model(&arguments.model)?;
+        let LabelledLanes { lanes, labels } = lanes::read(&model, arguments)?;
         match arguments.dtype {
-            Dtype::F32 if is_shifted => session.run(Integration::<f32, f64>::new(&arguments, &model, &lanes)),
-            Dtype::F32 => session.run(Integration::<f32, f32>::new(&arguments, &model, &lanes)),
-            Dtype::F64 => session.run(Integration::<f64, f64>::new(&arguments, &model, &lanes)),
+            Dtype::F64 => {
+                let simulation = Simulation::new(lanes, arguments.options())?;
+                session.run(Integration::<f64, f64> { arguments, simulation, labels, time: PhantomData })
+            }
+            Dtype::F32 => {
+                let simulation = Simulation::new(lanes, arguments.options())?;
+                if simulation.times_need_f64() {
+                    session.run(Integration::<f32, f64> { arguments, simulation, labels, time: PhantomData })
+                } else {
+                    session.run(Integration::<f32, f32> { arguments, simulation, labels, time: PhantomData })
+                }
+            }
         }
     }
 }

@@ -35,6 +35,7 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Formula {
+    text: String,
     steps: Vec<Step>,
     /// Each variable, with the column where it first appears.
     names: Vec<(String, usize)>,
@@ -70,12 +71,16 @@ impl Formula {
         self.names.iter().map(|(name, _)| name.as_str())
     }
 
-    /// The formula whose zeros are the events that this one describes, and whether only its rises
-    /// through zero are. A test becomes its distance from changing, and `a == b` becomes `a − b`.
-    #[doc(hidden)]
-    pub fn into_root(mut self) -> (Self, bool) {
-        let is_rising = steps::make_root(&mut self.steps);
-        (self, is_rising)
+    /// The text that it was read from, without the space around it. For a side of an equation, only that side.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it is a test that holds over a range: an `and`, an `or`, a `not`, or any comparison but a lone `a == b`.
+    ///
+    /// Its [`root_function`](Self::root_function) then rises through zero where it becomes true.
+    pub fn is_condition(&self) -> bool {
+        steps::is_condition(&self.steps)
     }
 
     /// The function with one output whose inputs are the variables `inputs`, in that order.
@@ -83,6 +88,34 @@ impl Formula {
     /// # Errors
     /// [`Error::Formula`] at the first name that is not among `inputs`, unless that is `e`.
     pub fn function<S: AsRef<str>>(&self, inputs: &[S]) -> Result<Function> {
+        self.trace(&self.steps, inputs)
+    }
+
+    /// Like [`function`](Self::function), for an event: the result crosses zero where the formula's event happens.
+    ///
+    /// | The formula | The result |
+    /// | --- | --- |
+    /// | a [condition](Self::is_condition) | its distance from changing: positive where it holds, negative where it fails |
+    /// | `a == b` | `a − b` |
+    /// | anything else | its value |
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let when = Formula::parse("x > 2 and x < 10")?;
+    /// let root = when.root_function(&["x"])?;
+    /// assert!(when.is_condition());
+    /// assert_eq!([root.evaluate(&[1.5])?, root.evaluate(&[3.0])?], [[-0.5], [1.0]]);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`function`](Self::function).
+    pub fn root_function<S: AsRef<str>>(&self, inputs: &[S]) -> Result<Function> {
+        self.trace(&steps::root(&self.steps), inputs)
+    }
+
+    fn trace<S: AsRef<str>>(&self, steps: &[Step], inputs: &[S]) -> Result<Function> {
         let known: HashMap<_, _> = inputs.iter().map(S::as_ref).zip(0..).collect();
         let position = |(name, column): &(String, usize)| match known.get(name.as_str()) {
             None if name != "e" => {
@@ -95,7 +128,7 @@ impl Formula {
         let positions = self.names.iter().map(position).collect::<Result<Vec<Option<usize>>>>()?;
         Function::trace(inputs.len(), |arguments| {
             let value = |position: &Option<usize>| position.map_or(std::f64::consts::E.into(), |k| arguments[k]);
-            [steps::evaluate(&self.steps, &positions.iter().map(value).collect::<Vec<Expr>>())]
+            [steps::evaluate(steps, &positions.iter().map(value).collect::<Vec<Expr>>())]
         })
     }
 }

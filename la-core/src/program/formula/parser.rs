@@ -88,9 +88,11 @@ impl Parser {
     }
 
     pub fn formula(&mut self) -> Result<Formula> {
+        let start = self.at;
         self.disjunction()?;
         self.numbering.clear();
-        Ok(Formula { steps: std::mem::take(&mut self.steps), names: std::mem::take(&mut self.names) })
+        let text = self.text[start..self.at].iter().collect::<String>().trim().to_owned();
+        Ok(Formula { text, steps: std::mem::take(&mut self.steps), names: std::mem::take(&mut self.names) })
     }
 
     /// Operands joined from the left by either of two operators.

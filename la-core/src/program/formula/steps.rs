@@ -102,18 +102,21 @@ impl Step {
     }
 }
 
-/// Makes the steps of a test give a number that crosses zero with it. Says whether only a rise counts.
-pub(super) fn make_root(steps: &mut Vec<Step>) -> bool {
-    match steps.last_mut() {
-        Some(last @ Step::Compare(Comparison::Equal)) => {
-            *last = Step::Binary(|a, b| a - b);
-            false
-        }
-        Some(Step::Compare(_) | Step::CompareFurther(_) | Step::And | Step::Or | Step::Not) => {
-            steps.push(Step::Margin);
-            true
-        }
+/// Whether the steps are those of a test that holds over a range.
+pub(super) fn is_condition(steps: &[Step]) -> bool {
+    match steps.last() {
+        Some(Step::Compare(Comparison::Equal)) => false,
+        Some(Step::Compare(_) | Step::CompareFurther(_) | Step::And | Step::Or | Step::Not) => true,
         _ => false,
+    }
+}
+
+/// The steps of a number that crosses zero where a test changes. Steps that are no test stay as they are.
+pub(super) fn root(steps: &[Step]) -> Vec<Step> {
+    match steps {
+        [sides @ .., Step::Compare(Comparison::Equal)] => [sides, &[Step::Binary(|a, b| a - b)]].concat(),
+        _ if is_condition(steps) => [steps, &[Step::Margin]].concat(),
+        _ => steps.to_vec(),
     }
 }
 

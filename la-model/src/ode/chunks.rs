@@ -1,0 +1,169 @@
+//! Solving chunk after chunk.
+
+use std::iter::FusedIterator;
+use std::ops::{ControlFlow, Range};
+
+use la_core::{Context, OnProgress, Progress, Scalar, Status, Vector};
+use la_solve::ode::{OdeMethod, OdeReport, OdeSolution};
+
+use super::doses::LostDoses;
+use super::inputs::Inputs;
+use super::simulation::Simulation;
+use super::span::Span;
+use crate::{Result, Warning};
+
+impl<T: Scalar> Simulation<'_, T> {
+    /// An iterator that solves the next chunk of lanes on `context` each time that it is asked.
+    ///
+    /// # Errors
+    /// If an option is wrong, or the method cannot solve this model.
+    pub fn chunks<'s, C: Context>(&'s self, context: &'s C) -> Result<Chunks<'s, T, C>> {
+        let mut chunks = Chunks {
+            simulation: self,
+            context,
+            solved: 0,
+            has_failed: false,
+            lost_doses: LostDoses::default(),
+            ran_out_of_steps: false,
+        };
+        // Solving no lanes checks the options, before the caller has begun any output.
+        chunks.solve(0..0, None)?;
+        Ok(chunks)
+    }
+}
+
+/// The chunks of a [`Simulation`], in the order of their lanes. It ends after an error.
+#[derive(Debug)]
+#[must_use = "a chunk is solved only when it is asked for"]
+pub struct Chunks<'a, T: Scalar, C: Context> {
+    simulation: &'a Simulation<'a, T>,
+    context: &'a C,
+    /// How many lanes the chunks so far have held.
+    solved: usize,
+    has_failed: bool,
+    lost_doses: LostDoses,
+    ran_out_of_steps: bool,
+}
+
+impl<T: Scalar, C: Context> Chunks<'_, T, C> {
+    /// Like `next`, reporting the lanes finished in the whole simulation. `progress` can cancel.
+    pub fn next_with_progress(
+        &mut self,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Option<Result<Chunk<T, C>>> {
+        self.advance(Some(&mut progress))
+    }
+
+    /// What the user should know about the chunks so far.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let may_be_stiff = self.ran_out_of_steps && self.simulation.options.method == OdeMethod::Tsit5;
+        let lost_dose = self.lost_doses.warning(self.simulation.span, self.solved);
+        lost_dose.into_iter().chain(may_be_stiff.then_some(Warning::MayBeStiff)).collect()
+    }
+
+    fn advance(&mut self, progress: Option<&mut OnProgress<'_>>) -> Option<Result<Chunk<T, C>>> {
+        let count = self.simulation.lanes_per_chunk.min(self.simulation.lanes() - self.solved);
+        if count == 0 || self.has_failed {
+            return None;
+        }
+        let chunk = self.solve_chunk(self.solved..self.solved + count, progress);
+        self.has_failed = chunk.is_err();
+        Some(chunk)
+    }
+
+    fn solve_chunk(&mut self, lanes: Range<usize>, progress: Option<&mut OnProgress<'_>>) -> Result<Chunk<T, C>> {
+        let (span, solution) = (self.simulation.span, self.solve(lanes.clone(), progress)?);
+        let mut reports = solution.reports()?;
+        for report in &mut reports {
+            report.end_time = span.model_time(report.end_time);
+            self.ran_out_of_steps |= report.status == Status::StepLimit;
+        }
+        self.solved = lanes.end;
+        Ok(Chunk { lanes, solution, reports, span })
+    }
+
+    fn solve(&mut self, lanes: Range<usize>, progress: Option<&mut OnProgress<'_>>) -> Result<OdeSolution<T, C>> {
+        let (simulation, context) = (self.simulation, self.context);
+        let (model, span) = (simulation.lanes.model, simulation.span);
+        let Inputs { start, parameters, doses } = Inputs::<T>::new(&simulation.lanes, lanes.clone(), span)?;
+        if let Some(doses) = &doses {
+            self.lost_doses.look(doses, span, lanes.len());
+        }
+        let start = Vector::from_vec(context, model.states.len(), lanes.len(), start)?;
+        let parameters = Vector::from_vec(context, model.parameters.len(), lanes.len(), parameters)?;
+        let times = Vector::from_fn(context, model.times.len(), 1, |_, at| span.solver_time(model.times[at]))?;
+        let doses = doses.map(|doses| doses.upload(context)).transpose()?;
+
+        let mut solver = simulation.options.solver(model);
+        if let Some(doses) = &doses {
+            solver = solver.doses(doses);
+        }
+        let Some(progress) = progress else { return Ok(solver.solve(&start, &parameters, &times)?) };
+        let of_all_lanes = |mut of_chunk: Progress| {
+            of_chunk.done += lanes.start as u64;
+            of_chunk.total = simulation.lanes() as u64;
+            progress(of_chunk)
+        };
+        Ok(solver.solve_with_progress(&start, &parameters, &times, of_all_lanes)?)
+    }
+}
+
+impl<T: Scalar, C: Context> Iterator for Chunks<'_, T, C> {
+    type Item = Result<Chunk<T, C>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance(None)
+    }
+}
+
+impl<T: Scalar, C: Context> FusedIterator for Chunks<'_, T, C> {}
+
+/// The solutions of consecutive lanes, which stay on their context until they are read.
+#[derive(Debug)]
+pub struct Chunk<T: Scalar, C: Context> {
+    lanes: Range<usize>,
+    /// Its times count from the origin of `span`.
+    solution: OdeSolution<T, C>,
+    reports: Vec<OdeReport>,
+    span: Span,
+}
+
+impl<T: Scalar, C: Context> Chunk<T, C> {
+    /// Which lanes of the simulation it holds.
+    pub fn lanes(&self) -> Range<usize> {
+        self.lanes.clone()
+    }
+
+    /// Each lane's status and statistics.
+    pub fn reports(&self) -> &[OdeReport] {
+        &self.reports
+    }
+
+    /// Reads the values of [`Simulation::outputs`], as an array of (lanes, times, outputs) whose last
+    /// axis varies fastest. They are NaN after an event has stopped a lane, and throughout a lane that failed.
+    ///
+    /// # Errors
+    /// If the device reports a fault.
+    pub fn outputs(&self) -> Result<Vec<T>> {
+        let mut values = self.solution.states().to_vec()?;
+        let values_per_lane = values.len() / self.lanes.len();
+        for (lane, report) in values.chunks_mut(values_per_lane).zip(&self.reports) {
+            if !report.status.is_success() {
+                lane.fill(T::nan());
+            }
+        }
+        Ok(values)
+    }
+
+    /// Reads when an event first fired in each lane, or NaN if none did.
+    ///
+    /// # Errors
+    /// If the device reports a fault.
+    pub fn first_event_times(&self) -> Result<Vec<f64>> {
+        let times = self.solution.event_times().to_vec()?;
+        let mut times: Vec<f64> = times.into_iter().map(|time| self.span.model_time(time)).collect();
+        // A model without events records no times at all.
+        times.resize(self.lanes.len(), f64::NAN);
+        Ok(times)
+    }
+}

@@ -1,0 +1,111 @@
+//! A model with its lanes and options, ready for any backend.
+
+use std::marker::PhantomData;
+
+use la_core::Scalar;
+use la_solve::ode::OdeMethod;
+
+use super::lanes::Lanes;
+use super::options::OdeOptions;
+use super::span::Span;
+use crate::Result;
+
+/// A chunk holds about this many values, and at most this many lanes.
+const CHUNK_VALUES: usize = 1 << 24;
+const CHUNK_LANES: usize = 1 << 19;
+
+/// A model's lanes, to be solved in `T` a chunk at a time, so that memory does not grow with their number.
+///
+/// ```
+/// use manylane::model::{Lanes, OdeModel, OdeOptions, Simulation, Sweep};
+///
+/// let model = OdeModel::parse("times = [0, 1]\nparameters.k = 1\nstates.y = { start = 1, rate = '-k*y' }")?;
+/// let lanes = Lanes::new(&model).sweep(Sweep::linear("k", 0.0, 2.0, 1001))?;
+/// let simulation = Simulation::<f64>::new(lanes, OdeOptions::new().rtol(1e-9))?;
+/// let mut y = Vec::new();
+/// for chunk in simulation.chunks(&manylane::Cpu::new()?)? {
+///     y.extend(chunk?.outputs()?);
+/// }
+/// assert!((y[2 * 1000 + 1] - (-2.0_f64).exp()).abs() < 1e-8);
+/// # Ok::<(), manylane::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Simulation<'a, T: Scalar> {
+    pub(super) lanes: Lanes<'a>,
+    pub(super) options: OdeOptions,
+    pub(super) span: Span,
+    pub(super) lanes_per_chunk: usize,
+    scalar: PhantomData<T>,
+}
+
+/// How large a [`Simulation`] is. The facade's `Work` converts from it, to choose a backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OdeWorkload {
+    /// The states of a lane.
+    pub states: usize,
+    /// The operations in one evaluation of the rates, with its share of a stiff method's linear algebra.
+    pub operations: usize,
+    /// The times at which a lane reports.
+    pub times: usize,
+    /// The lanes in all.
+    pub lanes: usize,
+}
+
+impl<'a, T: Scalar> Simulation<'a, T> {
+    /// Plans the work. The options are checked by [`chunks`](Self::chunks).
+    ///
+    /// # Errors
+    /// [`Error::CoarseTimes`](crate::Error::CoarseTimes) if `T` cannot hold the times of a model that uses `t`.
+    pub fn new(lanes: Lanes<'a>, options: OdeOptions) -> Result<Self> {
+        let (model, n) = (lanes.model, lanes.model.states.len());
+        let inputs = model.parameters.len() + model.doses.outputs();
+        let working = if options.method == OdeMethod::Bdf { 2 * n * n + 16 * n + 100 } else { 2 * n };
+        let outputs = n * model.times.len();
+        let lanes_per_chunk = (CHUNK_VALUES / (inputs + working + outputs)).clamp(1, CHUNK_LANES);
+        Ok(Self { span: Span::of::<T>(model)?, lanes, options, lanes_per_chunk, scalar: PhantomData })
+    }
+
+    /// Puts at most this many lanes in a chunk, but at least one. No result depends on it.
+    ///
+    /// Unless set, a chunk takes about 2²⁴ numbers of memory.
+    pub fn lanes_per_chunk(self, lanes: usize) -> Self {
+        Self { lanes_per_chunk: lanes.max(1), ..self }
+    }
+
+    /// How many lanes there are in all.
+    pub fn lanes(&self) -> usize {
+        self.lanes.count()
+    }
+
+    /// The times at which each lane reports. The first is its start.
+    pub fn times(&self) -> &[f64] {
+        &self.lanes.model.times
+    }
+
+    /// The names of what a lane reports at each time: the model's states.
+    pub fn outputs(&self) -> &[String] {
+        &self.lanes.model.states
+    }
+
+    /// Whether `T` is too coarse for the times, as `f32` is for Unix seconds, so that they should be stored as `f64`.
+    ///
+    /// The solver then counts from the first time. Every time in a result is the model's own all the same.
+    pub fn times_need_f64(&self) -> bool {
+        self.span.origin != 0.0
+    }
+
+    /// How large it is.
+    pub fn workload(&self) -> OdeWorkload {
+        let (model, states) = (self.lanes.model, self.lanes.model.states.len());
+        // A stiff step's linear algebra costs about as much as this many more operations in the rates.
+        let solves = if self.options.method == OdeMethod::Tsit5 { 0 } else { 3 * states * states };
+        OdeWorkload {
+            states,
+            operations: model.rate_operations + solves,
+            times: model.times.len(),
+            lanes: self.lanes(),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What a user should be told, though the work goes on.
+
+use std::fmt;
+
+use crate::wording::{Wording, plural};
+
+/// Something that a user should be told, though the work goes on. Rows are those of the [`Table`](crate::Table).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Warning {
+    /// Some lanes have a dose before the first time or after the last, which is not given.
+    #[non_exhaustive]
+    DoseOutsideSpan {
+        /// The time of the first such dose.
+        time: f64,
+        /// The first of the times.
+        first: f64,
+        /// The last of the times.
+        last: f64,
+        /// How many lanes have such a dose.
+        lanes: usize,
+        /// How many lanes were solved.
+        total: usize,
+    },
+    /// Some lanes ran out of steps under a method that is not for stiff equations.
+    #[non_exhaustive]
+    MayBeStiff,
+    /// Some rows lack a value, and are left out of the fits.
+    #[non_exhaustive]
+    SkippedRows {
+        /// Those rows.
+        rows: Vec<usize>,
+    },
+    /// Some rows hold a value that will, or may, make their fit fail.
+    #[non_exhaustive]
+    BadRows {
+        /// What is wrong with them.
+        fault: RowFault,
+        /// Those rows.
+        rows: Vec<usize>,
+    },
+    /// Some fits ran in `f64` though `f32` was asked for, which would have blurred their data.
+    #[non_exhaustive]
+    FittedInF64 {
+        /// How many did.
+        fits: usize,
+        /// How many fits there are.
+        total: usize,
+    },
+}
+
+impl Warning {
+    /// The message, in a front end's words. `Display` uses the default ones.
+    pub fn describe(&self, wording: &Wording<'_>) -> String {
+        let about_rows = |verb: &str, rows: &[usize], reason: &str| {
+            format!("{verb} {} row{} {reason} ({})", rows.len(), plural(rows.len()), wording.list_rows(rows))
+        };
+        match self {
+            Self::DoseOutsideSpan { time, first, last, lanes, total } => {
+                let share = if lanes < total { format!(" in {lanes} of {total} lanes") } else { String::new() };
+                format!(
+                    "a dose is not given{share}: its time, {time}, is outside the span of `times`, from {first} to \
+                     {last}"
+                )
+            }
+            Self::MayBeStiff => format!("some lanes ran out of steps: if they are stiff, try {}", wording.stiff_method),
+            Self::SkippedRows { rows } => about_rows("skipped", rows, "with an empty cell"),
+            Self::BadRows { fault, rows } => {
+                // A model may be finite at an infinite predictor, as `exp(-x)` is.
+                let verb = if matches!(fault, RowFault::InfinitePredictor { .. }) { "found" } else { "cannot fit" };
+                about_rows(verb, rows, &format!("in which {}", fault.describe(wording)))
+            }
+            Self::FittedInF64 { fits, total } => {
+                format!("{fits} of {total} fits ran in f64, because f32 cannot hold the differences between their rows")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe(&Wording::default()))
+    }
+}
+
+/// What is wrong in a row of a fit: with its data, or with the model there.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum RowFault {
+    /// The left side of the equation is NaN or infinite.
+    #[non_exhaustive]
+    ResponseNotFinite {
+        /// The left side, as it was written.
+        response: String,
+    },
+    /// The left side is below zero, though the loss is Poisson's.
+    #[non_exhaustive]
+    NegativeCount {
+        /// The left side, as it was written.
+        response: String,
+    },
+    /// The standard deviation of the left side is zero or negative.
+    #[non_exhaustive]
+    SigmaNotPositive,
+    /// A predictor is infinite.
+    #[non_exhaustive]
+    InfinitePredictor {
+        /// Its name.
+        predictor: String,
+    },
+    /// The standard deviation of a predictor is negative or infinite.
+    #[non_exhaustive]
+    BadPredictorSigma {
+        /// The predictor's name.
+        predictor: String,
+    },
+    /// The right side is NaN or infinite.
+    #[non_exhaustive]
+    ModelNotFinite,
+    /// The right side is a mean that cannot give the count observed, under Poisson's loss.
+    #[non_exhaustive]
+    MeanNotPositive,
+    /// A derivative of the right side is NaN or infinite.
+    #[non_exhaustive]
+    DerivativeNotFinite {
+        /// The parameter that it is taken by.
+        parameter: String,
+    },
+}
+
+impl RowFault {
+    /// A clause that says what is wrong.
+    pub(crate) fn describe(&self, wording: &Wording<'_>) -> String {
+        match self {
+            Self::ResponseNotFinite { response } => format!("`{response}` is not finite"),
+            Self::NegativeCount { response } => format!("`{response}` is a negative count"),
+            Self::SigmaNotPositive => format!("{} is not positive", wording.sigma),
+            Self::InfinitePredictor { predictor } => format!("`{predictor}` is infinite"),
+            Self::BadPredictorSigma { .. } => format!("{} is negative or infinite", wording.predictor_sigma),
+            Self::ModelNotFinite => "the model is not finite".to_owned(),
+            Self::MeanNotPositive => "the mean count is not positive".to_owned(),
+            Self::DerivativeNotFinite { parameter } => format!("the derivative by `{parameter}` is not finite"),
+        }
+    }
+}
