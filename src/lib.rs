@@ -31,13 +31,14 @@ pub mod prelude;
 
 pub use convert::{FromLanes, HostLane, ToLanes};
 pub use la_core::{
-    Buffer, Context, Element, Entries, Error, Indices, Matrix, MatrixView, MatrixViewMut, Progress, Result, Scalar,
-    ScalarKind, Shape, Status, Traffic, Vector, VectorView, VectorViewMut, matrix, program, vector,
+    Access, Borrowed, BorrowedMut, Buffer, Context, Element, Entries, Error, Indices, Matrix, MatrixView,
+    MatrixViewMut, Progress, Result, Scalar, ScalarKind, Shape, Status, Traffic, Vector, VectorView, VectorViewMut,
+    matrix, program, vector,
 };
 #[cfg(feature = "cpu")]
 pub use la_cpu::{Cpu, SimdLevel};
 #[cfg(feature = "cuda")]
-pub use la_cuda::{Cuda, CudaVersion, DeviceInfo};
+pub use la_cuda::{Cuda, CudaStream, CudaVersion, DeviceInfo, Loan};
 #[cfg(feature = "model")]
 pub use la_model as model;
 #[cfg(feature = "sae")]

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use crate::backend::{
-    DictionaryKernels, MatrixKernels, Meter, ProgramKernels, SolverKernels, VectorKernels, host_zeros,
+    DictionaryKernels, HostBorrowing, MatrixKernels, Meter, ProgramKernels, SolverKernels, VectorKernels, host_zeros,
 };
 use crate::{Element, Result};
 
@@ -41,6 +41,9 @@ pub trait Context:
 {
     /// A flat array in this backend's memory.
     type Storage<E: Element>: Send + Sync;
+
+    /// What becomes of host memory that a buffer borrows. Unless a backend says otherwise, it is copied.
+    const HOST_BORROWING: HostBorrowing = HostBorrowing::COPY;
 
     /// The backend's name, in lower case.
     fn name(&self) -> &'static str;

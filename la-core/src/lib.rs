@@ -21,7 +21,7 @@ pub mod solver;
 mod status;
 pub mod vector;
 
-pub use buffer::Buffer;
+pub use buffer::{Access, Borrowed, BorrowedMut, Buffer};
 pub use context::{Context, Traffic};
 pub use error::{Error, Result};
 pub use matrix::{Entries, Matrix, MatrixView, MatrixViewMut};

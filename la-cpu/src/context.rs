@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use la_core::backend::{Meter, host_zeros};
+use la_core::backend::{HostBorrowing, Meter, host_zeros};
 use la_core::{Context, Element, Result};
 
 use crate::threads::Threads;
@@ -66,6 +66,9 @@ impl Cpu {
 
 impl Context for Cpu {
     type Storage<E: Element> = Vec<E>;
+
+    // SAFETY: kernels only take slices from the buffers that they are given.
+    const HOST_BORROWING: HostBorrowing = unsafe { HostBorrowing::in_place() };
 
     fn name(&self) -> &'static str {
         "cpu"

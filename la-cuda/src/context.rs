@@ -98,7 +98,9 @@ impl Context for Cuda {
     }
 
     fn read<E: Element>(&self, storage: &DeviceArray<E>, offset: usize, host: &mut [E]) -> Result<()> {
-        storage.read(offset, host)
+        storage.read(offset, host)?;
+        self.0.release_owners();
+        Ok(())
     }
 
     fn write<E: Element>(&self, storage: &mut DeviceArray<E>, offset: usize, host: &[E]) -> Result<()> {
@@ -121,6 +123,8 @@ impl Context for Cuda {
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.0.synchronize()
+        self.0.synchronize()?;
+        self.0.release_owners();
+        Ok(())
     }
 }

@@ -3,8 +3,10 @@
 //! Nothing of CUDA is needed to build it. [`Cuda::new`] loads the driver, NVRTC and cuBLAS, and
 //! says which is missing. Kernels are compiled on first use, and cached in memory and on disk.
 
+mod borrow;
 mod context;
 mod dictionary;
+mod loan;
 mod matrix;
 mod program;
 mod runtime;
@@ -12,7 +14,8 @@ mod solver;
 mod vector;
 
 pub use context::Cuda;
-pub use runtime::{CudaVersion, DeviceArray, DeviceInfo};
+pub use loan::Loan;
+pub use runtime::{CudaStream, CudaVersion, DeviceArray, DeviceInfo};
 
 #[cfg(test)]
 mod tests {

@@ -10,7 +10,7 @@ impl<E: Element, C: Context> Buffer<E, C> {
     /// The elements in `range`, on the host.
     pub(crate) fn host(&self, range: Range<usize>) -> Result<Cow<'_, [E]>> {
         self.context().meter().count_portable::<E>(range.len());
-        if let Some(all) = C::as_host(self.storage()) {
+        if let Some(all) = self.as_slice() {
             return Ok(Cow::Borrowed(&all[range]));
         }
         let mut host = host_zeros(range.len())?;
@@ -20,11 +20,8 @@ impl<E: Element, C: Context> Buffer<E, C> {
 
     /// The elements in `range`, to be changed on the host and then committed.
     pub(crate) fn host_mut(&mut self, range: Range<usize>) -> Result<HostMut<'_, E, C>> {
-        let copy = if C::as_host_mut(self.storage_mut()).is_some() {
-            None
-        } else {
-            Some(self.host(range.clone())?.into_owned())
-        };
+        self.make_writable()?;
+        let copy = if self.as_mut_slice().is_some() { None } else { Some(self.host(range.clone())?.into_owned()) };
         self.context().meter().count_portable::<E>(range.len());
         Ok(HostMut { layout: Layout::dense(range.len(), 1), buffer: self, range, copy })
     }
@@ -62,7 +59,7 @@ impl<E: Element, C: Context> HostMut<'_, E, C> {
     pub(crate) fn all(&mut self) -> &mut [E] {
         match &mut self.copy {
             Some(copy) => copy,
-            None => &mut C::as_host_mut(self.buffer.storage_mut()).unwrap_or_default()[self.range.clone()],
+            None => &mut self.buffer.as_mut_slice().unwrap_or_default()[self.range.clone()],
         }
     }
 
@@ -72,8 +69,7 @@ impl<E: Element, C: Context> HostMut<'_, E, C> {
     }
 
     pub(crate) fn commit(self) -> Result<()> {
-        let (context, storage) = self.buffer.parts_mut();
-        self.copy.map_or(Ok(()), |copy| context.write(storage, self.range.start, &copy))
+        self.copy.map_or(Ok(()), |copy| self.buffer.write_uncounted(self.range.start, &copy))
     }
 }
 

@@ -13,6 +13,7 @@ mod meter;
 mod operand;
 mod pages;
 
+pub use crate::buffer::HostBorrowing;
 pub use crate::dictionary::DictionaryKernels;
 pub use crate::matrix::kernels::*;
 pub use crate::program::kernels::ProgramKernels;

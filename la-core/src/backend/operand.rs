@@ -94,6 +94,11 @@ impl<'a, E: Element, C: Context> Operand<'a, E, C> {
         self.buffer.storage()
     }
 
+    /// The whole array that holds the lanes, if it is in host memory. Borrowed memory is not copied.
+    pub fn host_array(&self) -> Option<&'a [E]> {
+        self.buffer.as_slice()
+    }
+
     /// Where the lanes lie in [`storage`](Self::storage).
     pub fn layout(&self) -> Layout {
         self.layout
@@ -116,6 +121,11 @@ impl<'a, E: Element, C: Context> Target<'a, E, C> {
     /// The same array, for as long as the target lives.
     pub fn into_storage(self) -> &'a mut C::Storage<E> {
         self.buffer.storage_mut()
+    }
+
+    /// The same array, if it is in host memory. Borrowed memory is not copied.
+    pub fn into_host_array(self) -> Option<&'a mut [E]> {
+        self.buffer.as_mut_slice()
     }
 
     /// Where the lanes lie in that array.

@@ -175,6 +175,8 @@ impl<C: Context> Atoms<C> {
         kernel: impl FnOnce(&mut Buffer<f32, C>, &mut Buffer<f32, C>) -> Result<()>,
     ) -> Result<()> {
         let bias = self.bias.as_mut().ok_or_else(|| Error::invalid("train", "the encoder has no bias"))?;
+        self.values.make_writable()?;
+        bias.make_writable()?;
         kernel(&mut self.values, bias).and(self.prepare())
     }
 

@@ -127,6 +127,7 @@ impl<'a, C: Context> Selection<'a, C> {
         if codes.is_empty() {
             return Ok(());
         }
+        sums.make_writable()?;
         rows.context().accumulate(Checked::new(Accumulate { selection: self, codes, rows, sums }))
     }
 

@@ -81,6 +81,14 @@ impl<C: Context> TopKState<C> {
             offset,
         })
     }
+
+    fn make_writable(&mut self) -> Result<()> {
+        let Self { decoder, offset, atom_moments, bias_moments, offset_moments, last_used, uses } = self;
+        [decoder, offset, atom_moments, bias_moments, offset_moments]
+            .into_iter()
+            .try_for_each(Buffer::make_writable)?;
+        [last_used, uses].into_iter().try_for_each(Buffer::make_writable)
+    }
 }
 
 /// How well the weights fitted a batch, before the step that it caused.
@@ -102,7 +110,7 @@ pub struct TopKWeights<C: Context> {
 
 impl<C: Context> TopKWeights<C> {
     /// Joins an `encoder`, atom after atom, and its `bias` to the rest.
-    pub fn new(encoder: Buffer<f32, C>, bias: Buffer<f32, C>, state: TopKState<C>) -> Result<Self> {
+    pub fn new(encoder: Buffer<f32, C>, bias: Buffer<f32, C>, mut state: TopKState<C>) -> Result<Self> {
         check::limit("train", "the width", MAX_TRAINING_WIDTH, state.offset.len())?;
         let encoder = Atoms::new(encoder, Some(bias), state.offset.len(), 1, Gate::Signed)?;
         let (site, DictionaryShape { width, blocks: atoms, .. }) = (("train", encoder.context()), encoder.shape());
@@ -116,6 +124,7 @@ impl<C: Context> TopKWeights<C> {
         check_buffer(site, "the size of the offset's moments", &state.offset_moments, &[width, 2])?;
         check_buffer(site, "the number of last uses", &state.last_used, &[atoms])?;
         check_buffer(site, "the number of use counts", &state.uses, &[atoms])?;
+        state.make_writable()?;
         Ok(Self { encoder, state })
     }
 

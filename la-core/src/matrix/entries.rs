@@ -102,6 +102,6 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> MatrixBase<D> {
         if self.is_empty() {
             return Ok(());
         }
-        source.context().transpose(Checked::new(Transpose { out: self.entries.target(), a, rows, cols }))
+        source.context().transpose(Checked::new(Transpose { out: self.entries.target()?, a, rows, cols }))
     }
 }

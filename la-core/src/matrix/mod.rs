@@ -1,6 +1,7 @@
 //! Batches of dense matrices, owned or borrowed.
 
 mod arithmetic;
+mod borrowed;
 mod entries;
 pub(crate) mod kernels;
 mod portable;

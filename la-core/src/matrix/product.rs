@@ -172,7 +172,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> MatrixBase<D> {
             }
             b => b,
         };
-        let out = self.entries.target();
+        let out = self.entries.target()?;
         source.context().product(Checked::new(Product { out, a, b, alpha, beta, rows, cols, depth }))
     }
 
@@ -185,7 +185,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> MatrixBase<D> {
             return self.product("mix_columns", T::one(), self.to_matrix()?.view(), r, T::zero());
         }
         let context = self.context().clone();
-        context.mix_columns(Checked::new(MixColumns { a: self.entries.target(), r, rows, cols }))
+        context.mix_columns(Checked::new(MixColumns { a: self.entries.target()?, r, rows, cols }))
     }
 
     fn differences(&mut self, orders: Orders<'_, C>, source: VectorView<'_, T, C>) -> Result<()> {
@@ -194,7 +194,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> MatrixBase<D> {
             return Ok(());
         }
         source.context().update_differences(Checked::new(UpdateDifferences {
-            table: self.entries.target(),
+            table: self.entries.target()?,
             d,
             orders,
             cols,

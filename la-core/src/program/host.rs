@@ -25,7 +25,7 @@ impl<'a, T: Scalar> Lanes<'a, T> {
     ) -> Result<Vec<Self>> {
         let fetch = |x: &VectorView<'a, T, C>| {
             let layout = x.into_operand().broadcast(operation, context, lanes)?.layout();
-            Ok(match C::as_host(x.data.storage()) {
+            Ok(match x.data.as_slice() {
                 Some(all) => Self { values: all.into(), layout },
                 None => Self { values: x.to_vec()?.into(), layout: Layout { offset: 0, stride: layout.len, ..layout } },
             })

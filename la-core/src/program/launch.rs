@@ -158,6 +158,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
         let slices = layout.and_then(|layout| {
             check::context(self.operation, &self.context, buffer.context())?;
             check::size(self.operation, "an output's number of lanes", self.lanes, layout.lanes)?;
+            buffer.make_writable()?;
             self.slices(layout, true)
         });
         let sink = by_element!(buffer as &mut dyn Any, downcast_mut, Sink, Real: T, I32: i32, U32: u32, I64: i64);

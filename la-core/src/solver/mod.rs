@@ -11,7 +11,7 @@ pub mod rounding;
 pub use arrow::{ArrowInputs, ArrowOutputs, ArrowPlace, ArrowShape, ArrowStep};
 pub use dense::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Method, Outcomes};
 #[doc(hidden)]
-pub use {arrow::ArrowSystems, dense::Factorization};
+pub use {arrow::ArrowSystems, dense::Factorization, dense::Matrices};
 
 use crate::backend::{Checked, check};
 use crate::{Buffer, Context, Result, Scalar};
@@ -20,6 +20,10 @@ use crate::{Buffer, Context, Result, Scalar};
 ///
 /// A lane's result must depend on that lane's input alone, not on its place or its neighbours.
 pub trait SolverKernels: Sized {
+    /// Whether [`dense_factor`](Self::dense_factor) and [`dense_solve`](Self::dense_solve) heed the
+    /// `row_major` of their arguments. If not, row-major matrices are transposed before they get them.
+    const READS_ROW_MAJOR: bool = false;
+
     /// Solves a batch of arrow systems.
     fn arrow_step<T: Scalar>(&self, call: Checked<ArrowStep<'_, T, Self>>) -> Result<()>
     where

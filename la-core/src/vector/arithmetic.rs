@@ -97,7 +97,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
         }
         let y = y.filter(|_| !matches!(formula, Arithmetic::Scale(_)));
         let context = self.context().clone();
-        context.elementwise(Checked::new(Elementwise { out: self.target(), formula, x, y, lane_alpha }))
+        context.elementwise(Checked::new(Elementwise { out: self.target()?, formula, x, y, lane_alpha }))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The three ways in which a vector or matrix holds its elements: owned, shared or mutable.
+//! The ways in which a vector or matrix holds its elements: owned, shared or mutable.
 
 use crate::{Buffer, Context, Scalar};
 
@@ -17,12 +17,16 @@ pub(crate) mod sealed {
         }
     }
 
+    /// Only la-core can make one. Generic code elsewhere could call a sealed trait's method, and take
+    /// the buffer out of a [`BorrowedMut`](crate::BorrowedMut).
+    pub struct Inside(pub(crate) ());
+
     pub trait Write: Data {
-        fn buffer_mut(&mut self) -> &mut Buffer<Self::Scalar, Self::Context>;
+        fn buffer_mut(&mut self, _: Inside) -> &mut Buffer<Self::Scalar, Self::Context>;
     }
 }
 
-/// Elements that can be read: an owned buffer, or a borrow of one.
+/// Elements that can be read: an owned buffer, a borrow of one, or a borrowed slice.
 pub trait Data: sealed::Read<Buffer<Self::Scalar, Self::Context>> {
     /// The type of the elements.
     type Scalar: Scalar;
@@ -41,7 +45,8 @@ impl<T: Scalar, C: Context> sealed::Read<Self> for Buffer<T, C> {
     }
 
     fn into_owned(self) -> Result<Self, Self> {
-        Ok(self)
+        // An operator's result must not land in someone else's memory.
+        if self.borrowed().is_none() { Ok(self) } else { Err(self) }
     }
 }
 
@@ -73,13 +78,13 @@ impl<T: Scalar, C: Context> Data for &mut Buffer<T, C> {
 }
 
 impl<T: Scalar, C: Context> sealed::Write for Buffer<T, C> {
-    fn buffer_mut(&mut self) -> &mut Self {
+    fn buffer_mut(&mut self, _: sealed::Inside) -> &mut Self {
         self
     }
 }
 
 impl<T: Scalar, C: Context> sealed::Write for &mut Buffer<T, C> {
-    fn buffer_mut(&mut self) -> &mut Buffer<T, C> {
+    fn buffer_mut(&mut self, _: sealed::Inside) -> &mut Buffer<T, C> {
         self
     }
 }

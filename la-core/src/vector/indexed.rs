@@ -121,6 +121,6 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
             return Ok(());
         }
         let context = self.context().clone();
-        context.copy_indexed(Checked::new(CopyIndexed { out: self.target(), to, source, count }))
+        context.copy_indexed(Checked::new(CopyIndexed { out: self.target()?, to, source, count }))
     }
 }

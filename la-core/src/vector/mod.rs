@@ -1,6 +1,7 @@
 //! Batches of vectors, owned or borrowed.
 
 mod arithmetic;
+mod borrowed;
 mod data;
 mod indexed;
 pub(crate) mod kernels;
@@ -12,6 +13,7 @@ mod view;
 
 use std::fmt;
 
+pub(crate) use data::sealed;
 pub use data::{Data, DataMut};
 pub use indexed::Indices;
 pub use reduction::Reduction;
@@ -98,7 +100,11 @@ impl<T: Scalar, C: Context, D: Data<Scalar = T, Context = C>> VectorBase<D> {
 }
 
 impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
-    pub(crate) fn target(&mut self) -> Target<'_, T, C> {
+    fn buffer_mut(&mut self) -> &mut Buffer<T, C> {
+        self.data.buffer_mut(sealed::Inside(()))
+    }
+
+    pub(crate) fn target(&mut self) -> Result<Target<'_, T, C>> {
         self.view_mut().into_target()
     }
 }
@@ -110,8 +116,9 @@ impl<'a, T: Scalar, C: Context> VectorView<'a, T, C> {
 }
 
 impl<'a, T: Scalar, C: Context> VectorViewMut<'a, T, C> {
-    pub(crate) fn into_target(self) -> Target<'a, T, C> {
-        Target { buffer: self.data, layout: self.layout }
+    pub(crate) fn into_target(self) -> Result<Target<'a, T, C>> {
+        self.data.make_writable()?;
+        Ok(Target { buffer: self.data, layout: self.layout })
     }
 }
 

@@ -40,7 +40,7 @@ impl<'a, T: Scalar, C: Context> Reduction<'a, T, C> {
         check::size(self.operation, "the length of the result", 1, out.len())?;
         check::context(self.operation, self.context(), out.context())?;
         match self.terms(out.lanes())? {
-            Some(terms) => self.context().reduce(Checked::new(Reduce { out: out.target(), terms })),
+            Some(terms) => self.context().reduce(Checked::new(Reduce { out: out.target()?, terms })),
             None => out.fill(T::zero()),
         }
     }

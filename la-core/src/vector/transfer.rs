@@ -106,7 +106,8 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
     pub fn copy_from_slice(&mut self, host: &[T]) -> Result<()> {
         check_count("copy_from_slice", self.len(), self.lanes(), host.len())?;
         if self.layout.is_contiguous() {
-            self.data.buffer_mut().write(self.layout.offset, host)
+            let offset = self.layout.offset;
+            self.buffer_mut().write(offset, host)
         } else {
             self.copy_from(&Vector::from_slice(self.context(), self.len(), self.lanes(), host)?)
         }
@@ -115,7 +116,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
     /// Sets one element of one lane.
     pub fn set(&mut self, lane: usize, index: usize, value: T) -> Result<()> {
         let position = self.position("set", lane, index)?;
-        self.data.buffer_mut().write(position, &[value])
+        self.buffer_mut().write(position, &[value])
     }
 
     /// Sets element `index` of every lane.
@@ -125,6 +126,6 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
     }
 }
 
-fn check_count(operation: &'static str, len: usize, lanes: usize, found: usize) -> Result<()> {
+pub(super) fn check_count(operation: &'static str, len: usize, lanes: usize, found: usize) -> Result<()> {
     check::size(operation, "the number of values", check::count(operation, &[len, lanes])?, found)
 }

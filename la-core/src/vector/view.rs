@@ -68,7 +68,7 @@ impl<T: Scalar, C: Context, D: DataMut<Scalar = T, Context = C>> VectorBase<D> {
     }
 
     pub(crate) fn view_mut_at(&mut self, layout: Layout) -> VectorViewMut<'_, T, C> {
-        VectorBase { data: self.data.buffer_mut(), layout }
+        VectorBase { data: self.buffer_mut(), layout }
     }
 }
 

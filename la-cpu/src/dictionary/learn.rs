@@ -8,6 +8,7 @@ use la_core::{Buffer, Result};
 use super::sparse::ROWS;
 use super::vectorised;
 use crate::Cpu;
+use crate::memory::HostBuffer;
 
 /// The atoms are cut into this many tasks, each with its own part of the offset's gradient.
 const ATOM_TASKS: usize = 128;
@@ -18,19 +19,19 @@ fn atom_states<'a>(
 ) -> impl Iterator<Item = AtomState<'a>> {
     let floats = [encoder, bias, &mut state.decoder, &mut state.atom_moments, &mut state.bias_moments];
     let counts = [&mut state.last_used, &mut state.uses];
-    AtomState::split(width, floats.map(|all| &mut all.storage_mut()[..]), counts.map(|all| &mut all.storage_mut()[..]))
+    AtomState::split(width, floats.map(|all| all.slice_mut()), counts.map(|all| all.slice_mut()))
 }
 
 pub(super) fn train_topk(cpu: &Cpu, op: TrainTopK<'_, Cpu>) -> Result<()> {
     let (width, k, adam) = (op.shape.width, op.routed.k(), op.adam);
-    let (centred, indices, codes) = (op.centred.storage(), op.routed.indices().storage(), op.routed.codes().storage());
+    let (centred, indices, codes) = (op.centred.slice(), op.routed.indices().slice(), op.routed.codes().slice());
     let (row_tasks, task_atoms) = (op.routed.rows().div_ceil(ROWS), op.shape.blocks.div_ceil(ATOM_TASKS));
     let mut partials = host_zeros((row_tasks + op.shape.blocks.div_ceil(task_atoms)) * width)?;
     let (row_partials, atom_partials) = partials.split_at_mut(row_tasks * width);
     let groups = Groups::new(indices, op.shape.blocks)?;
 
-    let decoder = op.state.decoder.storage();
-    let outputs = op.residuals.storage_mut().chunks_mut(ROWS * width).zip(op.losses.storage_mut().chunks_mut(ROWS));
+    let decoder = op.state.decoder.slice();
+    let outputs = op.residuals.slice_mut().chunks_mut(ROWS * width).zip(op.losses.slice_mut().chunks_mut(ROWS));
     let tasks = outputs.zip(row_partials.chunks_mut(width)).enumerate();
     cpu.for_each(indices.len() * width / 4, tasks, |(task, ((residuals, losses), partial))| {
         vectorised!(cpu, {
@@ -42,7 +43,7 @@ pub(super) fn train_topk(cpu: &Cpu, op: TrainTopK<'_, Cpu>) -> Result<()> {
         });
     });
 
-    let batch = Batch { k, centred, residuals: op.residuals.storage(), codes };
+    let batch = Batch { k, centred, residuals: op.residuals.slice(), codes };
     let mut atoms = atom_states((op.encoder, op.bias, op.state), width).enumerate();
     let tasks = atom_partials
         .chunks_mut(width)
@@ -58,7 +59,7 @@ pub(super) fn train_topk(cpu: &Cpu, op: TrainTopK<'_, Cpu>) -> Result<()> {
 
     let (gradient, rest) = partials.split_at_mut(width);
     rest.chunks_exact(width).for_each(|partial| host::add_scaled(gradient, 1.0, partial));
-    host::descend_offset(&adam, op.state.offset.storage_mut(), op.state.offset_moments.storage_mut(), gradient);
+    host::descend_offset(&adam, op.state.offset.slice_mut(), op.state.offset_moments.slice_mut(), gradient);
     Ok(())
 }
 
@@ -66,7 +67,7 @@ pub(super) fn restart_atoms(op: RestartAtoms<'_, Cpu>) {
     let (width, mut pairs) = (op.shape.width, op.pairs.iter().peekable());
     for (atom, state) in atom_states((op.encoder, op.bias, op.state), width).enumerate() {
         if let Some(&[_, row]) = pairs.next_if(|pair| pair[0] as usize == atom) {
-            state.restart(&op.directions.storage()[row as usize * width..][..width], op.gain, op.step);
+            state.restart(&op.directions.slice()[row as usize * width..][..width], op.gain, op.step);
         }
     }
 }

@@ -8,6 +8,7 @@ use super::product::{self, TILE_ROWS};
 use super::screen::Screen;
 use super::{vector_bits, vectorised};
 use crate::Cpu;
+use crate::memory::HostBuffer;
 
 /// A task's rows, as integers, should stay in the second-level cache.
 const TASK_BYTES: usize = 384 << 10;
@@ -16,7 +17,7 @@ const MAX_TASK_TILES: usize = 16;
 pub(super) fn prepare(cpu: &Cpu, op: PrepareDictionary<'_, Cpu>) -> Result<()> {
     let old = op.screen.take().and_then(|old| old.downcast::<Screen>().ok()).filter(|old| old.shape == op.shape);
     let mut screen = old.map_or_else(|| Screen::allocate(op.shape).map(Box::new), Ok)?;
-    op.fault.storage_mut()[0] = screen.fill(cpu, op.atoms.storage(), op.bias.map(|bias| &bias.storage()[..]));
+    op.fault.slice_mut()[0] = screen.fill(cpu, op.atoms.slice(), op.bias.map(|bias| bias.slice()));
     *op.screen = Some(screen);
     Ok(())
 }
@@ -34,15 +35,14 @@ pub(super) fn route(cpu: &Cpu, op: Route<'_, Cpu>) -> Result<()> {
     let scorer = Scorer {
         products: exact::kernel(vector_bits(cpu)),
         shape,
-        atoms: op.dictionary.values().storage(),
-        bias: op.dictionary.bias().map(|bias| &bias.storage()[..]),
+        atoms: op.dictionary.values().slice(),
+        bias: op.dictionary.bias().map(|bias| bias.slice()),
     };
 
     let size = task_rows(op.row_count, shape.width, cpu.threads());
-    let mut rest =
-        (&mut op.indices.storage_mut()[..], &mut op.gates.storage_mut()[..], &mut op.codes.storage_mut()[..]);
-    let reports = op.status_codes.storage_mut().chunks_mut(size).zip(op.candidates.storage_mut().chunks_mut(size));
-    let tasks = op.rows.storage().chunks(size * shape.width).zip(reports).map(move |(rows, reports)| {
+    let mut rest = (op.indices.slice_mut(), op.gates.slice_mut(), op.codes.slice_mut());
+    let reports = op.status_codes.slice_mut().chunks_mut(size).zip(op.candidates.slice_mut().chunks_mut(size));
+    let tasks = op.rows.slice().chunks(size * shape.width).zip(reports).map(move |(rows, reports)| {
         let places = reports.0.len() * k;
         (
             rows,

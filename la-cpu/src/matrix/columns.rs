@@ -7,6 +7,7 @@ use pulp::{Simd, WithSimd};
 
 use super::{lookahead, read_weights};
 use crate::Cpu;
+use crate::memory;
 use crate::simd::{Pack, Real, prefetch};
 use crate::vector::pieces::{Cut, PIECE, cuts};
 use crate::vector::reader::Reader;
@@ -29,7 +30,7 @@ impl<'a, T: Real> Band<'a, T> {
     fn cover(target: Target<'a, T, Cpu>, rows: usize, cols: usize) -> impl Iterator<Item = Self> + Send {
         let layout = target.layout();
         assert!(rows * cols == layout.len && layout.len <= layout.stride);
-        let first = target.into_storage()[layout.span()].as_mut_ptr();
+        let first = memory::target_array(target)[layout.span()].as_mut_ptr();
         let cut = Cut { lanes: 0..layout.lanes, elements: 0..rows };
         let whole = Self { first, stride: layout.stride, rows, cols, cut, borrow: PhantomData };
         cuts(rows, layout.lanes, PIECE / 4).map(move |cut| whole.part(cut))

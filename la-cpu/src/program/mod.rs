@@ -28,6 +28,7 @@ use self::bytecode::CHUNK;
 use self::schedule::Job;
 use self::tile::Real;
 use crate::Cpu;
+use crate::memory::HostBuffer;
 use crate::per_scalar::per_scalar;
 
 /// How many rounds a loop is guessed to take, when deciding whether threads are worth waking.
@@ -44,14 +45,14 @@ impl ProgramKernels for Cpu {
 
 fn address<T: Scalar>(binding: &mut Binding<'_, T, Cpu>) -> usize {
     match binding {
-        Binding::Input(Source::Real(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
-        Binding::Input(Source::I32(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
-        Binding::Input(Source::U32(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
-        Binding::Input(Source::I64(buffer), _) => buffer.storage().as_ptr().expose_provenance(),
-        Binding::Output(Sink::Real(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
-        Binding::Output(Sink::I32(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
-        Binding::Output(Sink::U32(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
-        Binding::Output(Sink::I64(buffer), _) => buffer.storage_mut().as_mut_ptr().expose_provenance(),
+        Binding::Input(Source::Real(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(Source::I32(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(Source::U32(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(Source::I64(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Output(Sink::Real(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(Sink::I32(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(Sink::U32(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(Sink::I64(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{BitAnd, BitOr, Not};
 
+use bytemuck::Pod;
 use la_core::Scalar;
 use la_core::program::ir::{Number, Type};
 
@@ -12,7 +13,7 @@ use super::math;
 
 /// `f32` or `f64`, with the integer of the same size that holds a truth value.
 pub(super) trait Real: Scalar {
-    type Mask: Copy
+    type Mask: Pod
         + Default
         + PartialEq
         + BitAnd<Output = Self::Mask>
@@ -126,9 +127,9 @@ impl<'a, T: Real> Tile<'a, T> {
 
     /// Every slot of a register. `E` is a real, a mask or a 64-bit integer.
     #[inline(always)]
-    pub fn row<E: Copy>(&mut self, register: Register) -> &mut [E] {
+    pub fn row<E: Pod>(&mut self, register: Register) -> &mut [E] {
         assert!(size_of::<E>() <= 8 && register.at as usize + self.code.stride <= 64 * self.memory.len());
-        // SAFETY: the row is in bounds as just checked, and any bits are a valid number.
+        // SAFETY: the row is in bounds as just checked. Any bits are a valid `Pod`, and it leaves no padding behind.
         unsafe { std::slice::from_raw_parts_mut(self.registers::<1>().start(register), self.code.width) }
     }
 

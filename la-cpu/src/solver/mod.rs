@@ -17,6 +17,8 @@ use crate::per_scalar::per_scalar;
 use crate::simd::{Pack, Real};
 
 impl SolverKernels for Cpu {
+    const READS_ROW_MAJOR: bool = true;
+
     fn arrow_step<T: Scalar>(&self, call: Checked<ArrowStep<'_, T, Self>>) -> Result<()> {
         per_scalar!(arrow::step as fn(&Cpu, ArrowStep<'_, T, Cpu>) -> Result<()>)?(self, call.into_inner())
     }

@@ -7,6 +7,7 @@ use pulp::{Simd, WithSimd};
 use super::pieces::{PIECE, Piece, split};
 use super::reader::{Reader, TILE, Tiler};
 use crate::Cpu;
+use crate::memory;
 use crate::simd::{Pack, Real};
 
 const FILL: u8 = 0;
@@ -43,7 +44,7 @@ pub(super) fn run<T: Real>(cpu: &Cpu, call: Checked<Elementwise<'_, T, Cpu>>) ->
     let flat = layout.is_flat() && lane_alpha.is_none() && [x, y].iter().flatten().all(|x| x.layout().is_flat());
     let operands = [x, y, lane_alpha].map(|x| x.map(Reader::new).map(|x| if flat { x.joined() } else { x }));
     let shape = if flat { (count, 1, count) } else { (layout.len, layout.lanes, layout.stride) };
-    let pieces = split(&mut out.into_storage()[layout.span()], shape, PIECE);
+    let pieces = split(&mut memory::target_array(out)[layout.span()], shape, PIECE);
     cpu.for_each(count, pieces, |piece| kernel(cpu, piece, Inputs { operands, alpha, beta }));
     Ok(())
 }

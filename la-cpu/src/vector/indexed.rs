@@ -7,13 +7,14 @@ use la_core::backend::{CopyIndexed, Positions, Source};
 use super::pieces::{PIECE, pieces};
 use super::reader::Reader;
 use crate::Cpu;
+use crate::memory::HostBuffer;
 use crate::simd::Real;
 
 #[inline(always)]
 fn position(positions: &Positions<'_, Cpu>, index: usize) -> usize {
     match positions {
         Positions::Every(step) => index * step,
-        Positions::Listed(list) => list.storage()[index] as usize,
+        Positions::Listed(list) => list.slice()[index] as usize,
     }
 }
 

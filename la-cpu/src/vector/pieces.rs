@@ -6,6 +6,7 @@ use la_core::Element;
 use la_core::backend::Target;
 
 use crate::Cpu;
+use crate::memory;
 
 /// The elements in a task of a kernel that does little with each.
 pub(crate) const PIECE: usize = 1 << 14;
@@ -63,5 +64,5 @@ pub(crate) fn split<E: Send>(
 /// The pieces of a target.
 pub(crate) fn pieces<E: Element>(target: Target<'_, E, Cpu>, size: usize) -> impl Iterator<Item = Piece<'_, E>> + Send {
     let layout = target.layout();
-    split(&mut target.into_storage()[layout.span()], (layout.len, layout.lanes, layout.stride), size)
+    split(&mut memory::target_array(target)[layout.span()], (layout.len, layout.lanes, layout.stride), size)
 }

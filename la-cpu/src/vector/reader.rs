@@ -7,6 +7,7 @@ use la_core::backend::Operand;
 use pulp::Simd;
 
 use crate::Cpu;
+use crate::memory;
 use crate::simd::{Pack, Real, prefetch};
 
 /// The elements of short lanes that are processed as one run: small enough for the first-level cache.
@@ -24,7 +25,7 @@ pub(crate) struct Reader<'a, E> {
 impl<'a, E: Element> Reader<'a, E> {
     pub(crate) fn new(operand: Operand<'a, E, Cpu>) -> Self {
         let layout = operand.layout();
-        let values = &operand.storage()[layout.span()];
+        let values = &memory::operand_array(operand)[layout.span()];
         match layout.lanes {
             1 => Self::shared(values),
             _ => Self { values, len: layout.len, stride: layout.stride, repeat: layout.repeat },

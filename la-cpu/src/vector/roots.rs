@@ -6,13 +6,14 @@ use la_core::vector::Root;
 use super::pieces::PIECE;
 use super::reader::Reader;
 use crate::Cpu;
+use crate::memory::HostBuffer;
 use crate::simd::Real;
 
 pub(super) fn run<T: Real>(cpu: &Cpu, call: FindRoots<'_, T, Cpu>) {
     let FindRoots { before, after, fractions, marks, .. } = call;
     let (len, lanes) = (before.layout().len, marks.len());
     let (before, after, together) = (Reader::new(before), Reader::new(after), (PIECE / len).max(1));
-    let tasks = fractions.storage_mut().chunks_mut(together).zip(marks.storage_mut().chunks_mut(together));
+    let tasks = fractions.slice_mut().chunks_mut(together).zip(marks.slice_mut().chunks_mut(together));
     cpu.for_each(2 * len * lanes, tasks.enumerate(), |(task, (fractions, marks))| {
         cpu.arch().dispatch(
             #[inline(always)]

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use cudarc::driver::result;
 use la_core::backend::check;
 use la_core::{Element, Error, Result};
 
+use super::owners::Owner;
 use super::{During, Stream};
 
 /// The storage of a [`Cuda`](crate::Cuda) context: a flat array in device memory.
@@ -15,17 +17,37 @@ pub struct DeviceArray<E> {
     stream: Arc<Stream>,
     address: u64,
     len: usize,
+    /// What keeps borrowed memory valid, or `None` if the memory is from the stream's pool.
+    owner: Option<Owner>,
     element: PhantomData<E>,
 }
 
 impl<E: Element> DeviceArray<E> {
+    /// The alignment in bytes that kernels take for granted in an array's first element. Those of
+    /// dictionaries load four `f32` at a time whenever the width is a multiple of 4.
+    pub(crate) const ALIGNMENT: u64 = 16;
+
     pub(crate) fn new(stream: &Arc<Stream>, len: usize) -> Result<Self> {
         let address = match len.checked_mul(size_of::<E>()) {
             None => return Err(Error::allocation::<E>("cuda", len)),
             Some(0) => 0,
             Some(bytes) => stream.allocate(bytes)?,
         };
-        Ok(Self { stream: Arc::clone(stream), address, len, element: PhantomData })
+        Ok(Self { stream: Arc::clone(stream), address, len, owner: None, element: PhantomData })
+    }
+
+    /// An array over outside memory. It keeps `owner` until the work that was queued on it has ended.
+    ///
+    /// # Safety
+    /// The memory is as [`Cuda::borrow_address`](crate::Cuda::borrow_address) requires. Unless it is
+    /// aligned to [`ALIGNMENT`](Self::ALIGNMENT), the array is only ever copied from.
+    pub(crate) unsafe fn borrowing(
+        stream: &Arc<Stream>,
+        address: u64,
+        len: usize,
+        owner: Box<dyn Send + Sync>,
+    ) -> Self {
+        Self { stream: Arc::clone(stream), address, len, owner: Some(AssertUnwindSafe(owner)), element: PhantomData }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -36,7 +58,7 @@ impl<E: Element> DeviceArray<E> {
         Arc::ptr_eq(&self.stream, stream)
     }
 
-    /// The device address of element `index`. The first is aligned to 256 bytes, or null if there is none.
+    /// The device address of element `index`. The first has the [alignment](Self::ALIGNMENT), or is null if there is none.
     pub(crate) fn address(&self, index: usize) -> u64 {
         self.address + (index * size_of::<E>()) as u64
     }
@@ -82,6 +104,9 @@ impl<E: Element> DeviceArray<E> {
 
 impl<E> Drop for DeviceArray<E> {
     fn drop(&mut self) {
+        if let Some(owner) = self.owner.take() {
+            return self.stream.retire(owner);
+        }
         if self.address == 0 {
             return;
         }

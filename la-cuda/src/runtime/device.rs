@@ -104,6 +104,12 @@ impl Device {
         unsafe { result::ctx::set_current(self.context) }.during("selecting the GPU")
     }
 
+    /// Waits for the work of every stream on the device, other libraries' included.
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.bind()?;
+        result::ctx::synchronize().during("waiting for the GPU")
+    }
+
     pub(crate) fn free_memory(&self) -> Result<usize> {
         self.bind()?;
         Ok(result::mem_get_info().during("asking for free memory")?.0)

@@ -28,6 +28,27 @@ impl Event {
         unsafe { result::event::record(self.0, stream.bound()?) }.during("recording an event")
     }
 
+    /// Whether the work queued before the last `record` is known to have ended. The device must be bound.
+    pub(super) fn has_passed(&self) -> bool {
+        // SAFETY: the event is alive.
+        unsafe { result::event::query(self.0) }.is_ok()
+    }
+
+    /// Makes work that is queued on `later` from now on wait for what is queued on `earlier` so far.
+    ///
+    /// # Safety
+    /// Both are live streams, or the driver's names for default streams.
+    pub(super) unsafe fn order(device: &Device, earlier: sys::CUstream, later: sys::CUstream) -> Result<()> {
+        const OPERATION: &str = "ordering two streams";
+        let event = Self::untimed(device)?;
+        // SAFETY: making the event bound the device, and the caller vouches for the streams. The wait
+        // does not need the event to live on.
+        unsafe {
+            result::event::record(event.0, earlier).during(OPERATION)?;
+            result::stream::wait_event(later, event.0, sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT).during(OPERATION)
+        }
+    }
+
     /// Waits for the work queued before the last `record`, if there was one.
     pub(super) fn wait(&self) -> Result<()> {
         // SAFETY: the event is alive.

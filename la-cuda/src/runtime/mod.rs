@@ -8,6 +8,9 @@ mod device;
 mod event;
 mod kernel;
 mod libraries;
+mod order;
+mod owners;
+mod pointer;
 mod source;
 mod staging;
 mod stream;
@@ -20,6 +23,7 @@ pub use device::DeviceInfo;
 pub(crate) use event::Event;
 pub(crate) use kernel::{Argument, Grid};
 pub use libraries::CudaVersion;
+pub use order::CudaStream;
 pub(crate) use source::Source;
 pub(crate) use stream::Stream;
 

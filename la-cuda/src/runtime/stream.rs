@@ -9,6 +9,7 @@ use la_core::backend::Meter;
 use la_core::{Error, Result};
 
 use super::blas::Blas;
+use super::owners::Retired;
 use super::staging::Staging;
 use super::{Device, During, lock};
 
@@ -22,8 +23,10 @@ pub(crate) struct Stream {
     pub(crate) meter: Meter,
     pub(super) staging: Mutex<Staging>,
     pub(super) blas: Mutex<Option<Blas>>,
+    /// The owners of borrowed memory that queued work may still use, oldest first.
+    pub(super) retired: Mutex<VecDeque<Retired>>,
     device: &'static Device,
-    raw: sys::CUstream,
+    pub(super) raw: sys::CUstream,
     pool: sys::CUmemoryPool,
     /// Addresses and sizes, oldest first.
     spares: Mutex<VecDeque<(sys::CUdeviceptr, usize)>>,
@@ -44,6 +47,7 @@ impl Stream {
             meter: Meter::default(),
             staging: Mutex::default(),
             blas: Mutex::default(),
+            retired: Mutex::default(),
             device,
             raw: result::stream::create(result::stream::StreamKind::NonBlocking).during(OPERATION)?,
             pool: std::ptr::null_mut(),

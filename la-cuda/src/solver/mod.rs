@@ -13,6 +13,8 @@ use crate::runtime::{Source, address};
 const WARP: usize = 32;
 
 impl SolverKernels for Cuda {
+    const READS_ROW_MAJOR: bool = true;
+
     fn arrow_step<T: Scalar>(&self, call: Checked<ArrowStep<'_, T, Self>>) -> Result<()> {
         arrow::step(self, call)
     }

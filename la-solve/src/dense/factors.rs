@@ -2,15 +2,16 @@
 
 use la_core::backend::check;
 use la_core::solver::{DenseShape, Factorization};
-use la_core::{Buffer, Context, Matrix, MatrixView, Result, Scalar, Status, Vector};
+use la_core::{Buffer, Context, Matrix, Result, Scalar, Status, Vector};
 
-use super::sides::sealed::SidesMut as _;
-use super::{DenseSolution, Method, RightSides, RightSidesMut};
+use super::sides::sealed::{OldValues, SidesMut as _};
+use super::{Coefficients, DenseSolution, Method, RightSides, RightSidesMut};
 
 /// The factors of one matrix in each lane.
 ///
-/// Refactoring, and solving in place or into an earlier solution, allocate nothing and read
-/// nothing back. A lane whose factorisation failed holds NaN, and so does whatever it solves.
+/// Refactoring, and solving in place or into an earlier solution, read nothing back. They allocate
+/// nothing either, except to transpose a [`RowMajor`](super::RowMajor) of several right-hand sides.
+/// A lane whose factorisation failed holds NaN, and so does whatever it solves.
 ///
 /// ```
 /// use manylane::prelude::*;
@@ -41,8 +42,8 @@ pub struct LogDet<T: Scalar, C: Context> {
 
 impl<T: Scalar, C: Context> Factors<T, C> {
     /// Factors every lane of `a`.
-    pub fn new<'a>(method: Method, a: impl Into<MatrixView<'a, T, C>>) -> Result<Self> {
-        Ok(Self { inner: Factorization::of(method, a.into())? })
+    pub fn new<'a>(method: Method, a: impl Coefficients<'a, T, C>) -> Result<Self> {
+        Ok(Self { inner: Factorization::of(method, a.into_matrices())? })
     }
 
     /// Room for factors. Until a lane is [refactored](Self::refactor), its solutions are NaN, and its
@@ -52,18 +53,18 @@ impl<T: Scalar, C: Context> Factors<T, C> {
     }
 
     /// Replaces the factors with those of `a`, which has the same size and broadcasts into them.
-    pub fn refactor<'a>(&mut self, a: impl Into<MatrixView<'a, T, C>>) -> Result<()> {
-        self.inner.factor(a.into(), None)
+    pub fn refactor<'a>(&mut self, a: impl Coefficients<'a, T, C>) -> Result<()> {
+        self.inner.factor(a.into_matrices(), None)
     }
 
     /// [`refactor`](Self::refactor) in the lanes whose flag is not 0. The others keep their factors.
-    pub fn refactor_where<'a>(&mut self, a: impl Into<MatrixView<'a, T, C>>, active: &Buffer<i32, C>) -> Result<()> {
-        self.inner.factor(a.into(), Some(active))
+    pub fn refactor_where<'a>(&mut self, a: impl Coefficients<'a, T, C>, active: &Buffer<i32, C>) -> Result<()> {
+        self.inner.factor(a.into_matrices(), Some(active))
     }
 
     /// Solves for `b`, a vector or a matrix. Its lanes and those of the factors broadcast.
     pub fn solve<B: RightSides<T, C>>(&self, b: &B) -> Result<DenseSolution<B::Owned, C>> {
-        let sides = b.columns()?;
+        let sides = b.as_matrices()?;
         let lanes = check::result_lanes([self.lanes(), sides.lanes()]);
         let mut solution = DenseSolution::scratch(&sides, self.packed().cols(), lanes)?;
         self.solve_into(b, &mut solution)?;
@@ -72,17 +73,20 @@ impl<T: Scalar, C: Context> Factors<T, C> {
 
     /// [`solve`](Self::solve), into the memory of an earlier solution.
     pub fn solve_into<B: RightSides<T, C>>(&self, b: &B, solution: &mut DenseSolution<B::Owned, C>) -> Result<()> {
-        self.inner.substitute(Some(b.columns()?), solution.x.columns_mut()?, Some(&mut solution.outcomes), None)
+        let DenseSolution { x, outcomes } = solution;
+        b.read_columns(|b| {
+            x.write_columns(OldValues::Ignored, |x| self.inner.substitute(Some(b), x, Some(outcomes), None))
+        })
     }
 
     /// Replaces `b` with its solutions, or with NaN in a lane that fails. The matrices must be square.
     pub fn solve_in_place(&self, b: &mut impl RightSidesMut<T, C>) -> Result<()> {
-        self.inner.substitute(None, b.columns_mut()?, None, None)
+        b.write_columns(OldValues::Read, |b| self.inner.substitute(None, b, None, None))
     }
 
     /// [`solve_in_place`](Self::solve_in_place) in the lanes of `b` whose flag is not 0.
     pub fn solve_in_place_where(&self, b: &mut impl RightSidesMut<T, C>, active: &Buffer<i32, C>) -> Result<()> {
-        self.inner.substitute(None, b.columns_mut()?, None, Some(active))
+        b.write_columns(OldValues::Read, |b| self.inner.substitute(None, b, None, Some(active)))
     }
 
     /// Each lane's determinant. The matrices must be square.

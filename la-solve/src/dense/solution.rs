@@ -1,9 +1,9 @@
 //! The result of a dense solve.
 
-use la_core::solver::Outcomes;
-use la_core::{Buffer, Context, Matrix, MatrixView, Result, Scalar, Status};
+use la_core::solver::{Matrices, Outcomes};
+use la_core::{Buffer, Context, Result, Scalar, Status};
 
-use super::sides::sealed::FromColumns;
+use super::sides::sealed::Solutions;
 
 /// The solutions of a batch of systems, and how each lane ended. It stays on its context.
 #[derive(Debug)]
@@ -14,15 +14,15 @@ pub struct DenseSolution<X, C: Context> {
 
 impl<X, C: Context> DenseSolution<X, C> {
     /// Room for a solution of `len` for each column of `sides`, in `lanes` lanes.
-    pub(super) fn scratch<T: Scalar>(sides: &MatrixView<'_, T, C>, len: usize, lanes: usize) -> Result<Self>
+    pub(super) fn scratch<T: Scalar>(sides: &Matrices<'_, T, C>, len: usize, lanes: usize) -> Result<Self>
     where
-        X: FromColumns<T, C>,
+        X: Solutions<T, C>,
     {
-        let x = X::from_columns(Matrix::scratch(sides.context(), len, sides.cols(), lanes)?);
+        let x = X::room(sides.context(), len, sides.cols(), lanes)?;
         Ok(Self { x, outcomes: Outcomes::new(sides.context(), lanes)? })
     }
 
-    /// The solutions: a vector or a matrix, as the right-hand sides were. NaN in a failed lane.
+    /// The solutions: of the kind that the right-hand sides were. NaN in a failed lane.
     pub fn x(&self) -> &X {
         &self.x
     }

@@ -1,5 +1,6 @@
 //! The arguments of the dense kernels. Each has at least one lane, column and right-hand side.
 
+use super::matrices::Readable;
 use super::{DenseShape, Factorization, Outcomes};
 use crate::backend::{Checked, Operand, Target};
 use crate::{Buffer, Context, Result, Scalar};
@@ -14,6 +15,9 @@ pub struct DenseFactor<'a, T: Scalar, C: Context> {
     pub shape: DenseShape,
     /// The matrices.
     pub matrices: Operand<'a, T, C>,
+    /// Whether the entries of `matrices`, and of nothing else, come row after row. They do only for a backend
+    /// that [reads them so](crate::backend::SolverKernels::READS_ROW_MAJOR). No bit of a result depends on it.
+    pub row_major: bool,
     /// The factors, laid out as [`Method`](super::Method) describes, with no gap between lanes.
     pub factors: Target<'a, T, C>,
     /// For LU, each lane's row order. Otherwise empty.
@@ -63,6 +67,9 @@ pub struct DenseSolve<'a, T: Scalar, C: Context> {
     pub shape: DenseShape,
     /// The matrices.
     pub matrices: Operand<'a, T, C>,
+    /// Whether the entries of `matrices`, and of nothing else, come row after row. They do only for a backend
+    /// that [reads them so](crate::backend::SolverKernels::READS_ROW_MAJOR). No bit of a result depends on it.
+    pub row_major: bool,
     /// The number of right-hand sides in each lane.
     pub sides: usize,
     /// The right-hand sides.
@@ -81,10 +88,10 @@ impl<T: Scalar, C: Context> Checked<DenseSolve<'_, T, C>> {
 
     /// Solves through the backend's two other kernels, for a shape that it has no fused one for.
     pub fn portable(self) -> Result<()> {
-        let DenseSolve { shape, mut matrices, sides, rhs, solutions, outcomes } = self.into_inner();
+        let DenseSolve { shape, mut matrices, row_major, sides, rhs, solutions, outcomes } = self.into_inner();
         matrices.layout.repeat = 1;
         let mut factorization = Factorization::scratch(matrices.buffer.context(), shape, matrices.layout.lanes)?;
-        factorization.factor_operand(matrices, None)?;
+        factorization.factor_readable(Readable { entries: matrices, row_major }, None)?;
         factorization.substitute_operands(sides, Some(rhs), solutions, Some(outcomes), None)
     }
 }

@@ -1,10 +1,13 @@
 //! The factors of a batch of matrices on a context, and the checks before each dense kernel.
 
 mod arguments;
+mod matrices;
 mod portable;
 mod shape;
 
 pub use arguments::{DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute};
+pub use matrices::Matrices;
+use matrices::Readable;
 pub use shape::{DenseShape, Method};
 
 use super::check_flags;
@@ -89,8 +92,8 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     }
 
     /// The factors of `matrices`.
-    pub fn of(method: Method, matrices: MatrixView<'_, T, C>) -> Result<Self> {
-        let shape = DenseShape::new(method, matrices.rows(), matrices.cols())?;
+    pub fn of(method: Method, matrices: Matrices<'_, T, C>) -> Result<Self> {
+        let shape = matrices.shape(method)?;
         let mut factorization = Self::scratch(matrices.context(), shape, matrices.lanes())?;
         factorization.factor(matrices, None)?;
         Ok(factorization)
@@ -137,23 +140,25 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     }
 
     /// Factors `matrices` into every lane, or into those whose flag in `active` is not 0.
-    pub fn factor(&mut self, matrices: MatrixView<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
-        matrices.check_size(self.shape.operation(), self.shape.rows, self.shape.cols)?;
-        self.factor_operand(matrices.entries.into_operand(), active)
+    pub fn factor(&mut self, matrices: Matrices<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
+        check::size(self.shape.operation(), "a matrix's number of rows", self.shape.rows, matrices.rows())?;
+        check::size(self.shape.operation(), "a matrix's number of columns", self.shape.cols, matrices.cols())?;
+        self.factor_readable(matrices.readable(&mut None)?, active)
     }
 
-    fn factor_operand(&mut self, matrices: Operand<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
+    fn factor_readable(&mut self, matrices: Readable<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
         let Self { shape, factors, row_order, reflector_scales, outcomes } = self;
         let (operation, context, lanes) = (shape.operation(), factors.context().clone(), factors.lanes());
-        let matrices = matrices.broadcast(operation, &context, lanes)?;
+        let (row_major, matrices) = (matrices.row_major, matrices.entries.broadcast(operation, &context, lanes)?);
         check_flags(operation, &context, lanes, active)?;
         if factors.is_empty() {
             return Ok(());
         }
-        let (shape, factors) = (*shape, factors.entries.target());
+        let (shape, factors) = (*shape, factors.entries.target()?);
         context.dense_factor(Checked::new(DenseFactor {
             shape,
             matrices,
+            row_major,
             factors,
             row_order,
             reflector_scales,
@@ -172,7 +177,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     ) -> Result<()> {
         check_sides(self.shape, rhs.as_ref().unwrap_or(&solutions.view()), &solutions)?;
         let rhs = rhs.map(|rhs| rhs.entries.into_operand());
-        self.substitute_operands(solutions.cols(), rhs, solutions.entries.into_target(), outcomes, active)
+        self.substitute_operands(solutions.cols(), rhs, solutions.entries.into_target()?, outcomes, active)
     }
 
     fn substitute_operands(
@@ -228,22 +233,24 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     /// Factors `matrices` and solves for `rhs` without keeping the factors.
     pub fn solve_once(
         method: Method,
-        matrices: MatrixView<'_, T, C>,
+        matrices: Matrices<'_, T, C>,
         rhs: MatrixView<'_, T, C>,
         solutions: MatrixViewMut<'_, T, C>,
         outcomes: &mut Outcomes<C>,
     ) -> Result<()> {
-        let shape = DenseShape::new(method, matrices.rows(), matrices.cols())?;
+        let shape = matrices.shape(method)?;
         check_sides(shape, &rhs, &solutions)?;
         let (operation, context, lanes) = (shape.operation(), solutions.context().clone(), solutions.lanes());
         outcomes.check(operation, &context, lanes)?;
-        let empty = solutions.is_empty();
+        let (empty, mut copy) = (solutions.is_empty(), None);
+        let Readable { entries, row_major } = matrices.readable(&mut copy)?;
         let call = Checked::new(DenseSolve {
             shape,
-            matrices: matrices.entries.into_operand().broadcast(operation, &context, lanes)?,
+            matrices: entries.broadcast(operation, &context, lanes)?,
+            row_major,
             sides: rhs.cols(),
             rhs: rhs.entries.into_operand().broadcast(operation, &context, lanes)?,
-            solutions: solutions.entries.into_target(),
+            solutions: solutions.entries.into_target()?,
             outcomes,
         });
         if empty { call.portable() } else { context.dense_solve(call) }

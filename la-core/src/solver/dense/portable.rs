@@ -20,20 +20,27 @@ fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) ->
 impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
     /// Does the work on the host.
     pub fn portable(self) -> Result<()> {
-        let DenseFactor { shape, matrices, factors, row_order, reflector_scales, outcomes, active } = self.into_inner();
+        let DenseFactor { shape, matrices, row_major, factors, row_order, reflector_scales, outcomes, active } =
+            self.into_inner();
         let DenseShape { method, rows, cols } = shape;
         let lanes = factors.layout.lanes;
         let (matrices, mut factors) = (matrices.host()?, factors.host()?);
         let mut row_order = row_order.host_mut(0..row_order.len())?;
         let mut scales = reflector_scales.host_mut(0..reflector_scales.len())?;
         let mut work = host_zeros::<T>(rounding::work_len(cols))?;
+        let mut reordered = host_zeros::<T>(if row_major { rows * cols } else { 0 })?;
         let mut ends = Vec::new();
         for lane in active_lanes(lanes, active)? {
             let (a, own) = (factors.lane(lane), lane * cols..(lane + 1) * cols);
+            let mut matrix = matrices.lane(lane);
+            if row_major {
+                shape.copy_to_column_major(matrix, &mut reordered);
+                matrix = &reordered;
+            }
             let failure = if method == Method::Lu {
-                rounding::reviewed_lu(matrices.lane(lane), a, &mut row_order.all()[own], &mut work)
+                rounding::reviewed_lu(matrix, a, &mut row_order.all()[own], &mut work)
             } else {
-                a.copy_from_slice(matrices.lane(lane));
+                a.copy_from_slice(matrix);
                 let failure = match method {
                     Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own]).err(),
                     _ => reference::cholesky(a, rows).err(),

@@ -64,6 +64,22 @@ impl DenseShape {
         if self.method == Method::Qr { self.cols } else { 0 }
     }
 
+    /// Copies one matrix on the host, whose entries come row after row, into column-major order.
+    ///
+    /// # Panics
+    /// If either slice is shorter than a matrix.
+    pub fn copy_to_column_major<T: Copy>(self, row_major: &[T], column_major: &mut [T]) {
+        // So many rows are read together, so that both sides use their cache lines whole.
+        const BAND: usize = 16;
+        for first in (0..self.rows).step_by(BAND) {
+            for col in 0..self.cols {
+                for row in first..self.rows.min(first + BAND) {
+                    column_major[col * self.rows + row] = row_major[row * self.cols + col];
+                }
+            }
+        }
+    }
+
     /// The relative error that rounding is taken to leave in the factors of QR or Cholesky. A pivot fails
     /// if errors of this size could account for all of it, as when a diagonal entry of QR's `R` is at most
     /// this fraction of the largest entry above it.

@@ -20,6 +20,7 @@ use rows::{Reduce, Reduced, Rows, Substitute};
 use super::scratch::Scratch;
 use super::{single, take};
 use crate::Cpu;
+use crate::memory::HostBuffer;
 use crate::simd::Real;
 
 const CHUNK_ROWS: usize = 2048;
@@ -135,18 +136,18 @@ impl<'a, T: Real> System<'a, T> {
             count: place.live_rows(),
             d: place.shape.d,
             k: place.shape.k,
-            ridge: inputs.row_ridges.storage()[index],
-            blocks: &inputs.blocks.storage()[place.blocks.clone()],
-            couplings: &inputs.couplings.storage()[place.couplings.clone()],
-            gradients: &inputs.row_gradients.storage()[place.row_vectors.clone()],
+            ridge: inputs.row_ridges.slice()[index],
+            blocks: &inputs.blocks.slice()[place.blocks.clone()],
+            couplings: &inputs.couplings.slice()[place.couplings.clone()],
+            gradients: &inputs.row_gradients.slice()[place.row_vectors.clone()],
         };
         Self {
             cpu,
             work: work(place),
             rows,
-            border: &inputs.borders.storage()[place.border.clone()],
-            border_gradient: &inputs.border_gradients.storage()[place.border_vector.clone()],
-            border_ridge: inputs.border_ridges.storage()[index],
+            border: &inputs.borders.slice()[place.border.clone()],
+            border_gradient: &inputs.border_gradients.slice()[place.border_vector.clone()],
+            border_ridge: inputs.border_ridges.slice()[index],
         }
     }
 
@@ -253,15 +254,15 @@ pub(super) fn step<T: Real>(cpu: &Cpu, call: ArrowStep<'_, T, Cpu>) -> Result<()
         None => Box::new(Plan::new(places, cpu.threads())?),
     };
     let mut results = Results {
-        row_steps: outputs.row_steps.storage_mut(),
-        border_steps: outputs.border_steps.storage_mut(),
-        border_factors: outputs.border_factors.storage_mut(),
-        log_dets: outputs.log_dets.storage_mut(),
-        status_codes: outputs.status_codes.storage_mut(),
-        failed_rows: outputs.failed_rows.storage_mut(),
+        row_steps: outputs.row_steps.slice_mut(),
+        border_steps: outputs.border_steps.slice_mut(),
+        border_factors: outputs.border_factors.slice_mut(),
+        log_dets: outputs.log_dets.slice_mut(),
+        status_codes: outputs.status_codes.slice_mut(),
+        failed_rows: outputs.failed_rows.slice_mut(),
     };
     let solve = |index: usize, mut results: Results<'_, T>, spread: Spread<'_, T>| {
-        if active.is_none_or(|flags| flags.storage()[index] != 0) {
+        if active.is_none_or(|flags| flags.slice()[index] != 0) {
             let outcome = System::new(cpu, inputs, index, &places[index]).solve(&mut results, spread)?;
             results.finish(outcome);
         }

@@ -50,11 +50,18 @@ impl<T: Real> WithSimd for Task<'_, T> {
             }
         };
 
-        let mut work = scratch.scalars(rows * cols + rows + cols + single::work_len::<T>(cols))?;
+        // The review of LU starts again from a column-major matrix. Its room comes last, so that it moves nothing else.
+        let work_len = rows * cols + rows + cols + single::work_len::<T>(cols);
+        let reordered_len = if matrices.row_major && shape.method == Method::Lu { rows * cols } else { 0 };
+        let (mut work, reordered) = scratch.scalars(work_len + reordered_len)?.split_at_mut(work_len);
         let (a, x, scales) = (take(&mut work, rows * cols), take(&mut work, rows), take(&mut work, reflections));
         let order = &mut bytemuck::cast_slice_mut(take(&mut work, orders))[..orders];
         for lane in run.active_lanes() {
-            a.copy_from_slice(matrices.lane(lane));
+            if matrices.row_major {
+                shape.copy_to_column_major(matrices.lane(lane), a);
+            } else {
+                a.copy_from_slice(matrices.lane(lane));
+            }
             let mut failure = match shape.method {
                 Method::Lu => single::lu(a, rows, order, work),
                 Method::Cholesky => single::cholesky(a, rows, work),
@@ -62,7 +69,7 @@ impl<T: Real> WithSimd for Task<'_, T> {
             };
             if failure.is_some() || !single::passes_screen(simd, shape, a, &mut x[..cols]) {
                 failure = match shape.method {
-                    Method::Lu => rounding::reviewed_lu(matrices.lane(lane), a, order, work),
+                    Method::Lu => rounding::reviewed_lu(matrices.matrix(lane, shape, reordered), a, order, work),
                     _ => rounding::review(shape, a, failure, work),
                 };
             }

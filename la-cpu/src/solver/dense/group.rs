@@ -7,7 +7,7 @@ use la_core::solver::{DenseShape, Method};
 use pulp::Simd;
 
 use super::tile::Tile;
-use super::transpose::{Starts, gather};
+use super::transpose::{GatherRows, Starts, gather};
 use super::{Run, Source, review};
 use crate::simd::{Pack, Real};
 use crate::solver::ahead::Ahead;
@@ -60,6 +60,9 @@ impl<T: Real, S: Simd> Group<T, S> {
         // The next group most likely follows this one, unless flags have left gaps in it.
         let span = &matrices.array[starts[0]..starts[Self::WIDTH - 1] + rows * cols];
         tile.ahead = if span.len() == Self::WIDTH * rows * cols { Ahead::after(span, cols) } else { Ahead::NONE };
+        if matrices.row_major {
+            return GatherRows { simd, array: matrices.array, starts, rows, cols, stride, entries: tile.entries }.run();
+        }
         let (len, pieces) = if stride == rows { (rows * cols, 1) } else { (rows, cols) };
         for j in 0..pieces {
             // Cholesky skips most of what is above the diagonal.

@@ -19,6 +19,7 @@ use super::scratch::Scratch;
 use super::shuffle::MAX_WIDTH;
 use super::take;
 use crate::Cpu;
+use crate::memory::{self, HostBuffer};
 use crate::simd::Real;
 
 /// Lanes are interleaved up to this many entries in a matrix.
@@ -32,15 +33,29 @@ const RUN_WORK: usize = 1 << 16;
 struct Source<'a, T> {
     array: &'a [T],
     layout: Layout,
+    /// Whether each lane is a matrix whose entries come row after row. Only matrices to be factored can be.
+    row_major: bool,
 }
 
 impl<'a, T: Real> Source<'a, T> {
     fn new(operand: Operand<'a, T, Cpu>) -> Self {
-        Self { array: operand.storage(), layout: operand.layout() }
+        Self { array: memory::operand_array(operand), layout: operand.layout(), row_major: false }
     }
 
     fn lane(&self, lane: usize) -> &'a [T] {
         &self.array[self.layout.lane(lane)]
+    }
+
+    /// A lane's matrix in column-major order. If it is not stored so, it is copied to the start of `room`.
+    fn matrix<'b>(&self, lane: usize, shape: DenseShape, room: &'b mut [T]) -> &'b [T]
+    where
+        'a: 'b,
+    {
+        if !self.row_major {
+            return self.lane(lane);
+        }
+        shape.copy_to_column_major(self.lane(lane), room);
+        &room[..shape.rows * shape.cols]
     }
 }
 
@@ -104,8 +119,8 @@ impl<'a, T: Real> Run<'a, T> {
         Self {
             shape,
             lanes: 0..layout.lanes,
-            active: active.map(|flags| &flags.storage()[..]),
-            results: &mut results.into_storage()[layout.span()],
+            active: active.map(|flags| flags.slice()),
+            results: &mut memory::target_array(results)[layout.span()],
             len: layout.len,
             stride: layout.stride,
             order: &mut [],
@@ -205,20 +220,20 @@ impl<'a, T: Real> Run<'a, T> {
 
 pub(super) fn factor<T: Real>(cpu: &Cpu, call: DenseFactor<'_, T, Cpu>) -> Result<()> {
     let run = Run {
-        order: call.row_order.storage_mut(),
-        reflector_scales: call.reflector_scales.storage_mut(),
+        order: call.row_order.slice_mut(),
+        reflector_scales: call.reflector_scales.slice_mut(),
         ..Run::new(call.shape, call.factors, Some(call.outcomes), call.active)
     };
-    run.spread(cpu, Job::Factor { matrices: Source::new(call.matrices) })
+    run.spread(cpu, Job::Factor { matrices: Source { row_major: call.row_major, ..Source::new(call.matrices) } })
 }
 
 pub(super) fn substitute<T: Real>(cpu: &Cpu, call: DenseSubstitute<'_, T, Cpu>) -> Result<()> {
     let factors = Factors {
         packed: Source::new(call.factors),
-        order: call.row_order.storage(),
-        reflector_scales: call.reflector_scales.storage(),
-        status_codes: call.factor_outcomes.status_codes().storage(),
-        failed_pivots: call.factor_outcomes.failed_pivots().storage(),
+        order: call.row_order.slice(),
+        reflector_scales: call.reflector_scales.slice(),
+        status_codes: call.factor_outcomes.status_codes().slice(),
+        failed_pivots: call.factor_outcomes.failed_pivots().slice(),
     };
     let job = Job::Substitute { factors, sides: call.sides, rhs: call.rhs.map(Source::new) };
     Run::new(call.shape, call.solutions, call.outcomes, call.active).spread(cpu, job)
@@ -226,14 +241,17 @@ pub(super) fn substitute<T: Real>(cpu: &Cpu, call: DenseSubstitute<'_, T, Cpu>) 
 
 /// Each lane has one right-hand side.
 pub(super) fn solve<T: Real>(cpu: &Cpu, call: DenseSolve<'_, T, Cpu>) -> Result<()> {
-    let job = Job::Solve { matrices: Source::new(call.matrices), rhs: Source::new(call.rhs) };
+    let job = Job::Solve {
+        matrices: Source { row_major: call.row_major, ..Source::new(call.matrices) },
+        rhs: Source::new(call.rhs),
+    };
     Run::new(call.shape, call.solutions, Some(call.outcomes), None).spread(cpu, job)
 }
 
 pub(super) fn log_det<T: Real>(cpu: &Cpu, call: DenseLogDet<'_, T, Cpu>) {
     const RUN: usize = 1024;
-    let (shape, factors, order) = (call.shape, Source::new(call.factors), call.row_order.storage());
-    let runs = call.logs.storage_mut().chunks_mut(RUN).zip(call.signs.storage_mut().chunks_mut(RUN)).enumerate();
+    let (shape, factors, order) = (call.shape, Source::new(call.factors), call.row_order.slice());
+    let runs = call.logs.slice_mut().chunks_mut(RUN).zip(call.signs.slice_mut().chunks_mut(RUN)).enumerate();
     cpu.for_each(32 * shape.cols * factors.layout.lanes, runs, |(run, (logs, signs))| {
         for (lane, (log, sign)) in (run * RUN..).zip(logs.iter_mut().zip(signs)) {
             (*log, *sign) = shape.log_det(factors.lane(lane), &order[lane * shape.order_len()..][..shape.order_len()]);

@@ -11,9 +11,11 @@ use crate::solver::scratch::slots_mut;
 use crate::solver::shuffle::MAX_WIDTH;
 use crate::solver::take;
 
-/// Room for one lane's factors, its row order and the working memory of its review.
+/// Room for one lane's factors and the working memory of its review. LU also has a row order, and may
+/// have to copy its matrix into column-major order.
 pub(super) fn spare_len(shape: DenseShape) -> usize {
-    shape.rows * shape.cols + shape.order_len() + rounding::work_len(shape.cols)
+    let matrices = if shape.method == Method::Lu { 2 } else { 1 };
+    matrices * shape.rows * shape.cols + shape.order_len() + rounding::work_len(shape.cols)
 }
 
 /// Gives the lane in each slot its outcome, after `tile` has factored `matrices` and solved for any `rhs`.
@@ -78,7 +80,8 @@ fn refactor<T: Real, S: Simd>(
 ) -> Option<Failure> {
     let (n, mut work) = (tile.shape.cols, &mut *tile.spare);
     let (factors, order) = (take(&mut work, n * n), &mut bytemuck::cast_slice_mut(take(&mut work, n))[..n]);
-    if let Some(failure) = rounding::reviewed_lu(matrices.lane(lane), factors, order, work) {
+    let matrix = matrices.matrix(lane, tile.shape, take(&mut work, n * n));
+    if let Some(failure) = rounding::reviewed_lu(matrix, factors, order, work) {
         return Some(failure);
     }
     let Some(rhs) = rhs else {

@@ -1,6 +1,6 @@
 //! Moving lanes that lie one after another into SIMD slots, and back.
 
-use pulp::Simd;
+use pulp::{Simd, WithSimd};
 
 use crate::simd::{Pack, Real};
 use crate::solver::scratch::slots;
@@ -39,6 +39,45 @@ pub(super) fn gather<T: Real, S: Simd>(simd: S, array: &[T], starts: &Starts, of
         }
         transpose(&mut square);
         packs[first..][..width].copy_from_slice(&square[..width]);
+    }
+}
+
+/// Fills the columns of a tile with matrices whose entries come row after row.
+pub(super) struct GatherRows<'a, T: Real, S: Simd> {
+    pub(super) simd: S,
+    pub(super) array: &'a [T],
+    pub(super) starts: Starts,
+    pub(super) rows: usize,
+    pub(super) cols: usize,
+    /// The distance between the columns of `entries`.
+    pub(super) stride: usize,
+    pub(super) entries: &'a mut [Pack<T, S>],
+}
+
+impl<T: Real, S: Simd> GatherRows<'_, T, S> {
+    /// This is never inlined, so that the loops of its callers stay small for column-major matrices.
+    #[inline(never)]
+    pub(super) fn run(self) {
+        self.simd.vectorize(self);
+    }
+}
+
+impl<T: Real, S: Simd> WithSimd for GatherRows<'_, T, S> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<Same: Simd>(self, _: Same) {
+        let Self { simd, array, starts, rows, cols, stride, entries } = self;
+        let mut piece = [Pack::splat(simd, T::zero()); MAX_WIDTH];
+        let (mut row, mut col) = (0, 0);
+        for first in (0..rows * cols).step_by(MAX_WIDTH) {
+            let piece = &mut piece[..MAX_WIDTH.min(rows * cols - first)];
+            gather(simd, array, &starts, first, piece);
+            for &pack in &*piece {
+                entries[col * stride + row] = pack;
+                (row, col) = if col + 1 == cols { (row + 1, 0) } else { (row, col + 1) };
+            }
+        }
     }
 }
 

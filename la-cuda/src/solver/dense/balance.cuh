@@ -2,6 +2,7 @@
 // `solver::rounding`. The whole block takes part.
 #pragma once
 
+#include "dense.cuh"
 #include "pivot.cuh"
 
 // The mean of those of `n` values that are finite, or `otherwise` if none is.
@@ -19,7 +20,7 @@ template <class Value> __device__ real finite_mean(u64 n, Value value, real othe
 // Writes the binary logarithm of each row's largest entry, after the columns are brought to one scale.
 // `logs` and `columns` are working memory for a matrix and for a row.
 __device__ void row_exponents(const real* matrix, u64 n, real* rows, real* logs, real* columns) {
-    for (u64 at = threadIdx.x; at < n * n; at += blockDim.x) logs[at] = log2(fabs(matrix[at]));
+    for (u64 at = threadIdx.x; at < n * n; at += blockDim.x) logs[at] = log2(fabs(matrix[INPUT_INDEX(at % n, at / n, n, n)]));
     // Scales spread from one column along the entries that are not zero, so that each is relative to
     // that column's. NaN marks those that are still unknown.
     for (u64 j = threadIdx.x; j < n; j += blockDim.x) columns[j] = j == 0 ? 0 : real_nan();

@@ -101,10 +101,11 @@ __device__ Failure factor_qr(real* a, u64 m, u64 n, real* scales) {
     return Failure::none();
 }
 
-// Copies a matrix, with zeros above the diagonal for Cholesky.
+// Copies a matrix that is to be factored into column-major order, with zeros above the diagonal for Cholesky.
 __device__ void load_matrix(real* a, const real* matrix, u64 m, u64 n, int method) {
     for (u64 j = threadIdx.x / 32; j < n; j += blockDim.x / 32)
-        for (u64 i = threadIdx.x % 32; i < m; i += 32) a[j * m + i] = method == CHOLESKY && i < j ? 0 : matrix[j * m + i];
+        for (u64 i = threadIdx.x % 32; i < m; i += 32)
+            a[j * m + i] = method == CHOLESKY && i < j ? 0 : matrix[INPUT_INDEX(i, j, m, n)];
     __syncthreads();
 }
 

@@ -10,6 +10,13 @@
 // Added to the status of a lane that `dense_review` must look at. That kernel takes it off again.
 #define SUSPECT 0x100
 
+// Where entry (i, j) lies in an m × n matrix that is to be factored. Stored factors are always column-major.
+#ifdef ROW_MAJOR
+#define INPUT_INDEX(i, j, m, n) ((i) * (n) + (j))
+#else
+#define INPUT_INDEX(i, j, m, n) ((j) * (m) + (i))
+#endif
+
 using Source = Lanes<const real>;
 
 struct Dense {

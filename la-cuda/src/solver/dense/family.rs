@@ -33,6 +33,11 @@ pub(super) fn file<T: Scalar>(name: &'static str, text: &'static str) -> Source 
     crate::solver::source::<T>(name, text).header("dense.cuh", include_str!("dense.cuh"))
 }
 
+/// `source`, made to factor matrices whose entries come row after row if `row_major`.
+pub(super) fn reading(source: Source, row_major: bool) -> Source {
+    if row_major { source.define("ROW_MAJOR", 1) } else { source }
+}
+
 impl Family {
     pub(super) fn of(shape: DenseShape) -> Self {
         let DenseShape { method, rows, cols, .. } = shape;

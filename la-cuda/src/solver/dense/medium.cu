@@ -120,7 +120,7 @@ struct Elimination {
         for (int i = 0; i < ROWS; ++i) {
             const int end = row(i) >= n ? 0 : METHOD == CHOLESKY ? row(i) + 1 : n;
 #pragma unroll
-            for (int j = 0; j < N; ++j) a[i][j] = j < end ? matrix[j * n + row(i)] : 0;
+            for (int j = 0; j < N; ++j) a[i][j] = j < end ? matrix[INPUT_INDEX(row(i), j, n, n)] : 0;
             b[i] = FUSED && row(i) < n ? job.rhs.lane(lane)[row(i)] : 0;
             position[i] = row(i) < n ? -1 : N;
         }

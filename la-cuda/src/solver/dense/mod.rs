@@ -3,7 +3,7 @@
 mod family;
 mod review;
 
-use family::{Family, THREADS, method_code};
+use family::{Family, THREADS, method_code, reading};
 use la_core::backend::{Checked, Operand, Target};
 use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes, rounding};
 use la_core::{Buffer, Result, Scalar};
@@ -83,8 +83,8 @@ pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cu
         reflector_scales: address(call.reflector_scales),
         ..Job::reading(shape, &call.matrices).writing(&call.factors, Some(call.outcomes))
     };
-    let (kernel, threads) =
-        (cuda.kernel(&family.source::<T>(shape, false), "dense_factor")?, family.factoring_threads(shape));
+    let source = reading(family.source::<T>(shape, false), call.row_major);
+    let (kernel, threads) = (cuda.kernel(&source, "dense_factor")?, family.factoring_threads(shape));
     if family != Family::Any {
         // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
         unsafe { kernel.launch(Grid::covering(lanes * threads, THREADS), &[&job]) }?;
@@ -97,7 +97,7 @@ pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cu
         // SAFETY: as above, and a block is told to screen or to stage its matrix only if it has the memory.
         unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &screened, &staged]) }?;
     }
-    review::launch::<T>(cuda, shape, &job)
+    review::launch::<T>(cuda, shape, call.row_major, &job)
 }
 
 pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'_, T, Cuda>>) -> Result<()> {
@@ -148,9 +148,10 @@ pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda
         ..Job::reading(shape, &call.matrices).writing(&call.solutions, Some(call.outcomes))
     };
     let grid = Grid::covering(call.solutions.layout().lanes * family.factoring_threads(shape), THREADS);
+    let source = reading(family.source::<T>(shape, true), call.row_major);
     // SAFETY: the kernel takes the job, whose arrays la-core has checked against the shape.
-    unsafe { cuda.kernel(&family.source::<T>(shape, true), "dense_solve")?.launch(grid, &[&job]) }?;
-    review::launch::<T>(cuda, shape, &job)
+    unsafe { cuda.kernel(&source, "dense_solve")?.launch(grid, &[&job]) }?;
+    review::launch::<T>(cuda, shape, call.row_major, &job)
 }
 
 pub(super) fn log_det<T: Scalar>(cuda: &Cuda, call: Checked<DenseLogDet<'_, T, Cuda>>) -> Result<()> {
@@ -177,5 +178,9 @@ pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
     let specialised = shapes.iter().flat_map(|&shape| {
         [Family::fused(shape).source::<T>(shape, true), Family::of(shape).source::<T>(shape, false)]
     });
-    specialised.chain([Family::Any.source::<T>(shapes[0], false), review::source::<T>()]).collect()
+    let general = [Family::Any.source::<T>(shapes[0], false), review::source::<T>()];
+    // One of each file: `small.cu`, `medium.cu` and `qr.cu`, then the general ones.
+    let fused = [3, 4, 7].map(|index| Family::fused(shapes[index]).source::<T>(shapes[index], true));
+    let row_major = fused.into_iter().chain(general.clone()).map(|source| reading(source, true));
+    specialised.chain(general).chain(row_major).collect()
 }

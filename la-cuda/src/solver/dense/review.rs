@@ -22,7 +22,7 @@ pub(super) fn source<T: Scalar>() -> Source {
 }
 
 /// Reviews the lanes that `dense_factor` or `dense_solve` marked while it did `job`.
-pub(super) fn launch<T: Scalar>(cuda: &Cuda, shape: DenseShape, job: &Job) -> Result<()> {
+pub(super) fn launch<T: Scalar>(cuda: &Cuda, shape: DenseShape, row_major: bool, job: &Job) -> Result<()> {
     let (lanes, threads) = (job.lanes as usize, Family::Any.factoring_threads(shape));
     // The matrix, `cols + 1` columns for the pivots' vectors, and three more: see `Review` in `review.cu`.
     let memory_len = (shape.rows + shape.cols + 4) * shape.cols;
@@ -35,7 +35,7 @@ pub(super) fn launch<T: Scalar>(cuda: &Cuda, shape: DenseShape, job: &Job) -> Re
     let share = lanes.div_ceil(blocks);
     let grid = Grid::new(lanes.div_ceil(share), threads).shared(staged.unwrap_or(0));
     let spill = Buffer::<T, _>::scratch(cuda, if staged.is_some() { 0 } else { lanes.div_ceil(share) * memory_len })?;
-    let kernel = cuda.kernel(&source::<T>(), "dense_review")?;
+    let kernel = cuda.kernel(&family::reading(source::<T>(), row_major), "dense_review")?;
     // SAFETY: la-core has checked the job's arrays against the shape. Each block has `memory_len` values
     // of shared memory or of `spill`, which is freed in stream order.
     unsafe {

@@ -74,6 +74,17 @@ struct Tile {
 
 #define A(i, j) a[(j) * M + (i)]
 
+// Puts a matrix that was loaded as it lay into column-major order. This only renames registers.
+__device__ inline void to_column_major(real (&a)[M * N]) {
+#ifdef ROW_MAJOR
+    real loaded[M * N];
+#pragma unroll
+    for (int at = 0; at < M * N; ++at) loaded[at] = a[at];
+#pragma unroll
+    for (int at = 0; at < M * N; ++at) a[at] = loaded[INPUT_INDEX(at % M, at / M, M, N)];
+#endif
+}
+
 template <class Value> __device__ inline void swap_if(bool condition, Value& x, Value& y) {
     const Value old = x;
     x = condition ? y : x;
@@ -230,6 +241,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) dense_solve(Dense job) 
     tile.fetch(job.rhs, b);
     tile.deal(job.matrices, a);
     tile.deal(job.rhs, b);
+    to_column_major(a);
     Failure failure = factor(a, b, scales);
     if (METHOD != LU) forward(a, scales, b);
     const bool passed = passes_screen(job, a);
@@ -249,6 +261,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) dense_factor(Dense job)
     for (int i = 0; i < M; ++i) order[i] = i;
     tile.fetch(job.matrices, a);
     tile.deal(job.matrices, a);
+    to_column_major(a);
     const Failure failure = factor(a, order, scales);
     const bool passed = passes_screen(job, a);
     tile.store<M * N>(job.result, job.result_stride, a, failure.failed());
