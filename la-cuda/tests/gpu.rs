@@ -1,4 +1,6 @@
-//! The conformance suite on a GPU.
+//! The conformance suite on a GPU, and the tests of what only this backend does.
+
+mod outside;
 
 use la_core::Buffer;
 use la_cuda::Cuda;

@@ -6,6 +6,7 @@ pub mod dense_api;
 mod oracle;
 mod problems;
 pub mod rounding;
+pub mod row_major;
 
 #[doc(hidden)]
 #[macro_export]
@@ -72,6 +73,12 @@ macro_rules! solver_cases {
                 semidefinite_arrow_systems_fail_at_any_scale,
             ],
             once: [],
+        );
+        $crate::cases!(
+            $settings,
+            row_major = $crate::solver::row_major,
+            per_scalar: [matrices_give_the_same_bits, right_sides_give_row_major_solutions],
+            once: [views_broadcast_and_bad_shapes_are_named],
         );
     };
 }
