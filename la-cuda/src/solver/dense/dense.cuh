@@ -10,12 +10,16 @@
 // Added to the status of a lane that `dense_review` must look at. That kernel takes it off again.
 #define SUSPECT 0x100
 
-// Where entry (i, j) lies in an m × n matrix that is to be factored. Stored factors are always column-major.
+// The layout of an m × n matrix that is to be factored: the distance from one row or column to the next, and
+// where entry (i, j) lies. Stored factors are always column-major.
 #ifdef ROW_MAJOR
-#define INPUT_INDEX(i, j, m, n) ((i) * (n) + (j))
+#define ROW_STEP(n) (n)
+#define COLUMN_STEP(m) 1
 #else
-#define INPUT_INDEX(i, j, m, n) ((j) * (m) + (i))
+#define ROW_STEP(n) 1
+#define COLUMN_STEP(m) (m)
 #endif
+#define INPUT_INDEX(i, j, m, n) ((j) * COLUMN_STEP(m) + (i) * ROW_STEP(n))
 
 using Source = Lanes<const real>;
 

@@ -60,7 +60,8 @@ struct Triangulation {
         if (!find_lane<GROUP>(job, blockIdx.x, lane, wanted)) return false;
         const real* matrix = job.matrices.lane(lane);
         for (int i = thread; i < m; i += GROUP) {
-            for (int j = 0; j < n; ++j) start_copy(shared->factors + j * PITCH + i, matrix + INPUT_INDEX(i, j, m, n));
+            for (int j = 0; j < n; ++j)
+                start_copy(shared->factors + j * PITCH + i, matrix + j * COLUMN_STEP(m) + i * ROW_STEP(n));
             if (FUSED) start_copy(shared->x + i, job.rhs.lane(lane) + i);
         }
         finish_copies();
