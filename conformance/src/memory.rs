@@ -78,7 +78,7 @@ fn writes<C: Context>() -> Vec<(&'static str, Use<C>)> {
             solution.x().to_vec()
         }),
         ("program", |x| {
-            changed(x, |a, other| map_elements([a.as_vector_mut()], [other.as_vector()], |_, [x], [y]| *y = *y * x))
+            changed(x, |a, other| map_elements([a.as_vector_mut()], [other.as_vector()], |_, [x], [y]| *y *= x))
         }),
         ("accumulate", |mut sums| {
             let (context, shape) = (sums.context().clone(), DictionaryShape::of(LEN, N, 1)?);
