@@ -32,8 +32,8 @@ pub mod prelude;
 pub use convert::{FromLanes, HostLane, ToLanes};
 pub use la_core::{
     Access, Borrowed, BorrowedMut, Buffer, Context, Element, Entries, Error, Indices, Matrix, MatrixView,
-    MatrixViewMut, Progress, Result, Scalar, ScalarKind, Shape, Status, Traffic, Vector, VectorView, VectorViewMut,
-    matrix, program, vector,
+    MatrixViewMut, OnProgress, Progress, Result, Scalar, ScalarKind, Shape, Status, Traffic, Vector, VectorView,
+    VectorViewMut, matrix, program, vector,
 };
 #[cfg(feature = "cpu")]
 pub use la_cpu::{Cpu, SimdLevel};

@@ -15,12 +15,13 @@ pub struct Progress {
 }
 
 /// A progress callback. Returning `Break` ends the call with [`Error::Cancelled`].
-#[doc(hidden)]
 pub type OnProgress<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
 
 impl Progress {
     /// Tells `callback` that `done` of `total` units are finished.
-    #[doc(hidden)]
+    ///
+    /// # Errors
+    /// [`Error::Cancelled`] if the callback returns `Break`. Stop the work, and pass the error on.
     pub fn report(callback: &mut OnProgress<'_>, done: u64, total: u64) -> Result<()> {
         match callback(Self { done, total }) {
             ControlFlow::Continue(()) => Ok(()),

@@ -76,8 +76,10 @@ impl Status {
         matches!(self, Self::Success)
     }
 
-    /// Decodes the statuses that a kernel wrote. An unknown code is a device fault.
-    #[doc(hidden)]
+    /// Decodes the statuses that a kernel wrote as their [codes](Self::code).
+    ///
+    /// # Errors
+    /// [`Error::Device`](crate::Error::Device) if a code stands for no status.
     pub fn from_codes(codes: &[u32]) -> crate::Result<Vec<Self>> {
         let unknown = |code| crate::Error::Device {
             operation: "reading statuses",

@@ -1,4 +1,4 @@
-//! Loops of uneven length, bad indices, progress, and the small LU.
+//! Loops of uneven length, bad indices, masks, progress, and the small LU.
 
 use std::ops::ControlFlow;
 
@@ -90,6 +90,48 @@ pub fn a_bad_index_marks_only_its_lane<C: Context>(context: &C) -> Outcome {
     assert_eq!(Status::from_codes(&status.to_vec()?)?, [good, bad, bad, bad, bad, good]);
     let y = y.to_vec()?;
     assert!(y[..2] == [0.0, 30.0] && y[2].is_nan() && y[3..10] == [0.0; 7] && y[10..] == [20.0, 0.0]);
+    Ok(())
+}
+
+pub fn masks_hold_truth_values<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let program = Program::build(|b| {
+        let (given, flags) = (b.input_mask("given"), b.output_mask("flags"));
+        let chosen = given.get(b.input_i64("index").get(0));
+        b.output("y").set(0, chosen.select(1.0, -1.0));
+        flags.set(0, flags.get(0));
+        flags.set(1, true);
+        b.when(!chosen, || flags.set(2, given.get(0)));
+        b.output_mask("opposite").set(0, !chosen);
+        b.output_u32("status").set(0, b.checked_status(Status::Success));
+    })?;
+    for lanes in [1, 5, 300] {
+        let byte = |position: usize| [0, 1, 0, 2, 255, 0, 128_u8][position % 7];
+        // Each lane has three bytes, so the indices −1 and 3 are out of range.
+        let indices: Vec<i64> = (0..lanes as i64).map(|lane| (lane + 2) % 5 - 1).collect();
+        let given = Buffer::from_vec(context, (0..3 * lanes).map(byte).collect())?;
+        let (index, mut flags) = (Buffer::from_slice(context, &indices)?, given.try_clone()?);
+        let (mut y, mut opposite) =
+            (Vector::<T, C>::zeros(context, 1, lanes)?, Buffer::<u8, C>::zeros(context, lanes)?);
+        let mut status = Buffer::<u32, C>::zeros(context, lanes)?;
+        Launch::new(&program, context, lanes)
+            .input_buffer("given", &given, lanes)
+            .input_buffer("index", &index, lanes)
+            .output("y", &mut y)
+            .output_buffer("flags", &mut flags)
+            .output_buffer("opposite", &mut opposite)
+            .output_buffer("status", &mut status)
+            .run()?;
+        let (y, flags, opposite, status) = (y.to_vec()?, flags.to_vec()?, opposite.to_vec()?, status.to_vec()?);
+        for (lane, &index) in indices.iter().enumerate() {
+            let is_inside = (0..3).contains(&index);
+            let chosen = is_inside && byte(3 * lane + index as usize) != 0;
+            let first = u8::from(byte(3 * lane) != 0);
+            assert_eq!(y[lane].widen(), if chosen { 1.0 } else { -1.0 }, "lane {lane} of {lanes}");
+            assert_eq!(flags[3 * lane..][..3], [first, 1, if chosen { byte(3 * lane + 2) } else { first }]);
+            assert_eq!(opposite[lane], u8::from(!chosen));
+            assert_eq!(status[lane], if is_inside { Status::Success } else { Status::IndexOutOfRange }.code());
+        }
+    }
     Ok(())
 }
 

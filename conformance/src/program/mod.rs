@@ -19,7 +19,7 @@ macro_rules! program_cases {
                 maps_match_a_plain_loop, reductions_match_a_plain_loop, maps_and_reductions_take_any_shape,
                 functions_are_accurate, random_programs_match_direct_execution, small_lu_solves,
                 uneven_lanes_keep_their_bits, special_functions_have_their_known_values,
-                special_functions_match_the_host, derivatives_are_finite_at_a_zero_dose,
+                special_functions_match_the_host, derivatives_are_finite_at_a_zero_dose, masks_hold_truth_values,
             ],
             once: [bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel],
             two_contexts: [other_contexts_are_refused],

@@ -16,7 +16,7 @@ mod pages;
 pub use crate::buffer::HostBorrowing;
 pub use crate::dictionary::DictionaryKernels;
 pub use crate::matrix::kernels::*;
-pub use crate::program::kernels::ProgramKernels;
+pub use crate::program::kernels::{Binding, ProgramKernels, RunProgram, SinkBuffer, Slices, SourceBuffer};
 pub use crate::solver::SolverKernels;
 pub use crate::vector::kernels::*;
 pub use checked::Checked;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::expr::{Condition, Expr};
 use super::finish;
 use super::int::Int;
-use super::ir::{ArrayId, ArrayInfo, Cell, Code, Loop, Node, Statement, Storage, Type, VarId};
+use super::ir::{ArrayId, ArrayInfo, Cell, Code, Loop, Node, Statement, Storage, Type, UniformInfo, VarId};
 use super::trace::{self, Recorder, Value};
 use crate::{Result, Status};
 
@@ -168,9 +168,9 @@ impl Builder {
     pub fn uniform<S: Symbol>(&self, name: &'static str) -> S {
         S::wrap(trace::value(|recorder| {
             let uniforms = &mut recorder.code.uniforms;
-            let index = uniforms.iter().position(|&known| known == (name, S::TYPE));
+            let index = uniforms.iter().position(|&known| known == UniformInfo { name, kind: S::TYPE });
             let index = index.unwrap_or_else(|| {
-                uniforms.push((name, S::TYPE));
+                uniforms.push(UniformInfo { name, kind: S::TYPE });
                 uniforms.len() - 1
             });
             recorder.intern(Node::Uniform(index))
@@ -228,6 +228,16 @@ impl Builder {
     /// `i64`s to read and write.
     pub fn output_i64(&self, name: &'static str) -> Array<Int> {
         self.array(name, Cell::I64, Storage::Output)
+    }
+
+    /// Truth values to read, from bytes: any but 0 is true.
+    pub fn input_mask(&self, name: &'static str) -> Array<Condition> {
+        self.array(name, Cell::Mask, Storage::Input)
+    }
+
+    /// Truth values to read and write, in bytes. A store writes 0 or 1.
+    pub fn output_mask(&self, name: &'static str) -> Array<Condition> {
+        self.array(name, Cell::Mask, Storage::Output)
     }
 
     /// Private reals, zero at the start. Unlike variables they can be indexed at run time.

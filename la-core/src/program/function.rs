@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use num_traits::Float;
-
 use super::derivative::{Dual, Gradient};
 use super::expr::Expr;
 use super::ir::{Node, NodeId, Number, Op};
@@ -216,7 +214,7 @@ impl Function {
 }
 
 /// The value of a constant node, rounded to `T`. Any other node gives NaN.
-pub(super) fn constant_value<T: Float>(node: Node) -> Number<T> {
+pub(super) fn constant_value<T: Scalar>(node: Node) -> Number<T> {
     match node {
         Node::Real(bits) => Number::Real(T::from(f64::from_bits(bits)).unwrap_or_else(T::nan)),
         Node::Int(value) => Number::Int(value),

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::ir::{Cell, Code, Loop, Node, Number, Statement};
-use super::kernels::{Binding, RunProgram, Sink, Slices, Source};
+use super::ir::{Cell, Code, Loop, Node, Number, Statement, Type};
+use super::kernels::{Binding, RunProgram, SinkBuffer, Slices, SourceBuffer};
 use crate::backend::HostMut;
 use crate::{Context, Element, Progress, Result, Scalar};
 
@@ -20,27 +20,34 @@ trait Cells<T> {
     }
 }
 
-struct Reading<'a, E: Element, T>(Cow<'a, [E]>, fn(E) -> Number<T>);
+struct Input<'a, E: Element, T> {
+    elements: Cow<'a, [E]>,
+    decode: fn(E) -> Number<T>,
+}
 
-impl<E: Element, T> Cells<T> for Reading<'_, E, T> {
+impl<E: Element, T> Cells<T> for Input<'_, E, T> {
     fn load(&mut self, index: usize) -> Number<T> {
-        self.1(self.0[index])
+        (self.decode)(self.elements[index])
     }
 }
 
-struct Writing<'a, E: Element, T, C: Context>(HostMut<'a, E, C>, fn(E) -> Number<T>, fn(Number<T>) -> E);
+struct Output<'a, E: Element, T, C: Context> {
+    elements: HostMut<'a, E, C>,
+    decode: fn(E) -> Number<T>,
+    encode: fn(Number<T>) -> E,
+}
 
-impl<E: Element, T, C: Context> Cells<T> for Writing<'_, E, T, C> {
+impl<E: Element, T, C: Context> Cells<T> for Output<'_, E, T, C> {
     fn load(&mut self, index: usize) -> Number<T> {
-        self.1(self.0.all()[index])
+        (self.decode)(self.elements.all()[index])
     }
 
     fn store(&mut self, index: usize, value: Number<T>) {
-        self.0.all()[index] = self.2(value);
+        self.elements.all()[index] = (self.encode)(value);
     }
 
     fn commit(self: Box<Self>) -> Result<()> {
-        self.0.commit()
+        self.elements.commit()
     }
 }
 
@@ -61,16 +68,44 @@ fn on_host<'a, T: Scalar, C: Context>(
     fn int<E: Into<i64>, T>(value: E) -> Number<T> {
         Number::Int(value.into())
     }
+    fn truth<T>(byte: u8) -> Number<T> {
+        Number::Bool(byte != 0)
+    }
     Ok(match binding {
-        Binding::Input(Source::Real(buffer), _) => Box::new(Reading(buffer.host(span)?, Number::Real)),
-        Binding::Input(Source::I32(buffer), _) => Box::new(Reading(buffer.host(span)?, int)),
-        Binding::Input(Source::U32(buffer), _) => Box::new(Reading(buffer.host(span)?, int)),
-        Binding::Input(Source::I64(buffer), _) => Box::new(Reading(buffer.host(span)?, int)),
-        Binding::Output(Sink::Real(buffer), _) => Box::new(Writing(buffer.host_mut(span)?, Number::Real, Number::real)),
-        Binding::Output(Sink::I32(buffer), _) => Box::new(Writing(buffer.host_mut(span)?, int, |n| n.int() as i32)),
-        Binding::Output(Sink::U32(buffer), _) => Box::new(Writing(buffer.host_mut(span)?, int, |n| n.int() as u32)),
-        Binding::Output(Sink::I64(buffer), _) => Box::new(Writing(buffer.host_mut(span)?, int, Number::int)),
+        Binding::Input(source, _) => match source {
+            SourceBuffer::Real(buffer) => Box::new(Input { elements: buffer.host(span)?, decode: Number::Real }),
+            SourceBuffer::I32(buffer) => Box::new(Input { elements: buffer.host(span)?, decode: int }),
+            SourceBuffer::U32(buffer) => Box::new(Input { elements: buffer.host(span)?, decode: int }),
+            SourceBuffer::I64(buffer) => Box::new(Input { elements: buffer.host(span)?, decode: int }),
+            SourceBuffer::Mask(buffer) => Box::new(Input { elements: buffer.host(span)?, decode: truth }),
+        },
+        Binding::Output(sink, _) => match sink {
+            SinkBuffer::Real(buffer) => {
+                Box::new(Output { elements: buffer.host_mut(span)?, decode: Number::Real, encode: Number::real })
+            }
+            SinkBuffer::I32(buffer) => {
+                Box::new(Output { elements: buffer.host_mut(span)?, decode: int, encode: |n| n.int() as i32 })
+            }
+            SinkBuffer::U32(buffer) => {
+                Box::new(Output { elements: buffer.host_mut(span)?, decode: int, encode: |n| n.int() as u32 })
+            }
+            SinkBuffer::I64(buffer) => {
+                Box::new(Output { elements: buffer.host_mut(span)?, decode: int, encode: Number::int })
+            }
+            SinkBuffer::Mask(buffer) => {
+                Box::new(Output { elements: buffer.host_mut(span)?, decode: truth, encode: |n| n.is_true().into() })
+            }
+        },
     })
+}
+
+/// What an array of these cells gives where nothing was stored: `real`, 0 or false.
+fn blank<T>(cell: Cell, real: T) -> Number<T> {
+    match cell.value_type() {
+        Type::Real => Number::Real(real),
+        Type::Int => Number::Int(0),
+        Type::Bool => Number::Bool(false),
+    }
 }
 
 struct Array<'a, T> {
@@ -134,14 +169,14 @@ impl<T: Scalar> Worker<'_, T> {
     fn reset(&mut self, lane: usize, item: usize) {
         (self.lane, self.item, self.faulted) = (lane, item, false);
         for (array, info) in self.arrays.iter_mut().zip(&self.code.arrays) {
-            let zero = if info.cell == Cell::Real { Number::Real(T::zero()) } else { Number::Int(0) };
             match array.slices {
                 Some(slices) => array.start = slices.start(lane, item) - slices.offset,
-                None => array.cells = Box::new(vec![zero; array.len]),
+                None => array.cells = Box::new(vec![blank(info.cell, T::zero()); array.len]),
             }
         }
     }
 
+    /// Where an index of the worker's slice is in the array. Out of range it sets the fault flag.
     fn position(&mut self, array: usize, index: Number<T>) -> Option<usize> {
         let Array { start, len, .. } = self.arrays[array];
         let position = usize::try_from(index.int()).ok().filter(|&index| index < len).map(|index| start + index);
@@ -180,8 +215,7 @@ impl<T: Scalar> Worker<'_, T> {
             Node::Read(variable) => self.variables[variable],
             Node::Load(array, index) => match self.position(array, self.values[index]) {
                 Some(position) => self.arrays[array].cells.load(position),
-                None if self.code.arrays[array].cell == Cell::Real => Number::Real(T::nan()),
-                None => Number::Int(0),
+                None => blank(self.code.arrays[array].cell, T::nan()),
             },
             Node::Lane => Number::Int(self.lane as i64),
             Node::Item => Number::Int(self.item as i64),

@@ -1,49 +1,89 @@
-//! A finished lane program, as a backend sees it.
+//! The intermediate representation of a lane program: what a backend compiles.
 //!
 //! A launch runs one *worker* for each item of each lane. A worker runs [`Code::prologue`], then
 //! [`Code::iteration`] while its flag holds, then [`Code::epilogue`]. Workers never communicate,
 //! so a backend may run them in any order and set one aside between two iterations.
+//!
+//! # What a backend may rely on
+//!
+//! Only the builder makes a program, and nobody can alter one. So these hold for the [`Code`] of
+//! every [`Program`](super::build::Program), and `unsafe` code may assume them:
+//!
+//! - Every id is a position in its table.
+//! - Every operand, index, condition and stored or assigned value has the type that its user documents.
+//! - A node is defined at most once, by [`Code::setup`] or a [`Statement::Define`], and is read only
+//!   where it is visible.
+//! - A variable is assigned before it is read. Its first assignment is in a block that encloses all its uses.
+//! - Nothing is stored to an input.
+//!
+//! An index is *not* known to be in range: each load and store must check its own.
+//!
+//! # Later releases
+//!
+//! The enums here will gain variants. A backend that meets one that it does not know, or does not
+//! want, hands the whole launch back with [`Checked::portable`](crate::backend::Checked::portable).
+//!
+//! ```
+//! use manylane::program::ir::{Code, Node, Op, Statement, walk};
+//!
+//! /// Whether a worker ever divides.
+//! fn divides(code: &Code) -> bool {
+//!     let mut found = false;
+//!     for block in [&code.prologue, code.body(), &code.epilogue] {
+//!         walk(block, &mut |statement| {
+//!             if let Statement::Define(id) = *statement {
+//!                 found |= matches!(code.nodes[id], Node::Apply(Op::Div, _));
+//!             }
+//!         });
+//!     }
+//!     found
+//! }
+//! # assert!(!divides(&Code::default()));
+//! ```
 
 pub use super::op::{Number, Op, Type};
 
-/// Position in [`Code::nodes`]. Operands come before their users.
+/// A position in [`Code::nodes`]. Operands come before their users.
 pub type NodeId = usize;
-/// Position in [`Code::variables`].
+/// A position in [`Code::variables`].
 pub type VarId = usize;
-/// Position in [`Code::arrays`].
+/// A position in [`Code::arrays`].
 pub type ArrayId = usize;
 
-/// One value, computed once where it is defined.
+/// One value. It is computed where it is defined, and does not change afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Node {
-    /// The bits of an `f64`, to be rounded to the scalar type.
+    /// A real constant: the bits of an `f64`, to be rounded to the nearest value of the scalar type.
     Real(u64),
     /// An integer constant.
     Int(i64),
     /// A constant truth value.
     Bool(bool),
-    /// An argument of a function. Never in a program.
+    /// The real argument of a [`Function`](super::Function) at this position. Never in a program.
     Argument(usize),
     /// A value set at launch: a position in [`Code::uniforms`].
     Uniform(usize),
-    /// The length of a worker's slice of an array.
+    /// The number of elements in a worker's slice of an array, as an integer.
     Length(ArrayId),
-    /// The worker's lane.
+    /// The worker's lane, as an integer from 0.
     Lane,
-    /// The worker's position within its lane.
+    /// The worker's position within its lane, as an integer from 0.
     Item,
-    /// Whether this worker has used an index out of range so far.
+    /// Whether a load or store that this worker has run so far was out of range: its *fault flag*.
     Faulted,
     /// The value that a variable has at this point.
     Read(VarId),
-    /// An element of the worker's slice. Out of range it is NaN or 0, and a fault.
+    /// The element of the worker's slice of an array at the index that an integer node gives.
+    ///
+    /// An index that is negative or past the slice sets the fault flag, and gives NaN, 0 or false.
     Load(ArrayId, NodeId),
-    /// An operation. Entries past its arity repeat the first.
+    /// An operation and its operands, in order. Entries past its [arity](Op::arity) repeat the first.
     Apply(Op, [NodeId; 3]),
 }
 
 impl Node {
-    /// The nodes it reads.
+    /// The nodes that it reads.
     pub fn operands(&self) -> &[NodeId] {
         match self {
             Self::Load(_, index) => std::slice::from_ref(index),
@@ -53,23 +93,24 @@ impl Node {
     }
 }
 
-/// One step of a worker.
+/// One step of a worker. The statements of a block run in order.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Statement {
     /// Computes a node, which is visible to the end of the enclosing block.
     Define(NodeId),
-    /// Sets a variable.
+    /// Sets a variable to a node of its type.
     Assign(VarId, NodeId),
-    /// Writes an element. Out of range it writes nothing, and is a fault.
+    /// Writes an element. An index that is negative or past the slice writes nothing, and sets the fault flag.
     Store {
-        /// The array written.
+        /// The array written: an output or scratch.
         array: ArrayId,
-        /// The position in the worker's slice.
+        /// An integer: the position in the worker's slice.
         index: NodeId,
-        /// What is written.
+        /// What is written. It has the [type](Cell::value_type) of the array's cells.
         value: NodeId,
     },
-    /// Runs a block if a node is true.
+    /// Runs a block if a truth value is true.
     If(NodeId, Vec<Statement>),
     /// Repeats a block.
     While(Loop),
@@ -77,8 +118,9 @@ pub enum Statement {
 
 /// A block that repeats while a variable is true.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Loop {
-    /// Tested before each round.
+    /// A truth value, which is tested before each round.
     pub flag: VarId,
     /// One round.
     pub body: Vec<Statement>,
@@ -86,32 +128,49 @@ pub struct Loop {
 
 /// Where an array's elements live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Storage {
-    /// Bound at launch, and only read.
+    /// In a buffer that is bound at launch, and only read.
     Input,
-    /// Bound at launch, read and written.
+    /// In a buffer that is bound at launch, read and written.
     Output,
-    /// This many elements, private to the worker and zero at its start.
+    /// This many elements that the backend provides, private to the worker and 0 or false at its start.
+    /// Their cells are [`Cell::Real`], [`Cell::I64`] or [`Cell::Mask`].
     Scratch(usize),
 }
 
 /// What an array holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cell {
     /// The scalar type of the launch.
     Real,
-    /// `i32`, widened on loading and truncated on storing.
+    /// `i32`. A load extends the sign, and a store keeps the low 32 bits.
     I32,
-    /// `u32`, likewise.
+    /// `u32`. A load extends with zeros, and a store keeps the low 32 bits.
     U32,
     /// `i64`.
     I64,
+    /// A truth value in a `u8`. A load is true unless the byte is 0, and a store writes 0 or 1.
+    Mask,
+}
+
+impl Cell {
+    /// The type that a load gives and a store takes.
+    pub fn value_type(self) -> Type {
+        match self {
+            Self::Real => Type::Real,
+            Self::I32 | Self::U32 | Self::I64 => Type::Int,
+            Self::Mask => Type::Bool,
+        }
+    }
 }
 
 /// An array that a program declares.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct ArrayInfo {
-    /// What a launch binds it by.
+    /// What errors call it. This is any text that the program's author chose, so keep it out of generated source.
     pub name: &'static str,
     /// What it holds.
     pub cell: Cell,
@@ -119,19 +178,31 @@ pub struct ArrayInfo {
     pub storage: Storage,
 }
 
-/// Values that outlive one part of a program.
+/// A value that a program declares, and each launch sets for all its workers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UniformInfo {
+    /// What errors call it. This is any text that the program's author chose, so keep it out of generated source.
+    pub name: &'static str,
+    /// Its type.
+    pub kind: Type,
+}
+
+/// The values from the prologue that a later part of a program reads.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Live {
-    /// Nodes that the prologue defines.
+    /// Nodes that the prologue's outermost block defines.
     pub nodes: Vec<NodeId>,
-    /// Variables that the prologue sets.
+    /// Variables that the prologue's outermost block assigns.
     pub variables: Vec<VarId>,
 }
 
-/// A whole program.
+/// A whole program, for either scalar type.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Code {
-    /// Every node, some of which no statement defines.
+    /// Every node. Those that neither the setup nor a statement defines are unused, and must be ignored.
     pub nodes: Vec<Node>,
     /// The type of each node.
     pub types: Vec<Type>,
@@ -139,17 +210,20 @@ pub struct Code {
     pub variables: Vec<Type>,
     /// The arrays.
     pub arrays: Vec<ArrayInfo>,
-    /// The name and type of each uniform.
-    pub uniforms: Vec<(&'static str, Type)>,
-    /// Nodes that are the same for every worker, in order. They are visible everywhere.
+    /// The uniforms.
+    pub uniforms: Vec<UniformInfo>,
+    /// The nodes that are the same for every worker, in increasing order: all constants, uniforms and
+    /// lengths, and the operations on those alone. They are visible everywhere.
     pub setup: Vec<NodeId>,
-    /// Runs first. Its outermost nodes stay visible to the end.
+    /// Runs first. The nodes of its outermost block stay visible to the end of the program.
     pub prologue: Vec<Statement>,
-    /// The main loop, whose length differs between workers.
+    /// The main loop, whose length differs between workers. Between its rounds a backend reports
+    /// progress and notices cancellation.
     pub iteration: Option<Loop>,
     /// Runs last. Empty without a main loop.
     pub epilogue: Vec<Statement>,
-    /// With scratch and the fault flag, a worker's whole state between two iterations.
+    /// With scratch and the fault flag, a worker's whole state between two rounds of the main loop.
+    /// Empty without a main loop.
     pub carried: Live,
     /// The part of that state that the epilogue reads.
     pub kept: Live,
@@ -181,7 +255,7 @@ impl Code {
         }
     }
 
-    /// How many times each node is read.
+    /// For each node, how many operands and statements read it.
     pub fn use_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.nodes.len()];
         for &operand in self.setup.iter().flat_map(|&id| self.nodes[id].operands()) {

@@ -3,25 +3,39 @@
 use super::builder::Program;
 use super::function::constant_value;
 use super::interpret;
-use super::ir::{Node, NodeId, Number, Storage};
+use super::ir::{ArrayId, Node, NodeId, Number, Storage};
 use crate::backend::Checked;
 use crate::{Buffer, Context, OnProgress, Result, Scalar};
 
-/// The kernel of lane programs, and so of every solver written as one.
+/// The kernel of lane programs, and so of every map, fit and ODE.
 pub trait ProgramKernels: Sized {
-    /// Runs a program. The portable body interprets it on the host, one lane at a time.
+    /// Runs every worker of a launch to its end. [`ir`](crate::program::ir) defines what a worker does.
     ///
-    /// The form of a program is private to manylane's own backends: others keep this body.
-    #[doc(hidden)]
-    fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()>
+    /// An override compiles [`Program::code`], keeps the result with [`Program::prepared`], and gives
+    /// a program that it cannot compile to `call.portable()`. A device may only queue the work.
+    ///
+    /// # Errors
+    /// [`Error::Cancelled`](crate::Error::Cancelled) if the progress callback asks for it, and any
+    /// fault of the backend. The outputs are then unspecified.
+    fn run_program<T: Scalar>(&self, call: Checked<RunProgram<'_, T, Self>>) -> Result<()>
     where
         Self: Context,
     {
-        interpret::run(op.into_inner())
+        call.portable()
     }
 }
 
-/// Where each worker's slice of an array lies. Every slice is within the array.
+impl<T: Scalar, C: Context> Checked<RunProgram<'_, T, C>> {
+    /// Runs the portable body, which interprets any program on the host, one worker at a time.
+    ///
+    /// # Errors
+    /// As for [`ProgramKernels::run_program`].
+    pub fn portable(self) -> Result<()> {
+        interpret::run(self.into_inner())
+    }
+}
+
+/// Where each worker's slice of a buffer lies, in elements. Every slice is within the buffer.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Slices {
@@ -29,7 +43,7 @@ pub struct Slices {
     pub offset: usize,
     /// How many consecutive lanes share slices: at least 1.
     pub repeat: usize,
-    /// The distance from one lane's slices to the next's.
+    /// The distance from one lane's slices to those of the next lane that does not share them.
     pub lane_stride: usize,
     /// The distance from one item's slice to the next's.
     pub item_stride: usize,
@@ -38,17 +52,12 @@ pub struct Slices {
 }
 
 impl Slices {
-    /// Empty slices whose starts count the lanes and items with these weights.
-    pub fn counting(lane_stride: usize, item_stride: usize) -> Self {
-        Self { offset: 0, repeat: 1, lane_stride, item_stride, len: 0 }
-    }
-
-    /// Empty slices moved to the start of the array, which may have no other place for them.
+    /// Resets empty slices to offset 0, so that their addresses stay in bounds even in an empty buffer.
     pub(super) fn within_any_array(self) -> Self {
-        if self.len == 0 { Self::counting(0, 0) } else { self }
+        if self.len == 0 { Self { offset: 0, repeat: 1, lane_stride: 0, item_stride: 0, len: 0 } } else { self }
     }
 
-    /// The start of one worker's slice.
+    /// The start of one worker's slice: `offset + (lane / repeat)·lane_stride + item·item_stride`.
     #[inline]
     pub fn start(&self, lane: usize, item: usize) -> usize {
         let own = if self.repeat == 1 { lane } else { lane / self.repeat };
@@ -56,30 +65,48 @@ impl Slices {
     }
 }
 
-/// An array that a program reads.
-#[allow(missing_docs, reason = "one variant for each kind of cell")]
-pub enum Source<'a, T: Scalar, C: Context> {
+/// A buffer that a program reads. The variant is that of the array's [`Cell`](crate::program::ir::Cell).
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum SourceBuffer<'a, T: Scalar, C: Context> {
+    /// Reals.
     Real(&'a Buffer<T, C>),
+    /// Signed 32-bit integers.
     I32(&'a Buffer<i32, C>),
+    /// Unsigned 32-bit integers.
     U32(&'a Buffer<u32, C>),
+    /// Signed 64-bit integers.
     I64(&'a Buffer<i64, C>),
+    /// Truth values, a byte each.
+    Mask(&'a Buffer<u8, C>),
 }
 
-/// An array that a program reads and writes.
-#[allow(missing_docs, reason = "one variant for each kind of cell")]
-pub enum Sink<'a, T: Scalar, C: Context> {
+/// A buffer that a program reads and writes. The variant is that of the array's [`Cell`](crate::program::ir::Cell).
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum SinkBuffer<'a, T: Scalar, C: Context> {
+    /// Reals.
     Real(&'a mut Buffer<T, C>),
+    /// Signed 32-bit integers.
     I32(&'a mut Buffer<i32, C>),
+    /// Unsigned 32-bit integers.
     U32(&'a mut Buffer<u32, C>),
+    /// Signed 64-bit integers.
     I64(&'a mut Buffer<i64, C>),
+    /// Truth values, a byte each.
+    Mask(&'a mut Buffer<u8, C>),
 }
 
-/// What one of a program's arrays stands for. Its cells and storage are those declared.
+/// The buffer that one of a program's arrays stands for. The variant is that of the array's [`Storage`].
+///
+/// A backend that knows an array's cell and storage therefore knows its binding's variants too.
+#[derive(Debug)]
+#[non_exhaustive]
 pub enum Binding<'a, T: Scalar, C: Context> {
-    /// Slices that workers may share.
-    Input(Source<'a, T, C>, Slices),
-    /// Slices that overlap nothing else.
-    Output(Sink<'a, T, C>, Slices),
+    /// An input, whose slices workers may share.
+    Input(SourceBuffer<'a, T, C>, Slices),
+    /// An output. A worker's slice overlaps no other slice, of any worker or array.
+    Output(SinkBuffer<'a, T, C>, Slices),
 }
 
 impl<T: Scalar, C: Context> Binding<'_, T, C> {
@@ -91,26 +118,33 @@ impl<T: Scalar, C: Context> Binding<'_, T, C> {
     }
 }
 
-/// One launch of a program, with at least one worker.
+/// One launch of a program, with at least one worker. Every buffer is on the context that is called.
 #[non_exhaustive]
 pub struct RunProgram<'a, T: Scalar, C: Context> {
     /// What each worker does.
     pub program: &'a Program,
     /// The number of workers. Worker `w` is item `w % items` of lane `w / items`.
     pub workers: usize,
-    /// The workers in each lane.
+    /// The workers in each lane. It divides `workers`.
     pub items: usize,
     /// A value of the declared type for each of the program's uniforms.
     pub uniforms: Vec<Number<T>>,
     /// For each of the program's arrays, its binding, or `None` for scratch.
     pub arrays: Vec<Option<Binding<'a, T, C>>>,
-    /// To be told from time to time how many workers have finished.
+    /// The caller's callback, to be given to [`Progress::report`](crate::Progress::report) from time to
+    /// time with the number of workers finished, which never falls, out of `workers`.
+    ///
+    /// That is how a launch is cancelled, so report during a long main loop even if no worker finishes.
+    /// The reports before the first worker and after the last are made for you.
     pub progress: Option<&'a mut OnProgress<'a>>,
 }
 
 impl<T: Scalar, C: Context> RunProgram<'_, T, C> {
-    /// The elements in a worker's slice of an array.
-    pub fn slice_len(&self, array: usize) -> usize {
+    /// The elements in a worker's slice of an array, bound or scratch.
+    ///
+    /// # Panics
+    /// If the program has no such array.
+    pub fn slice_len(&self, array: ArrayId) -> usize {
         match (&self.arrays[array], self.program.code().arrays[array].storage) {
             (Some(binding), _) => binding.slices().len,
             (None, Storage::Scratch(len)) => len,
@@ -118,12 +152,16 @@ impl<T: Scalar, C: Context> RunProgram<'_, T, C> {
         }
     }
 
-    /// The values of some setup nodes, which are in order and include their own operands.
+    /// Computes setup nodes on the host: all of [`Code::setup`](crate::program::ir::Code::setup), or
+    /// the part of it that a backend needs.
+    ///
+    /// # Panics
+    /// If `nodes` are not nodes of the program, in increasing order and with their operands among them.
     pub fn setup_values(&self, nodes: &[NodeId]) -> Vec<Number<T>> {
         let code = self.program.code();
         let mut values: Vec<Number<T>> = Vec::with_capacity(nodes.len());
         for &id in nodes {
-            let earlier = |operand| values[nodes.partition_point(|&other| other < operand)];
+            let earlier = |operand| values[nodes.binary_search(&operand).expect("operands are among the nodes")];
             values.push(match code.nodes[id] {
                 Node::Uniform(k) => self.uniforms[k],
                 Node::Length(array) => Number::Int(self.slice_len(array) as i64),

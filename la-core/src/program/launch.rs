@@ -4,7 +4,7 @@ use std::any::Any;
 
 use super::builder::Program;
 use super::ir::{Cell, Number, Storage, Type};
-use super::kernels::{Binding, RunProgram, Sink, Slices, Source};
+use super::kernels::{Binding, RunProgram, SinkBuffer, Slices, SourceBuffer};
 use crate::backend::{Checked, Layout, check};
 use crate::{Buffer, Context, Element, Error, OnProgress, Progress, Result, Scalar, VectorView, VectorViewMut};
 
@@ -78,7 +78,8 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
     }
 
     fn set(mut self, name: &str, kind: Type, value: Number<T>) -> Self {
-        if let Some(k) = self.program.code().uniforms.iter().position(|&known| known == (name, kind)) {
+        if let Some(k) = self.program.code().uniforms.iter().position(|known| known.name == name && known.kind == kind)
+        {
             self.uniforms[k] = Some(value);
         }
         self
@@ -108,7 +109,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
         self.source(name, x.data, Ok(Slices { offset, repeat: 1, lane_stride: 0, item_stride, len: reach }))
     }
 
-    /// Binds a buffer of `T`, `i32`, `u32` or `i64` as an input of `lanes` equal lanes.
+    /// Binds a buffer of `T`, `i32`, `u32`, `i64` or `u8` as an input of `lanes` equal lanes.
     pub fn input_buffer<E: Element>(self, name: &str, buffer: &'a Buffer<E, C>, lanes: usize) -> Self {
         let slices = self.dense(buffer.len(), lanes).and_then(|layout| self.slices(layout, false));
         self.source(name, buffer, slices)
@@ -120,7 +121,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
         self.sink(name, y.data, Ok(y.layout))
     }
 
-    /// Binds a buffer of `T`, `i32`, `u32` or `i64` as an output, divided evenly among the workers.
+    /// Binds a buffer of `T`, `i32`, `u32`, `i64` or `u8` as an output, divided evenly among the workers.
     pub fn output_buffer<E: Element>(self, name: &str, buffer: &'a mut Buffer<E, C>) -> Self {
         let layout = self.dense(buffer.len(), self.lanes);
         self.sink(name, buffer, layout)
@@ -148,7 +149,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
 
     fn source<E: Element>(self, name: &str, buffer: &'a Buffer<E, C>, slices: Result<Slices>) -> Self {
         let slices = check::context(self.operation, &self.context, buffer.context()).and(slices);
-        let source = by_element!(buffer as &dyn Any, downcast_ref, Source, Real: T, I32: i32, U32: u32, I64: i64);
+        let source = by_element!(buffer as &dyn Any, downcast_ref, SourceBuffer, Real: T, I32: i32, U32: u32, I64: i64, Mask: u8);
         let binding =
             slices.map(|slices| source.map(|(source, cell)| (Binding::Input(source, slices.within_any_array()), cell)));
         self.bind(name, Storage::Input, binding)
@@ -161,7 +162,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
             buffer.make_writable()?;
             self.slices(layout, true)
         });
-        let sink = by_element!(buffer as &mut dyn Any, downcast_mut, Sink, Real: T, I32: i32, U32: u32, I64: i64);
+        let sink = by_element!(buffer as &mut dyn Any, downcast_mut, SinkBuffer, Real: T, I32: i32, U32: u32, I64: i64, Mask: u8);
         let binding =
             slices.map(|slices| sink.map(|(sink, cell)| (Binding::Output(sink, slices.within_any_array()), cell)));
         self.bind(name, Storage::Output, binding)
@@ -203,7 +204,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
             }
         }
         let uniforms =
-            uniforms.into_iter().zip(&code.uniforms).map(|(value, (name, _))| value.ok_or_else(|| unset(name)));
+            uniforms.into_iter().zip(&code.uniforms).map(|(value, uniform)| value.ok_or_else(|| unset(uniform.name)));
         let uniforms = uniforms.collect::<Result<_>>()?;
         let workers = check::count(operation, &[lanes, items])?;
         if let Some(callback) = &mut progress {

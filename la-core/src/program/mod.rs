@@ -21,7 +21,6 @@ mod function;
 mod host;
 mod int;
 mod interpret;
-#[doc(hidden)]
 pub mod ir;
 pub(crate) mod kernels;
 mod launch;
@@ -49,7 +48,6 @@ pub mod build {
     pub use super::builder::{Array, Builder, Program, Symbol, Var};
     pub use super::derivative::Gradient;
     pub use super::int::{Int, rough_exp2, rough_log2, rough_recip};
-    pub use super::kernels::{Binding, RunProgram, Sink, Slices, Source};
     pub use super::launch::Launch;
     pub use super::lu::SmallLu;
 }

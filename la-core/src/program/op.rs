@@ -1,96 +1,153 @@
 //! The operations of a lane program and what each computes.
 
-use num_traits::Float;
+use crate::Scalar;
 
 /// The type of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Type {
     /// The scalar type of the launch.
     Real,
-    /// A 64-bit integer that wraps.
+    /// A signed 64-bit integer.
     Int,
     /// True or false.
     Bool,
 }
 
-/// A pure operation on one, two or three values.
+/// A pure operation on one, two or three values: `a`, `b` and `c`, in that order.
+///
+/// Operands and results are reals unless a variant says otherwise. No operation traps.
+///
+/// Arithmetic is IEEE 754's in the scalar type, to nearest and with subnormals. A backend must round
+/// each operation on its own, and never fuse or reorder them: that is why plain arithmetic has the
+/// same bits on every backend. The sign and payload of a NaN are unspecified.
+///
+/// Elementary and special functions work in radians, treat zeros, infinities, NaN and arguments outside
+/// their domain as C's functions do, and may differ between backends. The conformance suite allows them
+/// a relative error of 16 epsilons.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs, reason = "most variants are the function of that name")]
+#[non_exhaustive]
 pub enum Op {
+    /// `−a`: the sign flipped, of a zero too.
     Neg,
+    /// `a` with its sign cleared.
     Abs,
+    /// The square root, correctly rounded.
     Sqrt,
+    /// The largest whole number that is not above `a`.
     Floor,
+    /// `eᵃ`.
     Exp,
+    /// `eᵃ − 1`, accurate near 0.
     ExpM1,
+    /// The natural logarithm.
     Log,
+    /// `ln(1 + a)`, accurate near 0.
     Log1p,
+    /// The sine.
     Sin,
+    /// The cosine.
     Cos,
+    /// The tangent.
     Tan,
+    /// The inverse tangent.
     Atan,
+    /// The hyperbolic tangent.
     Tanh,
+    /// The logarithm to base 2.
     Log2,
+    /// The logarithm to base 10.
     Log10,
+    /// The inverse sine.
     Asin,
+    /// The inverse cosine.
     Acos,
+    /// The hyperbolic sine.
     Sinh,
+    /// The hyperbolic cosine.
     Cosh,
+    /// The inverse hyperbolic sine.
     Asinh,
+    /// The inverse hyperbolic cosine.
     Acosh,
+    /// The inverse hyperbolic tangent.
     Atanh,
+    /// The error function.
     Erf,
+    /// `1 − erf(a)`, accurate for large `a`.
     Erfc,
+    /// The gamma function: C's `tgamma`.
     Gamma,
-    /// The logarithm of the size of `Gamma`.
+    /// The logarithm of the absolute value of the gamma function: C's `lgamma`.
     LogGamma,
-    /// `1/a` to three digits, for a positive normal `a`.
+    /// `1/a` to three digits or better, for a positive normal `a`. Any other `a` gives an unspecified value.
     RoughRecip,
-    /// `log2(a)` within 0.01 for a positive normal `a`; below −120 for zero.
+    /// `log2(a)` within 0.01 for a positive normal `a`, below −120 for `+0` and above 120 for infinity.
+    /// Any other `a` gives an unspecified value.
     RoughLog2,
-    /// `2^a` within 0.5% for `abs(a) < 100`.
+    /// `2ᵃ` within 0.5%, for `abs(a) < 100`. Any other `a` gives an unspecified value.
     RoughExp2,
+    /// `a + b`, correctly rounded.
     Add,
+    /// `a − b`, correctly rounded.
     Sub,
+    /// `a·b`, correctly rounded.
     Mul,
+    /// `a / b`, correctly rounded.
     Div,
+    /// `aᵇ`: C's `pow`.
     Pow,
-    /// The angle of the point `(b, a)`.
+    /// The angle of the point `(b, a)`: C's `atan2(a, b)`.
     Atan2,
-    /// 0 if either operand is zero, even if the other is not finite, and else `a·b`.
+    /// `+0` if either operand is zero, even if the other is not finite, and else `a·b`.
     MulOrZero,
     /// `a` if `a < b` or `a` is NaN, else `b`.
     Min,
     /// `a` if `a > b` or `a` is NaN, else `b`.
     Max,
-    /// `a·b + c`, rounded once where the hardware can.
+    /// `a·b + c`, rounded once. Hardware without a fused multiply-add may round the product too.
     MulAdd,
-    /// `a·b − c`, likewise.
+    /// `a·b − c`, rounded like [`MulAdd`](Self::MulAdd).
     MulSub,
-    /// `c − a·b`, likewise.
+    /// `c − a·b`, rounded like [`MulAdd`](Self::MulAdd).
     NegMulAdd,
+    /// The truth value `a < b`. False if either is NaN.
     Less,
+    /// The truth value `a ≤ b`. False if either is NaN.
     LessEqual,
+    /// The truth value `a = b`. False if either is NaN, and true for zeros of either sign.
     Equal,
+    /// The real `b` if the truth value `a` is true, and else the real `c`. The other has no effect, even if NaN.
     Select,
+    /// `a + b` of integers, wrapping.
     IntAdd,
+    /// `a − b` of integers, wrapping.
     IntSub,
+    /// `a·b` of integers, wrapping.
     IntMul,
-    /// Rounds towards zero; 0 unless the divisor is positive.
+    /// `a / b` of integers, rounded towards zero, if `b` is positive. Else 0.
     IntDiv,
+    /// The truth value `a < b`, of integers.
     IntLess,
+    /// The truth value `a = b`, of integers.
     IntEqual,
+    /// The integer `b` if the truth value `a` is true, and else the integer `c`.
     IntSelect,
+    /// The real nearest to the integer `a`, with ties to even.
     ToReal,
-    /// Rounds towards zero and saturates; 0 for NaN.
+    /// The real `a` as an integer, rounded towards zero and saturating. 0 for NaN.
     ToInt,
+    /// Whether both truth values are true.
     And,
+    /// Whether either truth value is true.
     Or,
+    /// Whether the truth value `a` is false.
     Not,
 }
 
 /// A value of any [`Type`].
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Number<T> {
     /// A real.
     Real(T),
@@ -100,9 +157,9 @@ pub enum Number<T> {
     Bool(bool),
 }
 
-impl<T: Float> Number<T> {
+impl<T: Scalar> Number<T> {
     /// The real held, or NaN.
-    pub fn real(self) -> T {
+    pub(super) fn real(self) -> T {
         match self {
             Self::Real(value) => value,
             _ => T::nan(),
@@ -110,7 +167,7 @@ impl<T: Float> Number<T> {
     }
 
     /// The integer held, or 0.
-    pub fn int(self) -> i64 {
+    pub(super) fn int(self) -> i64 {
         match self {
             Self::Int(value) => value,
             _ => 0,
@@ -118,7 +175,7 @@ impl<T: Float> Number<T> {
     }
 
     /// Whether this is the truth value `true`.
-    pub fn is_true(self) -> bool {
+    pub(super) fn is_true(self) -> bool {
         matches!(self, Self::Bool(true))
     }
 }
@@ -150,12 +207,20 @@ impl Op {
         matches!(self, Add | Mul | MulOrZero | Equal | IntAdd | IntMul | IntEqual | And | Or)
     }
 
-    /// The reference result. Operands past the arity are ignored.
-    pub fn apply<T: Float>(self, [a, b, c]: [Number<T>; 3]) -> Number<T> {
+    /// The result that the portable body computes.
+    ///
+    /// Operands past the arity are ignored. One of the wrong type counts as NaN, 0 or false.
+    ///
+    /// ```
+    /// use manylane::program::ir::{Number, Op};
+    ///
+    /// assert_eq!(Op::IntDiv.apply::<f64>([-7, 2, 0].map(Number::Int)), Number::Int(-3));
+    /// ```
+    pub fn apply<T: Scalar>(self, [a, b, c]: [Number<T>; 3]) -> Number<T> {
         use Number::{Bool, Int, Real};
         let (x, y, z) = (a.real(), b.real(), c.real());
         let (i, j) = (a.int(), b.int());
-        let in_f64 = |function: fn(f64) -> f64| Real(x.to_f64().map(function).and_then(T::from).unwrap_or_else(T::nan));
+        let in_f64 = |function: fn(f64) -> f64| Real(T::of(function(x.widen())));
         match self {
             Self::Neg => Real(-x),
             Self::Abs => Real(x.abs()),
@@ -212,7 +277,7 @@ impl Op {
             Self::IntLess => Bool(i < j),
             Self::IntEqual => Bool(i == j),
             Self::ToReal => Real(T::from(i).unwrap_or_else(T::nan)),
-            Self::ToInt => Int(x.to_f64().map_or(0, |wide| wide as i64)),
+            Self::ToInt => Int(x.widen() as i64),
             Self::And => Bool(a.is_true() && b.is_true()),
             Self::Or => Bool(a.is_true() || b.is_true()),
             Self::Not => Bool(!a.is_true()),

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::ir::{Cell, Code, Node, NodeId, Number, Op, Statement, Storage, Type, VarId};
+use super::ir::{Code, Node, NodeId, Number, Op, Statement, Storage, Type, VarId};
 use super::simplify;
 use crate::backend::check;
 use crate::{Error, Result};
@@ -237,10 +237,9 @@ impl Recorder {
             Node::Real(_) | Node::Argument(_) => Type::Real,
             Node::Int(_) | Node::Length(_) | Node::Lane | Node::Item => Type::Int,
             Node::Bool(_) | Node::Faulted => Type::Bool,
-            Node::Uniform(index) => self.code.uniforms[index].1,
+            Node::Uniform(index) => self.code.uniforms[index].kind,
             Node::Read(variable) => self.code.variables[variable],
-            Node::Load(array, _) if self.code.arrays[array].cell == Cell::Real => Type::Real,
-            Node::Load(..) => Type::Int,
+            Node::Load(array, _) => self.code.arrays[array].cell.value_type(),
             Node::Apply(op, _) => op.result(),
         }
     }

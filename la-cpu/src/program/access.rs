@@ -1,8 +1,8 @@
 //! Loads and stores: each slot at its own index, checked against its own slice.
 
-use la_core::program::ir::{ArrayId, Cell};
+use la_core::program::ir::ArrayId;
 
-use super::bytecode::{Index, Register};
+use super::bytecode::{Cell, Index, Register};
 use super::tile::{Real, Tile};
 
 /// What the evaluator knows of an array.
@@ -64,6 +64,27 @@ impl Stored<i64> for i32 {
     }
 }
 
+/// A truth value in a bound array. In a register it fills an `i32` or an `i64`, whichever has the size of a real.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct MaskByte(u8);
+
+macro_rules! mask_byte_in {
+    ($($word:ty),*) => {$(
+        impl Stored<$word> for MaskByte {
+            #[inline(always)]
+            fn load(self) -> $word {
+                -<$word>::from(self.0 != 0)
+            }
+            #[inline(always)]
+            fn store(value: $word) -> Self {
+                Self(u8::from(value != 0))
+            }
+        }
+    )*};
+}
+mask_byte_in!(i32, i64);
+
 #[inline(always)]
 fn direct<T>(slice: u64, index: u64) -> *mut T {
     std::ptr::with_exposed_provenance_mut::<T>(slice as usize).wrapping_add(index as usize)
@@ -78,7 +99,18 @@ impl<T: Real> Tile<'_, T> {
         // SAFETY: the caller's promise, with the element type that the array was declared with.
         unsafe {
             match extent.cell {
-                Cell::Real => self.transfer_as::<T, T, W, STORE>(access, extent, T::nan()),
+                // A mask word has the size of a real and is only moved, so one copy of the code serves both.
+                Cell::Real | Cell::MaskWord => {
+                    let missing = if extent.cell == Cell::Real { T::nan() } else { T::zero() };
+                    self.transfer_as::<T, T, W, STORE>(access, extent, missing);
+                }
+                Cell::MaskByte => {
+                    if const { size_of::<T>() == 4 } {
+                        self.transfer_as::<MaskByte, i32, W, STORE>(access, extent, MaskByte(0));
+                    } else {
+                        self.transfer_as::<MaskByte, i64, W, STORE>(access, extent, MaskByte(0));
+                    }
+                }
                 Cell::I32 => self.transfer_as::<i32, i64, W, STORE>(access, extent, 0),
                 Cell::U32 => self.transfer_as::<u32, i64, W, STORE>(access, extent, 0),
                 Cell::I64 => self.transfer_as::<i64, i64, W, STORE>(access, extent, 0),
@@ -148,6 +180,8 @@ impl<T: Real> Tile<'_, T> {
         range
     }
 
+    /// Moves elements `E` to or from a register of `V`. A slot that is idle or out of range uses `spare`
+    /// instead of an element, so a load gives it that value.
     #[inline(always)]
     unsafe fn transfer_as<E: Stored<V>, V: Copy, const W: usize, const STORE: bool>(
         &mut self,

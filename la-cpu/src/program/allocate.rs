@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use la_core::program::ir::{ArrayInfo, Cell, Code, Storage, Type};
+use la_core::program::ir::{ArrayInfo, Code, Storage, Type};
 
 use super::bytecode::{Bytecode, CHUNK, Instruction, Register};
 use super::lower::{Lowered, lower};
@@ -164,8 +164,9 @@ fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut [Range<usize>; 3
     parts.iter_mut().for_each(|part| *part = moved[part.start]..moved[part.end]);
 }
 
-pub(super) fn compile(code: &Code) -> Bytecode {
-    let Lowered { mut instructions, mut parts, mut interface, types, setup } = lower(code);
+/// The bytecode of a program, or `None` if it uses anything that the evaluator does not know.
+pub(super) fn compile(code: &Code) -> Option<Bytecode> {
+    let Lowered { mut instructions, mut parts, mut interface, cells, types, setup } = lower(code)?;
     let mut pinned = vec![false; types.len()];
     pinned[code.nodes.len()..][..code.variables.len()].fill(true);
     let mut named: Vec<&mut Register> = [&mut interface.occupied, &mut interface.faulted]
@@ -200,7 +201,7 @@ pub(super) fn compile(code: &Code) -> Bytecode {
     for (array, first_row) in code.arrays.iter().zip(&mut interface.arrays) {
         if let Storage::Scratch(len) = array.storage {
             first_row.at = (rows * stride) as u32;
-            let kind = if array.cell == Cell::Real { Type::Real } else { Type::Int };
+            let kind = array.cell.value_type();
             let column = (rows..rows + len).map(|row| (Register { at: (row * stride) as u32, step: 1 }, kind));
             interface.carried.extend(column.clone());
             interface.kept.extend(column);
@@ -209,5 +210,5 @@ pub(super) fn compile(code: &Code) -> Bytecode {
     }
     let has_loops =
         code.iteration.is_some() || instructions.iter().any(|next| matches!(next, Instruction::Repeat { .. }));
-    Bytecode { instructions, parts, interface, setup, has_loops, width, stride, rows }
+    Some(Bytecode { instructions, parts, interface, cells, setup, has_loops, width, stride, rows })
 }

@@ -42,6 +42,19 @@ pub(super) enum Form {
     Sizes,
 }
 
+/// The kinds of element that the evaluator loads and stores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Cell {
+    Real,
+    I32,
+    U32,
+    I64,
+    /// A truth value in a bound array: one byte.
+    MaskByte,
+    /// A truth value in scratch, which holds it as a register does.
+    MaskWord,
+}
+
 /// A position in an array. A negative one has wrapped round, and so is out of range.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Index {
@@ -165,6 +178,8 @@ pub(super) struct Bytecode {
     /// The prologue, one round of the main loop, and the epilogue.
     pub parts: [std::ops::Range<usize>; 3],
     pub interface: Interface,
+    /// What each array holds.
+    pub cells: Vec<Cell>,
     /// The setup nodes that the instructions need.
     pub setup: Vec<NodeId>,
     pub has_loops: bool,

@@ -224,6 +224,21 @@ unsafe fn pair<T: Real, S: Simd, const W: usize>(
     }
 }
 
+/// Whether [`apply`] computes this operation. A program with any other goes to the portable body.
+#[rustfmt::skip]
+pub(super) fn implements(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Neg | Abs | Sqrt | Floor | Exp | ExpM1 | Log | Log1p | Sin | Cos | Tan | Atan | Tanh | Pow
+            | Log2 | Log10 | Asin | Acos | Atan2 | Sinh | Cosh | Asinh | Acosh | Atanh | Erf | Erfc | Gamma | LogGamma
+            | RoughRecip | RoughLog2 | RoughExp2
+            | Add | Sub | Mul | MulOrZero | Div | Min | Max | MulAdd | MulSub | NegMulAdd
+            | Less | LessEqual | Equal | Select | And | Or | Not
+            | IntAdd | IntSub | IntMul | IntDiv | IntLess | IntEqual | IntSelect | ToReal | ToInt
+    )
+}
+
 #[inline(always)]
 unsafe fn apply<T: Real, S: Simd, const W: usize>(
     simd: S,
@@ -279,29 +294,6 @@ unsafe fn apply<T: Real, S: Simd, const W: usize>(
         Op::Tan => partial!(|x = a| tan if trigonometry_covers else tan),
         Op::Atan => slots!(|x: T = a| elementary!(x, atan, atan)),
         Op::Tanh => slots!(|x: T = a| elementary!(x, tanh, tanh)),
-        Op::Log2
-        | Op::Log10
-        | Op::Asin
-        | Op::Acos
-        | Op::Atan2
-        | Op::Sinh
-        | Op::Cosh
-        | Op::Asinh
-        | Op::Acosh
-        | Op::Atanh
-        | Op::Erf
-        | Op::Erfc
-        | Op::Gamma
-        | Op::LogGamma => {
-            for chunk in 0..chunks {
-                // SAFETY: the caller's promise.
-                let (x, y) = unsafe { (registers.get::<T>(a, chunk), registers.get::<T>(b, chunk)) };
-                let mut values = x.map(T::widen);
-                special::apply(simd, op, &mut values, &y.map(T::widen));
-                // SAFETY: the caller's promise.
-                unsafe { registers.set(to, chunk, values.map(T::of)) };
-            }
-        }
         Op::RoughRecip => slots!(|x: T = a| x.recip()),
         Op::RoughLog2 => slots!(|x: T = a| elementary!(x, rough_log2, log2)),
         Op::RoughExp2 => slots!(|x: T = a| elementary!(x, rough_exp2, exp2)),
@@ -332,5 +324,16 @@ unsafe fn apply<T: Real, S: Simd, const W: usize>(
         Op::And => slots!(|m: T::Mask = a, n: T::Mask = b| m & n),
         Op::Or => slots!(|m: T::Mask = a, n: T::Mask = b| m | n),
         Op::Not => slots!(|m: T::Mask = a| !m),
+        // The rest of what `implements` lists: the less common functions of one or two reals.
+        _ => {
+            for chunk in 0..chunks {
+                // SAFETY: the caller's promise.
+                let (x, y) = unsafe { (registers.get::<T>(a, chunk), registers.get::<T>(b, chunk)) };
+                let mut values = x.map(T::widen);
+                special::apply(simd, op, &mut values, &y.map(T::widen));
+                // SAFETY: the caller's promise.
+                unsafe { registers.set(to, chunk, values.map(T::of)) };
+            }
+        }
     }
 }

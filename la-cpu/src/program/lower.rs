@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use la_core::program::ir::{self, ArrayId, Code, Live, Node, NodeId, Op, Statement, Storage, Type};
+use la_core::program::ir::{self, ArrayId, ArrayInfo, Code, Live, Node, NodeId, Op, Statement, Storage, Type};
 
-use super::bytecode::{Index, Instruction, Interface, Register};
+use super::bytecode::{Cell, Index, Instruction, Interface, Register};
+use super::execute::implements;
 use super::fuse::Fusions;
 
 /// Instructions whose registers are numbered: nodes first, then variables, then the rest.
@@ -12,6 +13,7 @@ pub(super) struct Lowered {
     pub instructions: Vec<Instruction>,
     pub parts: [Range<usize>; 3],
     pub interface: Interface,
+    pub cells: Vec<Cell>,
     pub types: Vec<Type>,
     pub setup: Vec<NodeId>,
 }
@@ -25,7 +27,29 @@ struct Lowering<'a> {
     homes: Vec<Option<Option<Register>>>,
 }
 
-pub(super) fn lower(code: &Code) -> Lowered {
+fn cell_of(array: &ArrayInfo) -> Option<Cell> {
+    let is_scratch = match array.storage {
+        Storage::Input | Storage::Output => false,
+        Storage::Scratch(_) => true,
+        _ => return None,
+    };
+    Some(match array.cell {
+        ir::Cell::Real => Cell::Real,
+        ir::Cell::I32 if !is_scratch => Cell::I32,
+        ir::Cell::U32 if !is_scratch => Cell::U32,
+        ir::Cell::I64 => Cell::I64,
+        ir::Cell::Mask if is_scratch => Cell::MaskWord,
+        ir::Cell::Mask => Cell::MaskByte,
+        _ => return None,
+    })
+}
+
+/// Gives `None` for a program with a type, array, statement or operation that the evaluator does not know.
+pub(super) fn lower(code: &Code) -> Option<Lowered> {
+    let types = [code.types.as_slice(), &code.variables].concat();
+    if !types.iter().all(|kind| matches!(kind, Type::Real | Type::Int | Type::Bool)) {
+        return None;
+    }
     let mut registers: Vec<_> = (0..code.nodes.len()).map(|id| Register { at: id as u32, step: 1 }).collect();
     code.setup.iter().for_each(|&id| registers[id].step = 0);
     let uses = code.use_counts();
@@ -35,7 +59,8 @@ pub(super) fn lower(code: &Code) -> Lowered {
             instructions: Vec::new(),
             parts: Default::default(),
             interface: Interface::default(),
-            types: [code.types.as_slice(), &code.variables].concat(),
+            cells: code.arrays.iter().map(cell_of).collect::<Option<_>>()?,
+            types,
             setup: Vec::new(),
         },
         registers: &registers,
@@ -51,7 +76,7 @@ pub(super) fn lower(code: &Code) -> Lowered {
     };
     for (part, block) in [&code.prologue, code.body(), &code.epilogue].into_iter().enumerate() {
         let start = this.out.instructions.len();
-        this.block(block, None);
+        this.block(block, None)?;
         this.out.parts[part] = start..this.out.instructions.len();
     }
     if let Some(main) = &code.iteration {
@@ -66,7 +91,7 @@ pub(super) fn lower(code: &Code) -> Lowered {
     }
     this.out.setup = code.setup.iter().copied().filter(|&id| needed[id]).collect();
     this.out.interface.shared = this.out.setup.iter().map(|&id| registers[id]).collect();
-    this.out
+    Some(this.out)
 }
 
 impl Lowering<'_> {
@@ -116,40 +141,52 @@ impl Lowering<'_> {
         }
     }
 
-    fn block(&mut self, block: &[Statement], mask: Option<Register>) {
+    fn block(&mut self, block: &[Statement], mask: Option<Register>) -> Option<()> {
         for statement in block {
             match *statement {
                 Statement::Define(id) if self.fusions.absorbed[id] => {}
-                Statement::Define(id) => self.define(id, mask),
+                Statement::Define(id) => self.define(id, mask)?,
                 Statement::Assign(variable, id) => self.assign(variable, id, mask),
                 Statement::Store { array, index, value } => {
                     let (index, value) = (self.index(index), self.node(value));
                     self.out.instructions.push(Instruction::Store { array, value, index, mask });
                 }
-                Statement::If(id, ref body) => self.guarded(self.node(id), body, mask, false),
-                Statement::While(ir::Loop { flag, ref body }) => {
-                    self.guarded(self.variable(flag), body, mask, true);
+                Statement::If(id, ref body) => self.guarded(self.node(id), body, mask, false)?,
+                Statement::While(ir::Loop { flag, ref body, .. }) => {
+                    self.guarded(self.variable(flag), body, mask, true)?;
                 }
+                _ => return None,
             }
         }
+        Some(())
     }
 
-    fn define(&mut self, id: NodeId, mask: Option<Register>) {
+    fn define(&mut self, id: NodeId, mask: Option<Register>) -> Option<()> {
         let (to, kind) = (self.node(id), self.code.types[id]);
         let instruction = match (self.code.nodes[id], self.fusions.instructions[id].take()) {
             (_, Some(fused)) => fused,
-            (Node::Apply(op, ids), _) => Instruction::Apply { op, to, from: ids.map(|id| self.node(id)) },
+            (Node::Apply(op, ids), _) if implements(op) => {
+                Instruction::Apply { op, to, from: ids.map(|id| self.node(id)) }
+            }
             (Node::Load(array, index), _) => Instruction::Load { array, to, index: self.index(index), mask },
             (Node::Read(variable), _) => Instruction::Copy { kind, to, from: self.variable(variable) },
             (Node::Faulted, _) => {
                 // Loads and stores write this register unseen, so the copy must not be elided.
                 Instruction::Apply { op: Op::Or, to, from: [self.out.interface.faulted; 3] }
             }
-            (Node::Lane, _) => return self.out.interface.lane = Some(to),
-            (Node::Item, _) => return self.out.interface.item = Some(to),
-            (other, _) => unreachable!("{other:?} belongs to the setup"),
+            // The scheduler fills these two in when it admits a worker.
+            (Node::Lane, _) => {
+                self.out.interface.lane = Some(to);
+                return Some(());
+            }
+            (Node::Item, _) => {
+                self.out.interface.item = Some(to);
+                return Some(());
+            }
+            _ => return None,
         };
         self.out.instructions.push(instruction);
+        Some(())
     }
 
     fn assign(&mut self, variable: usize, id: NodeId, mask: Option<Register>) {
@@ -164,13 +201,14 @@ impl Lowering<'_> {
         });
     }
 
-    fn guarded(&mut self, condition: Register, body: &[Statement], mask: Option<Register>, repeat: bool) {
+    fn guarded(&mut self, condition: Register, body: &[Statement], mask: Option<Register>, repeat: bool) -> Option<()> {
         let (to, start) = (self.fresh(Type::Bool), self.out.instructions.len());
         let mask = mask.unwrap_or(self.out.interface.occupied);
         self.out.instructions.push(Instruction::Enter { to, mask, condition, end: 0 });
-        self.block(body, Some(to));
+        self.block(body, Some(to))?;
         self.out.instructions.extend(repeat.then_some(Instruction::Repeat { start }));
         let end = self.out.instructions.len();
         self.out.instructions[start] = Instruction::Enter { to, mask, condition, end };
+        Some(())
     }
 }

@@ -18,14 +18,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use la_core::backend::{Checked, ProgramKernels};
-use la_core::program::build::{Binding, RunProgram, Sink, Source};
-use la_core::program::ir::{ArrayInfo, Cell};
+use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer};
 use la_core::{Error, OnProgress, Progress, Result, Scalar};
 
 use self::access::Extent;
-use self::bytecode::CHUNK;
-use self::schedule::Job;
+use self::bytecode::{CHUNK, Cell};
+use self::schedule::{BoundArray, Job};
 use self::tile::Real;
 use crate::Cpu;
 use crate::memory::HostBuffer;
@@ -43,36 +41,44 @@ impl ProgramKernels for Cpu {
     }
 }
 
-fn address<T: Scalar>(binding: &mut Binding<'_, T, Cpu>) -> usize {
-    match binding {
-        Binding::Input(Source::Real(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
-        Binding::Input(Source::I32(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
-        Binding::Input(Source::U32(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
-        Binding::Input(Source::I64(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
-        Binding::Output(Sink::Real(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
-        Binding::Output(Sink::I32(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
-        Binding::Output(Sink::U32(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
-        Binding::Output(Sink::I64(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
-    }
+/// Where a binding's buffer starts.
+fn address<T: Scalar>(binding: &mut Binding<'_, T, Cpu>) -> Result<usize> {
+    Ok(match binding {
+        Binding::Input(SourceBuffer::Real(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(SourceBuffer::I32(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(SourceBuffer::U32(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(SourceBuffer::I64(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Input(SourceBuffer::Mask(buffer), _) => buffer.slice().as_ptr().expose_provenance(),
+        Binding::Output(SinkBuffer::Real(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(SinkBuffer::I32(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(SinkBuffer::U32(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(SinkBuffer::I64(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        Binding::Output(SinkBuffer::Mask(buffer), _) => buffer.slice_mut().as_mut_ptr().expose_provenance(),
+        _ => return Err(Error::device("lane program", "a binding is not of the kind that its array declares")),
+    })
 }
 
 fn run<T: Real>(cpu: &Cpu, op: Checked<RunProgram<'_, T, Cpu>>) -> Result<()> {
+    let compiled = op.program.prepared(allocate::compile);
+    let Some(code) = compiled.as_ref() else { return op.portable() };
     let mut op = op.into_inner();
-    let (code, workers) = (op.program.prepared(allocate::compile), op.workers);
-    let extent = |(k, array): (usize, &ArrayInfo)| {
-        let (len, is_scratch) = (op.slice_len(k), op.arrays[k].is_none());
-        let direct_len = if array.cell == Cell::Real && !is_scratch { len as u64 } else { 0 };
-        Extent { cell: array.cell, len, is_scratch, direct_len }
+    let workers = op.workers;
+    let extent = |(array, &cell): (usize, &Cell)| {
+        let (len, is_scratch) = (op.slice_len(array), op.arrays[array].is_none());
+        let direct_len = if cell == Cell::Real && !is_scratch { len as u64 } else { 0 };
+        Extent { cell, len, is_scratch, direct_len }
     };
+    let bind =
+        |binding: &mut Binding<'_, T, Cpu>| Ok(BoundArray { address: address(binding)?, slices: binding.slices() });
     let loops = code.has_loops;
     let work = workers.saturating_mul(code.instructions.len() * if loops { TYPICAL_ROUNDS } else { 1 });
     let largest_share = code.width * if loops { 1 } else { TILES_PER_SHARE };
     let job = Job {
         arch: cpu.arch(),
-        code: &code,
+        code,
         shared: op.setup_values(&code.setup),
-        extents: op.program.code().arrays.iter().enumerate().map(extent).collect(),
-        bound: op.arrays.iter_mut().map(|array| array.as_mut().map(|bound| (address(bound), bound.slices()))).collect(),
+        extents: code.cells.iter().enumerate().map(extent).collect(),
+        bound: op.arrays.iter_mut().map(|array| array.as_mut().map(bind).transpose()).collect::<Result<_>>()?,
         workers,
         items: op.items,
         share: workers.div_ceil(cpu.threads()).next_multiple_of(CHUNK).min(largest_share),

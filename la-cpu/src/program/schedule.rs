@@ -7,17 +7,23 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use la_core::program::build::Slices;
-use la_core::program::ir::{Cell, Number};
+use la_core::backend::Slices;
+use la_core::program::ir::Number;
 use pulp::Arch;
 
 use super::access::Extent;
-use super::bytecode::{Bytecode, Register};
+use super::bytecode::{Bytecode, Cell, Register};
 use super::execute::execute;
 use super::tile::{Real, Tile};
 
 /// Rounds of the main loop between two looks at progress and cancellation.
 const ROUNDS_PER_POLL: usize = 64;
+
+/// A buffer that a launch has bound.
+pub(super) struct BoundArray {
+    pub address: usize,
+    pub slices: Slices,
+}
 
 /// One launch, shared by its threads.
 pub(super) struct Job<'a, T> {
@@ -25,8 +31,8 @@ pub(super) struct Job<'a, T> {
     pub code: &'a Bytecode,
     pub shared: Vec<Number<T>>,
     pub extents: Vec<Extent>,
-    /// The address of each bound array, and how it is divided.
-    pub bound: Vec<Option<(usize, Slices)>>,
+    /// For each array, its buffer, or `None` for scratch.
+    pub bound: Vec<Option<BoundArray>>,
     pub workers: usize,
     pub items: usize,
     /// Workers that a thread claims at a time.
@@ -151,16 +157,16 @@ impl<T: Real> pulp::WithSimd for Identify<'_, '_, '_, T> {
         let interface = &job.code.interface;
         tile.resize(count);
         tile.row(interface.faulted).fill(T::mask(false));
-        let by_lane = Slices::counting(1, 0);
-        let by_item = Slices::counting(0, 1);
-        for (register, slices) in [(interface.lane, by_lane), (interface.item, by_item)] {
+        let by_lane = Numbering { origin: 0, repeat: 1, lane_step: 1, item_step: 0 };
+        let by_item = Numbering { origin: 0, repeat: 1, lane_step: 0, item_step: 1 };
+        for (register, numbering) in [(interface.lane, by_lane), (interface.item, by_item)] {
             if let Some(register) = register {
-                positions(&mut tile.row(register)[..count], first, job.items, &slices, 0, 1);
+                numbering.fill(&mut tile.row(register)[..count], first, job.items);
             }
         }
         for (array, &register) in interface.arrays.iter().enumerate() {
             let Extent { cell, len, .. } = job.extents[array];
-            let Some((address, slices)) = &job.bound[array] else {
+            let Some(BoundArray { address, slices }) = &job.bound[array] else {
                 for row in 0..len {
                     let at = register.at + (row * job.code.stride) as u32;
                     tile.row::<u64>(Register { at, step: 1 })[..count].fill(0);
@@ -168,47 +174,60 @@ impl<T: Real> pulp::WithSimd for Identify<'_, '_, '_, T> {
                 continue;
             };
             let size = match cell {
-                Cell::Real => size_of::<T>(),
+                Cell::Real | Cell::MaskWord => size_of::<T>(),
+                Cell::MaskByte => 1,
                 Cell::I32 | Cell::U32 => 4,
                 Cell::I64 => 8,
             };
-            let step = positions(&mut tile.row(register)[..count], first, job.items, slices, *address, size);
-            tile.consecutive[array] = step == Some(1);
+            let addresses = Numbering {
+                origin: address + size * slices.offset,
+                repeat: slices.repeat,
+                lane_step: size.wrapping_mul(slices.lane_stride),
+                item_step: size.wrapping_mul(slices.item_stride),
+            };
+            let step = addresses.fill(&mut tile.row(register)[..count], first, job.items);
+            tile.consecutive[array] = step == Some(size);
         }
     }
 }
 
-/// Sets each slot to `origin + size·start` for consecutive workers' slices. Returns the distance
-/// from one start to the next, if it is constant.
-#[inline(always)]
-fn positions(
-    slots: &mut [u64],
-    first: usize,
-    items: usize,
-    slices: &Slices,
+/// A number for each worker, such as the address of its slice: `origin + (lane / repeat)·lane_step + item·item_step`.
+#[derive(Clone, Copy)]
+struct Numbering {
     origin: usize,
-    size: usize,
-) -> Option<usize> {
-    let (lane, mut item) = (first / items, first % items);
-    let step = match slices.repeat {
-        1 if items == 1 => Some(slices.lane_stride),
-        1 if slices.lane_stride == items * slices.item_stride => Some(slices.item_stride),
-        _ => (item + slots.len() <= items).then_some(slices.item_stride),
-    };
-    if let Some(step) = step {
-        count_up(slots, origin + size * slices.start(lane, item), size * step);
-        return Some(step);
-    }
-    let (mut lane_start, mut phase) = (slices.start(lane, 0), lane % slices.repeat);
-    for slot in slots {
-        *slot = (origin + size * (lane_start + item * slices.item_stride)) as u64;
-        item += 1;
-        if item == items {
-            (item, phase) = (0, phase + 1);
-            if phase == slices.repeat {
-                (phase, lane_start) = (0, lane_start + slices.lane_stride);
+    repeat: usize,
+    lane_step: usize,
+    item_step: usize,
+}
+
+impl Numbering {
+    /// Gives `slots` the numbers of consecutive workers from `first`, with `items` workers to a lane.
+    /// Returns the step from one number to the next, if it is constant.
+    #[inline(always)]
+    fn fill(self, slots: &mut [u64], first: usize, items: usize) -> Option<usize> {
+        let Self { origin, repeat, lane_step, item_step } = self;
+        let (lane, mut item) = (first / items, first % items);
+        let mut lane_start = origin + if repeat == 1 { lane } else { lane / repeat } * lane_step;
+        let step = match repeat {
+            1 if items == 1 => Some(lane_step),
+            1 if lane_step == items * item_step => Some(item_step),
+            _ => (item + slots.len() <= items).then_some(item_step),
+        };
+        if let Some(step) = step {
+            count_up(slots, lane_start + item * item_step, step);
+            return Some(step);
+        }
+        let mut repeated = lane % repeat;
+        for slot in slots {
+            *slot = (lane_start + item * item_step) as u64;
+            item += 1;
+            if item == items {
+                (item, repeated) = (0, repeated + 1);
+                if repeated == repeat {
+                    (repeated, lane_start) = (0, lane_start.wrapping_add(lane_step));
+                }
             }
         }
+        None
     }
-    None
 }

@@ -96,7 +96,15 @@ pub(super) fn apply<S: Simd>(simd: S, op: Op, values: &mut [f64], others: &[f64]
 #[inline(never)]
 fn one_at_a_time(op: Op, values: &mut [f64], others: &[f64]) {
     for (value, &other) in values.iter_mut().zip(others) {
-        *value = op.apply([*value, other, other].map(Number::Real)).real();
+        *value = portable(op, *value, other);
+    }
+}
+
+/// What the portable body computes for a function of one or two reals.
+fn portable(op: Op, x: f64, y: f64) -> f64 {
+    match op.apply([x, y, y].map(Number::Real)) {
+        Number::Real(result) => result,
+        _ => f64::NAN,
     }
 }
 
@@ -201,10 +209,6 @@ mod tests {
     use super::*;
     use crate::program::math::tests::{arguments, within};
 
-    fn reference(op: Op, x: f64, y: f64) -> f64 {
-        op.apply([x, y, y].map(Number::Real)).real()
-    }
-
     #[test]
     fn functions_match_the_portable_ones() {
         type Unary = fn(f64) -> f64;
@@ -223,7 +227,7 @@ mod tests {
         ];
         for x in arguments() {
             for (op, ours) in functions {
-                let expected = reference(op, x, x);
+                let expected = portable(op, x, x);
                 assert!(within(ours(x), expected, 6), "{op:?} at {x:e}: {:e}, not {expected:e}", ours(x));
             }
             for other in [x, -x, 0.0, -0.0, 0.7, -3.0, f64::INFINITY] {

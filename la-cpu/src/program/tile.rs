@@ -115,6 +115,8 @@ impl<'a, T: Real> Tile<'a, T> {
                 Number::Real(value) => tile.row(register)[..CHUNK].fill(value),
                 Number::Int(value) => tile.row(register)[..CHUNK].fill(value),
                 Number::Bool(value) => tile.row(register)[..CHUNK].fill(T::mask(value)),
+                // A program with any other type is never compiled.
+                _ => {}
             }
         }
         tile

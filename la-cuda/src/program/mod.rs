@@ -6,8 +6,7 @@ mod tests;
 
 use std::marker::PhantomData;
 
-use la_core::backend::{Checked, ProgramKernels, check};
-use la_core::program::build::{Binding, RunProgram, Sink, Source};
+use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer, check};
 use la_core::program::ir::Number;
 use la_core::{Buffer, Progress, Result, Scalar};
 #[cfg(test)]
@@ -57,34 +56,49 @@ struct Bound {
 }
 
 impl Bound {
-    fn new<T: Scalar>(binding: &Binding<'_, T, Cuda>) -> Self {
+    /// `None` for a kind of binding that the generator does not know.
+    fn new<T: Scalar>(binding: &Binding<'_, T, Cuda>) -> Option<Self> {
         let slices = binding.slices();
         let address = match binding {
-            Binding::Input(Source::Real(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Input(Source::I32(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Input(Source::U32(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Input(Source::I64(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Output(Sink::Real(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Output(Sink::I32(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Output(Sink::U32(buffer), _) => buffer.storage().address(slices.offset),
-            Binding::Output(Sink::I64(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Input(SourceBuffer::Real(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Input(SourceBuffer::I32(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Input(SourceBuffer::U32(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Input(SourceBuffer::I64(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Input(SourceBuffer::Mask(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Output(SinkBuffer::Real(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Output(SinkBuffer::I32(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Output(SinkBuffer::U32(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Output(SinkBuffer::I64(buffer), _) => buffer.storage().address(slices.offset),
+            Binding::Output(SinkBuffer::Mask(buffer), _) => buffer.storage().address(slices.offset),
+            _ => return None,
         };
         let lanes = Lanes::new(address, slices.lane_stride).repeated(slices.repeat);
-        Self { lanes, item_stride: slices.item_stride as u64, len: slices.len as u64 }
+        Some(Self { lanes, item_stride: slices.item_stride as u64, len: slices.len as u64 })
     }
 }
 
 /// A program keeps one kernel for each scalar type.
-struct Prepared<T>(Generated, PhantomData<T>);
+struct Prepared<T> {
+    /// `None` if the program uses anything that the generator does not know.
+    generated: Option<Generated>,
+    scalar: PhantomData<T>,
+}
 
 impl ProgramKernels for Cuda {
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
-        let RunProgram { program, workers, items, uniforms, arrays, mut progress, .. } = op.into_inner();
-        let bound: Vec<_> = arrays.iter().flatten().map(Bound::new).collect();
+        let prepared = op
+            .program
+            .prepared(|code| Prepared::<T> { generated: source::generate(code, T::KIND), scalar: PhantomData });
+        let bound: Option<Vec<_>> = op.arrays.iter().flatten().map(Bound::new).collect();
+        let values = op.uniforms.clone();
+        let uniforms: Option<Vec<_>> = values.iter().map(as_argument).collect();
+        let (Some(generated), Some(bound), Some(uniforms)) = (&prepared.generated, bound, uniforms) else {
+            return op.portable();
+        };
+        let RunProgram { program, workers, items, mut progress, .. } = op.into_inner();
         check::limit("lane program", "the number of arrays", MAX_BINDINGS, bound.len())?;
         check::limit("lane program", "the number of uniforms", MAX_UNIFORMS, uniforms.len())?;
-        let prepared = program.prepared(|code| Prepared::<T>(source::generate(code, T::KIND), PhantomData));
-        let Generated { ref source, words, round_size } = prepared.0;
+        let Generated { ref source, words, round_size } = *generated;
         let kernel = self.kernel(source, "lane_program")?;
 
         let has_loop = program.code().iteration.is_some();
@@ -111,7 +125,7 @@ impl ProgramKernels for Cuda {
                     sparse_cost: if count < LEAST_WORTH_PACKING { 1 } else { (budget / SPARSE_ROUNDS) as i32 },
                 };
                 let mut arguments: Vec<&dyn Argument> = vec![&window];
-                arguments.extend(uniforms.iter().map(as_argument));
+                arguments.extend_from_slice(&uniforms);
                 arguments.extend(bound.iter().map(|array| array as &dyn Argument));
                 waiting_count.storage_mut().set_zero()?;
                 // SAFETY: the generator declares these parameters in this order. la-core checked each
@@ -134,10 +148,11 @@ impl ProgramKernels for Cuda {
     }
 }
 
-fn as_argument<T: Scalar>(uniform: &Number<T>) -> &dyn Argument {
+fn as_argument<T: Scalar>(uniform: &Number<T>) -> Option<&dyn Argument> {
     match uniform {
-        Number::Real(value) => value,
-        Number::Int(value) => value,
-        Number::Bool(value) => value,
+        Number::Real(value) => Some(value),
+        Number::Int(value) => Some(value),
+        Number::Bool(value) => Some(value),
+        _ => None,
     }
 }

@@ -23,11 +23,12 @@ struct Writer<'a> {
     declared: Vec<bool>,
 }
 
-fn type_name(kind: Type) -> &'static str {
+fn type_name(kind: Type) -> Option<&'static str> {
     match kind {
-        Type::Real => "real",
-        Type::Int => "i64",
-        Type::Bool => "bool",
+        Type::Real => Some("real"),
+        Type::Int => Some("i64"),
+        Type::Bool => Some("bool"),
+        _ => None,
     }
 }
 
@@ -38,22 +39,30 @@ macro_rules! emit {
     };
 }
 
-pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Generated {
+/// The kernel of a program, or `None` if it has a type, array, statement or operation that is not known here.
+pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Option<Generated> {
     let is_double = scalar == ScalarKind::F64;
     let mut writer = Writer { code, is_double, declared: vec![false; code.nodes.len()] };
     let [mut parameters, mut declarations, mut prologue, mut save, mut restore]: [String; 5] = Default::default();
-    for (k, &(_, kind)) in code.uniforms.iter().enumerate() {
-        emit!(parameters, ", {} uniform{k}", type_name(kind));
+    for (k, uniform) in code.uniforms.iter().enumerate() {
+        emit!(parameters, ", {} uniform{k}", type_name(uniform.kind)?);
     }
     let mut words = 0;
     for (k, array) in code.arrays.iter().enumerate() {
-        let (cell, value) = match array.cell {
-            Cell::Real => ("real", "real"),
-            Cell::I32 => ("int", "i64"),
-            Cell::U32 => ("u32", "i64"),
-            Cell::I64 => ("i64", "i64"),
+        let cell = match array.cell {
+            Cell::Real => "real",
+            Cell::I32 => "int",
+            Cell::U32 => "u32",
+            Cell::I64 => "i64",
+            Cell::Mask => "unsigned char",
+            _ => return None,
         };
-        let constant = if array.storage == Storage::Input { "const " } else { "" };
+        let value = type_name(array.cell.value_type())?;
+        let constant = match array.storage {
+            Storage::Input => "const ",
+            Storage::Output | Storage::Scratch(_) => "",
+            _ => return None,
+        };
         let slice = format!("const Slice<{constant}{cell}, {value}> a{k}");
         if let Storage::Scratch(len) = array.storage {
             emit!(declarations, "{slice}{{({cell} *)window.row({words}) + place, {len}, window.pitch}};");
@@ -64,12 +73,14 @@ pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Generated {
             emit!(declarations, "{slice}{{b{k}.lanes.lane(lane) + item * b{k}.item_stride, b{k}.len, 1}};");
         }
     }
-    code.setup.iter().for_each(|&id| writer.define(&mut declarations, id));
+    for &id in &code.setup {
+        writer.define(&mut declarations, id)?;
+    }
     for (k, &kind) in code.variables.iter().enumerate() {
-        emit!(declarations, "{} v{k};", type_name(kind));
+        emit!(declarations, "{} v{k};", type_name(kind)?);
     }
     for &id in &code.carried.nodes {
-        emit!(declarations, "{} n{id};", type_name(code.types[id]));
+        emit!(declarations, "{} n{id};", type_name(code.types[id])?);
         writer.declared[id] = true;
     }
     if code.iteration.is_some() {
@@ -81,8 +92,8 @@ pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Generated {
             words += 1;
         }
     }
-    prologue += &writer.block(&code.prologue);
-    let body = writer.block(code.body());
+    prologue += &writer.block(&code.prologue)?;
+    let body = writer.block(code.body())?;
     let flag = code.iteration.as_ref().map_or("false".into(), |main| format!("v{}", main.flag));
     let mut kernel = include_str!("kernel.cu").to_owned();
     for (name, text) in [
@@ -91,7 +102,7 @@ pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Generated {
         ("@DECLARATIONS@", &declarations),
         ("@RESTORE@", &restore),
         ("@SAVE@", &save),
-        ("@EPILOGUE@", &writer.block(&code.epilogue)),
+        ("@EPILOGUE@", &writer.block(&code.epilogue)?),
         ("@PROLOGUE@", &prologue),
         ("@BODY@", &body),
     ] {
@@ -101,26 +112,27 @@ pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Generated {
         .header("program/prelude.cuh", include_str!("prelude.cuh"))
         .define("HAS_MAIN_LOOP", u8::from(code.iteration.is_some()));
     let source = if is_double { source.scalar::<f64>() } else { source.scalar::<f32>() };
-    Generated { source, words, round_size: body.lines().count() }
+    Some(Generated { source, words, round_size: body.lines().count() })
 }
 
 impl Writer<'_> {
-    fn block(&self, block: &[Statement]) -> String {
+    fn block(&self, block: &[Statement]) -> Option<String> {
         let mut text = String::new();
         for statement in block {
             match statement {
-                Statement::Define(id) => self.define(&mut text, *id),
+                Statement::Define(id) => self.define(&mut text, *id)?,
                 Statement::Assign(variable, id) => emit!(text, "v{variable} = n{id};"),
                 Statement::Store { array, index, value } => {
                     emit!(text, "a{array}.store(n{index}, n{value}, faulted);");
                 }
-                Statement::If(id, body) => emit!(text, "if (n{id}) {{\n{}}}", self.block(body)),
-                Statement::While(Loop { flag, body }) => {
-                    emit!(text, "while (v{flag}) {{\n{}}}", self.block(body));
+                Statement::If(id, body) => emit!(text, "if (n{id}) {{\n{}}}", self.block(body)?),
+                Statement::While(Loop { flag, body, .. }) => {
+                    emit!(text, "while (v{flag}) {{\n{}}}", self.block(body)?);
                 }
+                _ => return None,
             }
         }
-        text
+        Some(text)
     }
 
     fn real(&self, value: f64) -> String {
@@ -133,7 +145,7 @@ impl Writer<'_> {
         }
     }
 
-    fn define(&self, text: &mut String, id: NodeId) {
+    fn define(&self, text: &mut String, id: NodeId) -> Option<()> {
         let kind = self.code.types[id];
         let value = match self.code.nodes[id] {
             Node::Real(bits) => self.real(f64::from_bits(bits)),
@@ -149,18 +161,19 @@ impl Writer<'_> {
                 let missing = if kind == Type::Real { self.real(f64::NAN) } else { "0".into() };
                 format!("a{array}.load(n{index}, {missing}, faulted)")
             }
-            Node::Apply(op, operands) => operation(op, operands),
-            Node::Argument(_) => unreachable!("programs have no arguments"),
+            Node::Apply(op, operands) => operation(op, operands)?,
+            _ => return None,
         };
         if self.declared[id] {
             emit!(text, "n{id} = {value};");
         } else {
-            emit!(text, "const {} n{id} = {value};", type_name(kind));
+            emit!(text, "const {} n{id} = {value};", type_name(kind)?);
         }
+        Some(())
     }
 }
 
-fn operation(op: Op, [a, b, c]: [NodeId; 3]) -> String {
+fn operation(op: Op, [a, b, c]: [NodeId; 3]) -> Option<String> {
     let function = match op {
         Op::Abs => "fabs",
         Op::Sqrt => "sqrt",
@@ -200,23 +213,24 @@ fn operation(op: Op, [a, b, c]: [NodeId; 3]) -> String {
         Op::Max => "larger",
         Op::MulAdd => "fma",
         Op::ToInt => "to_int",
-        Op::Neg => return format!("-n{a}"),
-        Op::Div => return format!("n{a} / n{b}"),
-        Op::MulSub => return format!("fma(n{a}, n{b}, -n{c})"),
-        Op::NegMulAdd => return format!("fma(-n{a}, n{b}, n{c})"),
-        Op::Less | Op::IntLess => return format!("n{a} < n{b}"),
-        Op::LessEqual => return format!("n{a} <= n{b}"),
-        Op::Equal | Op::IntEqual => return format!("n{a} == n{b}"),
-        Op::Select | Op::IntSelect => return format!("n{a} ? n{b} : n{c}"),
-        Op::IntAdd => return format!("(i64)((u64)n{a} + (u64)n{b})"),
-        Op::IntSub => return format!("(i64)((u64)n{a} - (u64)n{b})"),
-        Op::IntMul => return format!("(i64)((u64)n{a} * (u64)n{b})"),
-        Op::IntDiv => return format!("n{b} > 0 ? n{a} / n{b} : 0"),
-        Op::ToReal => return format!("(real)n{a}"),
-        Op::And => return format!("n{a} && n{b}"),
-        Op::Or => return format!("n{a} || n{b}"),
-        Op::Not => return format!("!n{a}"),
+        Op::Neg => return Some(format!("-n{a}")),
+        Op::Div => return Some(format!("n{a} / n{b}")),
+        Op::MulSub => return Some(format!("fma(n{a}, n{b}, -n{c})")),
+        Op::NegMulAdd => return Some(format!("fma(-n{a}, n{b}, n{c})")),
+        Op::Less | Op::IntLess => return Some(format!("n{a} < n{b}")),
+        Op::LessEqual => return Some(format!("n{a} <= n{b}")),
+        Op::Equal | Op::IntEqual => return Some(format!("n{a} == n{b}")),
+        Op::Select | Op::IntSelect => return Some(format!("n{a} ? n{b} : n{c}")),
+        Op::IntAdd => return Some(format!("(i64)((u64)n{a} + (u64)n{b})")),
+        Op::IntSub => return Some(format!("(i64)((u64)n{a} - (u64)n{b})")),
+        Op::IntMul => return Some(format!("(i64)((u64)n{a} * (u64)n{b})")),
+        Op::IntDiv => return Some(format!("n{b} > 0 ? n{a} / n{b} : 0")),
+        Op::ToReal => return Some(format!("(real)n{a}")),
+        Op::And => return Some(format!("n{a} && n{b}")),
+        Op::Or => return Some(format!("n{a} || n{b}")),
+        Op::Not => return Some(format!("!n{a}")),
+        _ => return None,
     };
     let arguments = [a, b, c].map(|id| format!("n{id}"));
-    format!("{function}({})", arguments[..op.arity()].join(", "))
+    Some(format!("{function}({})", arguments[..op.arity()].join(", ")))
 }

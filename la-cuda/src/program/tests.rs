@@ -24,6 +24,7 @@ fn everything() -> Program {
             },
         );
         b.output("y").set(0, y.get());
+        b.output_mask("kept").set(0, b.input_mask("wanted").get(count) & y.get().lt(0.0));
         b.output_u32("status").set(0, b.checked_status(0));
     })
     .unwrap()
@@ -42,15 +43,16 @@ fn formula(text: &str, name: &str) -> Program {
 
 /// The variants that the compile-only test covers.
 pub(crate) fn variants() -> Vec<Source> {
-    let both =
-        |program: Program| [ScalarKind::F32, ScalarKind::F64].map(|kind| source::generate(program.code(), kind).source);
+    let both = |program: Program| {
+        [ScalarKind::F32, ScalarKind::F64].map(|kind| source::generate(program.code(), kind).unwrap().source)
+    };
     let special = "log2(log10(asin(acos(sinh(cosh(asinh(acosh(atanh(erf(erfc(gamma(lgamma(atan2(x, 2))))))))))))))";
     [both(everything()), both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
 }
 
 #[test]
 fn no_text_of_a_formula_reaches_the_kernel() {
-    let kernel = |text, name| source::generate(formula(text, name).code(), ScalarKind::F64).source;
+    let kernel = |text, name| source::generate(formula(text, name).code(), ScalarKind::F64).unwrap().source;
     assert_eq!(kernel("exp( __syncthreads )*002.50", "__syncthreads"), kernel("exp(x)*2.5", "x"));
     assert_ne!(kernel("exp(x)*2.6", "x"), kernel("exp(x)*2.5", "x"));
 }
