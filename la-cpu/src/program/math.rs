@@ -1,7 +1,7 @@
 //! Elementary functions without branches or tables, so that a loop over them vectorises.
 //!
-//! They rely on a hardware fused multiply-add. Each polynomial is a Chebyshev fit, highest power
-//! first. Results are within 4 units in the last place (`pow`: 4 plus one per 32 of `abs(y·ln x)`).
+//! They rely on a hardware fused multiply-add. Results are within 4 units in the last place (`pow`:
+//! 4 plus one per 32 of `abs(y·ln x)`). `scripts/coefficients.py` makes the polynomials, highest power first.
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, SQRT_2};
 
@@ -23,6 +23,8 @@ const EXP: [f64; 10] = [
     0.16666666666666669,
     0.5000000000000001,
 ];
+/// `exp(r)` on the same interval, to the precision of an `f32`.
+const EXP_F32: [f32; 7] = [0.001_392_625_1, 0.008_363_233, 0.041_666_556, 0.166_665_76, 0.5, 1.0, 1.0];
 /// `(2·atanh(s)/s − 2) / s²` as a polynomial in `s²`, for `abs(s) ≤ 0.1716`.
 const LOG: [f64; 8] = [
     0.13088034850927555,
@@ -67,6 +69,10 @@ const ATAN: [f64; 11] = [
     0.1999999999999548,
     -0.3333333333333333,
 ];
+/// `log2(1 + f) / f` for `f` from 0 to 1.
+const ROUGH_LOG2: [f64; 3] = [0.201_861_6, -0.637_541_4, 1.438_230_3];
+/// `2^f` for `abs(f) ≤ 1/2`.
+const ROUGH_EXP2: [f64; 3] = [0.238_43, 0.703_45, 1.000_44];
 
 #[inline(always)]
 pub(super) fn polynomial<const N: usize>(x: f64, coefficients: &[f64; N]) -> f64 {
@@ -115,8 +121,8 @@ pub(super) fn exp_f32(x: f32) -> f32 {
     let rounded = x.mul_add(LOG2_E as f32, ROUNDER);
     let k = rounded - ROUNDER;
     let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2_HIGH, x));
-    let mut sum = 0.001_392_625_1_f32;
-    for coefficient in [0.008_363_233, 0.041_666_556, 0.166_665_76, 0.5, 1.0, 1.0] {
+    let mut sum = EXP_F32[0];
+    for &coefficient in &EXP_F32[1..] {
         sum = sum.mul_add(r, coefficient);
     }
     let half = k.mul_add(0.5, ROUNDER).to_bits();
@@ -258,14 +264,14 @@ pub(super) fn atan(x: f64) -> f64 {
 #[inline(always)]
 pub(super) fn rough_log2(x: f64) -> f64 {
     let (k, f) = split_exponent(x, 1.0);
-    polynomial(f, &[0.201_861_6, -0.637_541_4, 1.438_230_3]).mul_add(f, k)
+    polynomial(f, &ROUGH_LOG2).mul_add(f, k)
 }
 
 #[inline(always)]
 pub(super) fn rough_exp2(x: f64) -> f64 {
     let rounded = x + ROUNDER;
     let f = x - (rounded - ROUNDER);
-    polynomial(f, &[0.238_43, 0.703_45, 1.000_44]) * power_of_two(rounded.to_bits())
+    polynomial(f, &ROUGH_EXP2) * power_of_two(rounded.to_bits())
 }
 
 #[cfg(test)]
