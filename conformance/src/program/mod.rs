@@ -2,11 +2,13 @@
 
 mod control;
 mod maps;
+mod operations;
 mod random;
 mod special;
 
 pub use control::*;
 pub use maps::*;
+pub use operations::*;
 pub use random::*;
 pub use special::*;
 
@@ -20,6 +22,7 @@ macro_rules! program_cases {
                 functions_are_accurate, random_programs_match_direct_execution, small_lu_solves,
                 uneven_lanes_keep_their_bits, special_functions_have_their_known_values,
                 special_functions_match_the_host, derivatives_are_finite_at_a_zero_dose, masks_hold_truth_values,
+                every_operation_keeps_its_definition, maps_round_each_operation_on_its_own,
             ],
             once: [bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel],
             two_contexts: [other_contexts_are_refused],
