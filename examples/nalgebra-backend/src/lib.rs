@@ -1,19 +1,51 @@
 //! A whole manylane backend, on nalgebra and la-core's public API alone.
 //!
 //! The [`Context`] and five empty trait impls are all that is required: with them every solver
-//! runs. The three overrides show how to take kernels over, one at a time.
+//! runs. The three overrides here show how to take kernels over, one at a time, and the module
+//! `program` how to compile lane programs, which carry every map, fit and ODE.
+
+mod program;
+
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use la_core::backend::{
-    Arithmetic, Checked, DictionaryKernels, Elementwise, MatrixKernels, Meter, Operand, Product, ProgramKernels,
-    SolverKernels, Transpose, VectorKernels, Weights, host_zeros,
+    Arithmetic, Checked, DictionaryKernels, Elementwise, MatrixKernels, Meter, Operand, Product, SolverKernels,
+    Transpose, VectorKernels, Weights, host_zeros,
 };
 use la_core::{Context, Element, Result, Scalar};
 use nalgebra::{DMatrixView, DMatrixViewMut, DVectorView, DVectorViewMut};
 
-/// One thread of the CPU, computing with nalgebra.
-#[derive(Clone, Debug, Default)]
+use self::program::Compiler;
+
+/// One thread of the CPU, computing with nalgebra and with generated C.
+#[derive(Clone, Debug)]
 pub struct Nalgebra {
     meter: Meter,
+    compiler: Arc<Compiler>,
+    always_compiles: bool,
+}
+
+impl Nalgebra {
+    /// A context that compiles lane programs with this command, which takes GCC's options.
+    ///
+    /// If the command is missing or fails, a warning is logged and the portable body runs instead.
+    pub fn new(compiler: impl Into<PathBuf>) -> Self {
+        Self { meter: Meter::default(), compiler: Arc::new(Compiler::new(compiler.into())), always_compiles: false }
+    }
+
+    /// Compiles even the shortest launch, and gives an error for one that it cannot compile. This is for tests.
+    #[must_use]
+    pub fn always_compiling(self) -> Self {
+        Self { always_compiles: true, ..self }
+    }
+}
+
+impl Default for Nalgebra {
+    /// A context that compiles with `cc`.
+    fn default() -> Self {
+        Self::new("cc")
+    }
 }
 
 // Step 1: memory.
@@ -58,7 +90,6 @@ impl Context for Nalgebra {
 
 // Step 2: accept the portable kernels.
 impl SolverKernels for Nalgebra {}
-impl ProgramKernels for Nalgebra {}
 impl DictionaryKernels for Nalgebra {}
 
 /// What lane `index` of an operation reads. The layout applies strides and broadcasting.
