@@ -15,6 +15,8 @@ struct Location {
 }
 
 impl Location {
+    const UNKNOWN: Self = Self { memory_type: 0, ordinal: -1 };
+
     /// What keeps the GPU with this ordinal from working there, if anything does.
     fn objection(self, ordinal: usize) -> Option<String> {
         if self.memory_type == CUmemorytype::CU_MEMORYTYPE_HOST as u32 {
@@ -32,14 +34,14 @@ impl Location {
 impl Device {
     fn locate(&self, address: u64) -> Result<Location> {
         self.bind()?;
-        let mut location = Location { memory_type: 0, ordinal: -1 };
+        let mut location = Location::UNKNOWN;
         let mut attributes = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
         let mut values = [(&raw mut location.memory_type).cast(), (&raw mut location.ordinal).cast()];
-        // SAFETY: each attribute has a live value of its type. The driver does not touch the address,
-        // and this form of the query succeeds for one that it does not know.
-        unsafe { sys::cuPointerGetAttributes(2, attributes.as_mut_ptr(), values.as_mut_ptr(), address) }
-            .during("looking up an address")?;
-        Ok(location)
+        // SAFETY: each attribute has a live value of its type, and the driver does not touch the address.
+        match unsafe { sys::cuPointerGetAttributes(2, attributes.as_mut_ptr(), values.as_mut_ptr(), address) } {
+            sys::CUresult::CUDA_ERROR_INVALID_VALUE => Ok(Location::UNKNOWN),
+            outcome => outcome.during("looking up an address").map(|()| location),
+        }
     }
 
     /// Checks that the addresses `first` and `last` are in this device's memory.
