@@ -17,6 +17,7 @@
 //! | --- | --- |
 //! | hold and combine data | [`Vector`], [`Matrix`] |
 //! | run your own mathematics in every lane | [`program`] |
+//! | write a solver of your own | [`program::build`] |
 //! | solve linear systems | `dense`, `arrow` |
 //! | solve nonlinear systems, fit curves, integrate | `newton`, `fit`, `ode` |
 //! | sweep a model file, or fit an equation given as text | `model` |

@@ -6,5 +6,6 @@
 pub mod arrow;
 pub mod dense;
 pub mod fit;
+mod lane;
 pub mod newton;
 pub mod ode;

@@ -3,8 +3,8 @@
 mod compiled;
 mod step;
 
-use la_core::program::build::{Launch, Program};
-use la_core::program::{Expr, map_elements};
+use la_core::program::build::{Interface, Launch, Program};
+use la_core::program::{ElementMap, Expr, map_elements};
 use la_core::{Context, Vector};
 use serde_json::json;
 
@@ -15,8 +15,12 @@ pub(crate) const GROUPS: &[Group] = &[Group { name: "program", run }];
 
 fn run(bench: &Bench) -> Outcome {
     match &bench.backend {
-        Backend::Cpu(cpu) => adaptive_steps(bench, cpu).and_then(|()| maps(bench, cpu, 4_000_000)),
-        Backend::Cuda(cuda) => maps(bench, cuda, 60_000_000),
+        Backend::Cpu(cpu) => {
+            adaptive_steps(bench, cpu)?;
+            small_map(bench, cpu)?;
+            maps(bench, cpu, 4_000_000)
+        }
+        Backend::Cuda(cuda) => small_map(bench, cuda).and_then(|()| maps(bench, cuda, 60_000_000)),
     }
 }
 
@@ -32,6 +36,24 @@ fn maps<C: Context>(bench: &Bench, context: &C, count: usize) -> Outcome {
             bench.report(&case, "manylane", ms, json!({"gb_per_s": (24e-6 * count as f64 / ms).round()}));
         }
     }
+    Ok(())
+}
+
+/// A thousand calls on eight elements, so that the milliseconds are microseconds a call.
+fn small_map<C: Context>(bench: &Bench, context: &C) -> Outcome {
+    const CALLS: usize = 1000;
+    let case = format!("map/prepared/n8/calls{CALLS}");
+    if !bench.wants(&case) {
+        return Ok(());
+    }
+    let x = Vector::from_vec(context, 8, 1, normal::<f64>(1, 8))?;
+    let mut y = x.try_clone()?;
+    let map = ElementMap::new(1, 1, |_, x, y| y[0] += 0.5 * x[0].value())?;
+    let prepared = bench.median_ms(101, || (0..CALLS).try_for_each(|_| map.run([&mut y], [&x])))?;
+    bench.report(&case, "manylane", prepared, json!({}));
+    let mut retraced = || map_elements([&mut y], [&x], |_, [x], [y]| *y += 0.5 * x);
+    let ms = bench.median_ms(9, || (0..CALLS).try_for_each(|_| retraced()))?;
+    bench.report(&case, "traced-each-call", ms, json!({}));
     Ok(())
 }
 
@@ -76,9 +98,11 @@ fn adaptive_steps(bench: &Bench, cpu: &manylane::Cpu) -> Outcome {
         return Ok(());
     }
     let cpu = manylane::Cpu::with_simd(1, cpu.simd())?;
-    let program = Program::build(|b| {
+    let mut interface = Interface::new();
+    let (parameter, sum) = (interface.input("rho"), interface.output("sum"));
+    let program = Program::build(&interface, |b| {
         b.fuse_multiply_add();
-        let rho = b.input("rho").get(0);
+        let rho = parameter.get(0);
         let state = b.vars(&State::start(rho).0);
         b.iterate(
             STEPS,
@@ -88,12 +112,12 @@ fn adaptive_steps(bench: &Bench, cpu: &manylane::Cpu) -> Outcome {
                 state.iter().zip(next.0).for_each(|(variable, value)| variable.set(value));
             },
         );
-        b.output("sum").set(0, State(std::array::from_fn(|k| state[k].get())).summary());
+        sum.set(0, State(std::array::from_fn(|k| state[k].get())).summary());
     })?;
     let rho: Vec<f64> = (0..LANES).map(|lane| 21.0 * lane as f64 / LANES as f64).collect();
     let (input, mut output) = (Vector::from_slice(&cpu, 1, LANES, &rho)?, Vector::zeros(&cpu, 1, LANES)?);
     let traced = bench
-        .median_ms(15, || Launch::new(&program, &cpu, LANES).input("rho", &input).output("sum", &mut output).run())?;
+        .median_ms(15, || Launch::new(&program, &cpu, LANES).input(parameter, &input).output(sum, &mut output).run())?;
     let (mut sums, mut best) = (vec![0.0; LANES], f64::INFINITY);
     for variant in compiled::VARIANTS {
         best = best.min(bench.median_ms(15, || {

@@ -61,7 +61,7 @@ macro_rules! fit_cases {
             once: [exact_predictors_give_the_ordinary_fit],
         );
         $crate::cases!($settings, newton = $crate::fit::newton,
-            per_scalar: [roots_match_closed_forms, the_line_search_tames_overshoot, failures_get_reasons, a_large_system_solves],
+            per_scalar: [roots_match_closed_forms, the_line_search_tames_overshoot, failures_get_reasons, a_large_system_solves, linear_systems_are_pivoted],
             once: [],
         );
     };

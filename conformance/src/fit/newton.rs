@@ -68,3 +68,26 @@ pub fn a_large_system_solves<T: Scalar, C: Context>(context: &C) -> Outcome {
     assert_near(&widened(roots.x())?, &u.repeat(3), tolerance::<T>(1e-13, 1e-5));
     Ok(())
 }
+
+/// These sizes take both the unrolled and the looped factorisation.
+pub fn linear_systems_are_pivoted<T: Scalar, C: Context>(context: &C) -> Outcome {
+    const LANES: usize = 50;
+    for n in [1, 3, 8, 11] {
+        let row = |x: &[Expr], p: &[Expr], i: usize| (0..n).map(|j| p[i + j * n] * x[j]).sum::<Expr>() - p[n * n + i];
+        let system = Newton::new(n, n * n + n, |x, p| (0..n).map(|i| row(x, p, i)).collect::<Vec<_>>())?;
+        let mut entries: Vec<f64> = noise(2, (n * n + n) * LANES).into_iter().map(|x| T::of(x).widen()).collect();
+        // The first lane is singular, and the second has a zero where its first pivot would be.
+        entries[..n].fill(0.0);
+        entries[n * n + n] = f64::from(n == 1);
+        let roots = system.solve(&Vector::<T, C>::zeros(context, n, 1)?, &vector(context, LANES, &entries)?)?;
+        assert_eq!(roots.statuses()?[0], Status::Singular);
+        for (p, x) in entries.chunks(n * n + n).zip(widened(roots.x())?.chunks(n)).skip(1) {
+            let size: f64 = x.iter().map(|x| x.abs()).sum();
+            for i in 0..n {
+                let residual = (0..n).map(|j| p[i + j * n] * x[j]).sum::<f64>() - p[n * n + i];
+                assert!(residual.abs() <= 4.0 * n as f64 * T::epsilon().widen() * size, "n = {n}: {residual}");
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,41 +1,54 @@
-//! Loops of uneven length, bad indices, masks, progress, and the small LU.
+//! Loops of uneven length, bad indices, masks, progress, and launches that are misused.
 
 use std::ops::ControlFlow;
 
-use la_core::program::build::{Int, Launch, Program, SmallLu};
+use la_core::program::build::{Input, Int, Interface, Launch, Output, Program, Uniform};
 use la_core::{Buffer, Context, Error, Progress, Scalar, Status, Vector};
 
 use crate::harness::Outcome;
 use crate::support::{rng, uniform};
 
 /// Takes `x` through a chaotic map as many times as the lane asks, and counts the rounds.
-fn wandering() -> la_core::Result<Program> {
-    Program::build(|b| {
-        let (x, wanted, history) = (b.output("x"), b.input_i64("rounds").get(0), b.scratch(2));
-        let (value, count) = (b.var(x.get(0)), b.var_int(0));
-        let limited = b.iterate(
-            b.uniform::<Int>("limit"),
-            || count.get().lt(wanted),
-            |round| {
-                let slot = round - round / 2 * 2;
-                value.set((3.0 * value.get()).sin() + history.get(slot) * 0.25);
-                history.set(slot, (-value.get()).exp().powf(0.3));
-                count.set(count.get() + 1);
-            },
-        );
-        x.set(0, value.get());
-        b.output_i64("count").set(0, Int::select(limited, -1, count.get()));
-    })
+struct Wandering {
+    program: Program,
+    x: Output,
+    rounds: Input<i64>,
+    limit: Uniform<Int>,
+    count: Output<i64>,
+}
+
+impl Wandering {
+    fn new() -> la_core::Result<Self> {
+        let mut interface = Interface::new();
+        let (x, rounds) = (interface.output("x"), interface.input_of::<i64>("rounds"));
+        let (limit, count) = (interface.uniform_int("limit"), interface.output_of::<i64>("count"));
+        let program = Program::build(&interface, |b| {
+            let (wanted, history) = (rounds.get(0), b.scratch(2));
+            let (value, done) = (b.var(x.get(0)), b.var_int(0));
+            let limited = b.iterate(
+                limit.get(),
+                || done.get().lt(wanted),
+                |round| {
+                    value.set((3.0 * value.get()).sin() + history.get(round % 2) * 0.25);
+                    history.set(round % 2, (-value.get()).exp().powf(0.3));
+                    done.set(done.get() + 1);
+                },
+            );
+            x.set(0, value.get());
+            count.set(0, Int::select(limited, -1, done.get()));
+        })?;
+        Ok(Self { program, x, rounds, limit, count })
+    }
 }
 
 pub fn uneven_lanes_keep_their_bits<T: Scalar, C: Context>(context: &C) -> Outcome {
-    let program = wandering()?;
+    let this = Wandering::new()?;
     let run = |start: &[T], rounds: &[i64]| -> la_core::Result<_> {
         let mut x = Vector::from_slice(context, 1, start.len(), start)?;
-        let (rounds, mut count) =
-            (Buffer::from_slice(context, rounds)?, Buffer::<i64, C>::zeros(context, start.len())?);
-        let launch = Launch::new(&program, context, start.len()).uniform_int("limit", 9000).output("x", &mut x);
-        launch.input_buffer("rounds", &rounds, start.len()).output_buffer("count", &mut count).run()?;
+        let (rounds, mut count) = (Buffer::from_slice(context, rounds)?, Buffer::zeros(context, start.len())?);
+        let launch =
+            Launch::new(&this.program, context, start.len()).uniform_int(this.limit, 9000).output(this.x, &mut x);
+        launch.input_buffer(this.rounds, &rounds, start.len()).output_buffer(this.count, &mut count).run()?;
         Ok((x.to_vec()?, count.to_vec()?))
     };
     let (alone, _) = run(&[T::of(0.3)], &[5000])?;
@@ -52,12 +65,12 @@ pub fn uneven_lanes_keep_their_bits<T: Scalar, C: Context>(context: &C) -> Outco
 }
 
 pub fn progress_is_reported_and_can_cancel<C: Context>(context: &C) -> Outcome {
-    let program = wandering()?;
+    let this = Wandering::new()?;
     let run = |rounds: i64, callback: &mut la_core::OnProgress<'_>| {
         let (mut x, mut count) = (Vector::constant(context, 1, 3, 0.5)?, Buffer::<i64, C>::zeros(context, 3)?);
         let rounds = Buffer::from_slice(context, &[rounds])?;
-        let launch = Launch::new(&program, context, 3).uniform_int("limit", i64::MAX).output("x", &mut x);
-        launch.input_buffer("rounds", &rounds, 1).output_buffer("count", &mut count).run_with_progress(Some(callback))
+        let launch = Launch::new(&this.program, context, 3).uniform_int(this.limit, i64::MAX).output(this.x, &mut x);
+        launch.input_buffer(this.rounds, &rounds, 1).output_buffer(this.count, &mut count).run_with_progress(callback)
     };
     let mut seen = Vec::new();
     run(1000, &mut |progress: Progress| {
@@ -76,16 +89,18 @@ pub fn progress_is_reported_and_can_cancel<C: Context>(context: &C) -> Outcome {
 }
 
 pub fn a_bad_index_marks_only_its_lane<C: Context>(context: &C) -> Outcome {
-    let program = Program::build(|b| {
-        let (indices, y) = (b.input_i64("indices").first(2), b.output("y"));
-        y.set(indices[1], b.input("table").get(indices[0]));
-        b.output_u32("status").set(0, b.checked_status(Status::Success));
+    let mut interface = Interface::new();
+    let (positions, entries) = (interface.input_of::<i64>("positions"), interface.input("entries"));
+    let (found, codes) = (interface.output("found"), interface.output_of::<u32>("codes"));
+    let program = Program::build(&interface, |b| {
+        found.set(positions.get(1), entries.get(positions.get(0)));
+        codes.set(0, b.checked_status(Status::Success));
     })?;
     let indices = Buffer::from_slice(context, &[2, 1, 3, 0, 0, 2, 0, -1, 1, i64::MIN, 1, 0_i64])?;
     let table = Vector::from_slice(context, 3, 1, &[10.0_f32, 20.0, 30.0])?;
     let (mut y, mut status) = (Vector::zeros(context, 2, 6)?, Buffer::<u32, C>::zeros(context, 6)?);
-    let launch = Launch::new(&program, context, 6).input("table", &table).input_buffer("indices", &indices, 6);
-    launch.output("y", &mut y).output_buffer("status", &mut status).run()?;
+    let launch = Launch::new(&program, context, 6).input(entries, &table).input_buffer(positions, &indices, 6);
+    launch.output(found, &mut y).output_buffer(codes, &mut status).run()?;
     let (good, bad) = (Status::Success, Status::IndexOutOfRange);
     assert_eq!(Status::from_codes(&status.to_vec()?)?, [good, bad, bad, bad, bad, good]);
     let y = y.to_vec()?;
@@ -94,15 +109,18 @@ pub fn a_bad_index_marks_only_its_lane<C: Context>(context: &C) -> Outcome {
 }
 
 pub fn masks_hold_truth_values<T: Scalar, C: Context>(context: &C) -> Outcome {
-    let program = Program::build(|b| {
-        let (given, flags) = (b.input_mask("given"), b.output_mask("flags"));
-        let chosen = given.get(b.input_i64("index").get(0));
-        b.output("y").set(0, chosen.select(1.0, -1.0));
-        flags.set(0, flags.get(0));
-        flags.set(1, true);
-        b.when(!chosen, || flags.set(2, given.get(0)));
-        b.output_mask("opposite").set(0, !chosen);
-        b.output_u32("status").set(0, b.checked_status(Status::Success));
+    let mut interface = Interface::new();
+    let (mask, position) = (interface.input_of::<bool>("mask"), interface.input_of::<i64>("position"));
+    let (changed, negated) = (interface.output_of::<bool>("changed"), interface.output_of::<bool>("negated"));
+    let (sign, codes) = (interface.output("sign"), interface.output_of::<u32>("codes"));
+    let program = Program::build(&interface, |b| {
+        let chosen = mask.get(position.get(0));
+        sign.set(0, chosen.select(1.0, -1.0));
+        changed.set(0, changed.get(0));
+        changed.set(1, true);
+        b.when(!chosen, || changed.set(2, mask.get(0)));
+        negated.set(0, !chosen);
+        codes.set(0, b.checked_status(Status::Success));
     })?;
     for lanes in [1, 5, 300] {
         let byte = |position: usize| [0, 1, 0, 2, 255, 0, 128_u8][position % 7];
@@ -114,12 +132,12 @@ pub fn masks_hold_truth_values<T: Scalar, C: Context>(context: &C) -> Outcome {
             (Vector::<T, C>::zeros(context, 1, lanes)?, Buffer::<u8, C>::zeros(context, lanes)?);
         let mut status = Buffer::<u32, C>::zeros(context, lanes)?;
         Launch::new(&program, context, lanes)
-            .input_buffer("given", &given, lanes)
-            .input_buffer("index", &index, lanes)
-            .output("y", &mut y)
-            .output_buffer("flags", &mut flags)
-            .output_buffer("opposite", &mut opposite)
-            .output_buffer("status", &mut status)
+            .input_buffer(mask, &given, lanes)
+            .input_buffer(position, &index, lanes)
+            .output(sign, &mut y)
+            .output_buffer(changed, &mut flags)
+            .output_buffer(negated, &mut opposite)
+            .output_buffer(codes, &mut status)
             .run()?;
         let (y, flags, opposite, status) = (y.to_vec()?, flags.to_vec()?, opposite.to_vec()?, status.to_vec()?);
         for (lane, &index) in indices.iter().enumerate() {
@@ -135,32 +153,37 @@ pub fn masks_hold_truth_values<T: Scalar, C: Context>(context: &C) -> Outcome {
     Ok(())
 }
 
-pub fn small_lu_solves<T: Scalar, C: Context>(context: &C) -> Outcome {
-    const LANES: usize = 50;
-    for n in [1, 3, 8, 11] {
-        let program = Program::build(|b| {
-            let (a, x) = (b.input("a"), b.output("x"));
-            let factors = SmallLu::factor(b, n, |i, j| a.get(i + j * n));
-            x.set_from(0, &factors.solve(b, &x.first(n)));
-            b.output_i32("regular").set(0, Int::select(factors.is_regular(), 1, 0));
-        })?;
-        let (mut a, rhs) = (uniform::<T>(&mut rng(2), n * n * LANES), uniform::<T>(&mut rng(3), n * LANES));
-        // The first lane is singular, and the second has a zero where its first pivot would be.
-        a[..n].fill(T::zero());
-        a[n * n] = T::of(f64::from(n == 1));
-        let matrices = Vector::from_slice(context, n * n, LANES, &a)?;
-        let (mut x, mut regular) =
-            (Vector::from_slice(context, n, LANES, &rhs)?, Buffer::<i32, C>::zeros(context, LANES)?);
-        let launch = Launch::new(&program, context, LANES).input("a", &matrices).output("x", &mut x);
-        launch.output_buffer("regular", &mut regular).run()?;
-        assert!(regular.to_vec()?.into_iter().eq((0..LANES).map(|lane| i32::from(lane > 0))));
-        for ((a, x), rhs) in a.chunks(n * n).zip(x.to_vec()?.chunks(n)).zip(rhs.chunks(n)).skip(1) {
-            let size: f64 = x.iter().map(|x| x.widen().abs()).sum();
-            for i in 0..n {
-                let residual = (0..n).map(|j| a[i + j * n].widen() * x[j].widen()).sum::<f64>() - rhs[i].widen();
-                assert!(residual.abs() <= 4.0 * n as f64 * T::epsilon().widen() * size, "n = {n}: {residual}");
-            }
-        }
+pub fn a_misused_launch_is_an_error<C: Context>(context: &C) -> Outcome {
+    let mut interface = Interface::new();
+    let (x, y, gain) = (interface.input("x"), interface.output("y"), interface.uniform("gain"));
+    let (spare, counts) = (interface.uniform_int("spare"), interface.input_of::<i32>("counts"));
+    let program = Program::build(&interface, |_| y.set(0, gain.get() * x.get(2)))?;
+    // It has the place in its interface that `x` has in the program's.
+    let stranger = Interface::new().input("stranger");
+
+    let values = Vector::from_slice(context, 3, 2, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0_f64])?;
+    let (short, three_lanes) = (Vector::zeros(context, 2, 2)?, Vector::zeros(context, 3, 3)?);
+    let (odd, mut results) = (Buffer::zeros(context, 3)?, Vector::zeros(context, 1, 2)?);
+    macro_rules! launch {
+        () => {
+            Launch::new(&program, context, 2).output(y, &mut results).uniform(gain, 10.0)
+        };
     }
+    for (outcome, cause) in [
+        (launch!().run(), "`x` is not bound"),
+        (Launch::new(&program, context, 2).output(y, &mut results).input(x, &values).run(), "`gain` is not bound"),
+        (launch!().input(stranger, &values).run(), "`stranger` is not of this program's interface"),
+        (launch!().input(x, &values).input(x, &values).run(), "`x` is bound twice"),
+        (launch!().input(x, &short).run(), "`x` has 2 elements a worker, but the program uses 3"),
+        (launch!().input(x, &three_lanes).run(), "lanes"),
+        (launch!().input(x, &values).input_buffer(counts, &odd, 2).run(), "do not divide into 2 parts"),
+        (launch!().input(x, &values).uniform_int(spare, u64::MAX).run(), "`spare` does not fit"),
+    ] {
+        let message = outcome.expect_err(cause).to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+    assert_eq!(results.to_vec()?, [0.0; 2]);
+    launch!().input(x, &values).uniform_int(spare, 1).run()?;
+    assert_eq!(results.to_vec()?, [30.0, 60.0]);
     Ok(())
 }

@@ -3,12 +3,14 @@
 mod control;
 mod maps;
 mod operations;
+mod prepared;
 mod random;
 mod special;
 
 pub use control::*;
 pub use maps::*;
 pub use operations::*;
+pub use prepared::*;
 pub use random::*;
 pub use special::*;
 
@@ -19,12 +21,17 @@ macro_rules! program_cases {
         $crate::cases!($settings, program = $crate::program,
             per_scalar: [
                 maps_match_a_plain_loop, reductions_match_a_plain_loop, maps_and_reductions_take_any_shape,
-                functions_are_accurate, random_programs_match_direct_execution, small_lu_solves,
+                functions_are_accurate, random_programs_match_direct_execution,
                 uneven_lanes_keep_their_bits, special_functions_have_their_known_values,
                 special_functions_match_the_host, derivatives_are_finite_at_a_zero_dose, masks_hold_truth_values,
                 every_operation_keeps_its_definition, maps_round_each_operation_on_its_own,
+                a_prepared_map_takes_any_number_of_operands, prepared_maps_read_lanes_by_index,
+                prepared_reductions_read_lanes_by_index,
             ],
-            once: [bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel],
+            once: [
+                bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel,
+                a_misused_launch_is_an_error, wrong_operands_of_prepared_calls_are_errors,
+            ],
             two_contexts: [other_contexts_are_refused],
         );
     };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use la_core::program::build::{Int, Launch, Program, rough_exp2, rough_log2, rough_recip};
+use la_core::program::build::{Int, Interface, Launch, Program, rough_exp2, rough_log2, rough_recip};
 use la_core::program::ir::{Node, Number, Op, Statement};
 use la_core::program::{self, Condition, Expr, Function};
 use la_core::{Buffer, Context, Scalar, Vector};
@@ -186,19 +186,23 @@ fn operations_in(program: &Program) -> HashSet<Op> {
 pub fn every_operation_keeps_its_definition<T: Scalar, C: Context>(context: &C) -> Outcome {
     // Only the chain rule makes a `MulOrZero`: here, of `0.5/√a` and `b`.
     let slope = Function::trace(2, |x| [x[0].sqrt() * x[1]])?.jacobian(0..1)?;
-    let program = Program::build(|builder| {
+    let mut interface = Interface::new();
+    let (given_reals, given_integers) = (interface.input("x"), interface.input_of::<i64>("n"));
+    let (given_truths, found_truths) = (interface.input_of::<bool>("m"), interface.output_of::<bool>("truths"));
+    let (found_reals, found_slopes) = (interface.output("reals"), interface.output("slopes"));
+    let found_integers = interface.output_of::<i64>("integers");
+    let program = Program::build(&interface, |builder| {
         builder.fuse_multiply_add();
-        let (x, n, m) =
-            (builder.input("x").first(5), builder.input_i64("n").first(3), builder.input_mask("m").first(2));
+        let (x, n, m) = (given_reals.first(5), given_integers.first(3), given_truths.first(2));
         let operands =
             Operands { a: x[0], b: x[1], c: x[2], a_again: [x[3], x[4]], i: n[0], j: n[1], k: n[2], p: m[0], q: m[1] };
         fn results<S>(rows: &[Row<S>], operands: &Operands) -> Vec<S> {
             rows.iter().map(|(_, trace)| trace(operands)).collect()
         }
-        builder.output("reals").set_from(0, &results(GIVING_REALS, &operands));
-        builder.output_i64("integers").set_from(0, &results(GIVING_INTEGERS, &operands));
-        builder.output_mask("truths").set_from(0, &results(GIVING_TRUTHS, &operands));
-        builder.output("slopes").set_from(0, &slope.call(&x[..2]));
+        found_reals.set_from(0, &results(GIVING_REALS, &operands));
+        found_integers.set_from(0, &results(GIVING_INTEGERS, &operands));
+        found_truths.set_from(0, &results(GIVING_TRUTHS, &operands));
+        found_slopes.set_from(0, &slope.call(&x[..2]));
     })?;
     assert_eq!(operations_in(&program).len(), OPERATIONS);
 
@@ -212,13 +216,13 @@ pub fn every_operation_keeps_its_definition<T: Scalar, C: Context>(context: &C) 
     let mut integers = Buffer::<i64, C>::zeros(context, GIVING_INTEGERS.len() * count)?;
     let mut truths = Buffer::<u8, C>::zeros(context, GIVING_TRUTHS.len() * count)?;
     Launch::new(&program, context, count)
-        .input("x", &x)
-        .input_buffer("n", &n, count)
-        .input_buffer("m", &m, count)
-        .output("reals", &mut reals)
-        .output_buffer("integers", &mut integers)
-        .output_buffer("truths", &mut truths)
-        .output("slopes", &mut slopes)
+        .input(given_reals, &x)
+        .input_buffer(given_integers, &n, count)
+        .input_buffer(given_truths, &m, count)
+        .output(found_reals, &mut reals)
+        .output_buffer(found_integers, &mut integers)
+        .output_buffer(found_truths, &mut truths)
+        .output(found_slopes, &mut slopes)
         .run()?;
 
     let (reals, integers, truths, slopes) = (reals.to_vec()?, integers.to_vec()?, truths.to_vec()?, slopes.to_vec()?);

@@ -5,7 +5,7 @@
 use std::ops::{Add, Mul, Sub};
 
 use la_core::program::Expr;
-use la_core::program::build::{Array, Builder, Int, Launch, Program, Var};
+use la_core::program::build::{Builder, Int, Interface, Launch, Output, Program, Scratch, Var};
 use la_core::{Context, Scalar, Vector};
 use rand::Rng;
 
@@ -100,7 +100,8 @@ impl Direct {
 struct Traced<'a> {
     b: &'a Builder,
     variables: Vec<Var>,
-    arrays: [Array; 2],
+    data: Output,
+    scratch: Scratch,
 }
 
 impl Traced<'_> {
@@ -116,8 +117,10 @@ impl Traced<'_> {
                     stack.push(wrapped(at(d) + at(a) * (3.0 * at(a) + 5.0 * at(b) + 7.0 * at(c))));
                 }
                 Step::Choose([a, b, c, d]) => stack.push(at(a).le(at(b)).select(at(c), at(d))),
-                Step::Load(array, a) => stack.push(self.arrays[array].get(Int::truncating(at(a)))),
-                Step::Store(array, a, b) => self.arrays[array].set(Int::truncating(at(a)), at(b)),
+                Step::Load(0, a) => stack.push(self.data.get(Int::truncating(at(a)))),
+                Step::Load(_, a) => stack.push(self.scratch.get(Int::truncating(at(a)))),
+                Step::Store(0, a, b) => self.data.set(Int::truncating(at(a)), at(b)),
+                Step::Store(_, a, b) => self.scratch.set(Int::truncating(at(a)), at(b)),
                 Step::When(a, b, ref body) => self.b.when(at(a).lt(at(b)), || self.run(body, &mut stack.clone())),
                 Step::Count(a, ref body) => {
                     self.b.for_range(0, Int::truncating(at(a)) / 2, |round| self.round(round, body, stack));
@@ -132,14 +135,14 @@ impl Traced<'_> {
 }
 
 /// A program, each lane's array before it, and that array and the variables after it.
-fn sample(seed: u64) -> la_core::Result<(Program, Vec<f64>, Vec<f64>)> {
+fn sample(seed: u64, interface: &Interface, data: Output) -> la_core::Result<(Program, Vec<f64>, Vec<f64>)> {
     let mut rng = rng(seed);
     let [before, main, after] = [1, 2, 1].map(|depth| block(&mut rng, depth));
-    let program = Program::build(|b| {
+    let program = Program::build(interface, |b| {
         b.fuse_multiply_add();
-        let (data, size) = (b.output("data"), MODULUS as usize);
+        let size = MODULUS as usize;
         let mut stack = data.first(VARIABLES);
-        let traced = Traced { b, variables: b.vars(&stack), arrays: [data, b.scratch(size)] };
+        let traced = Traced { b, variables: b.vars(&stack), data, scratch: b.scratch(size) };
         traced.run(&before, &mut stack);
         b.iterate(Int::truncating(stack[0]), || true.into(), |round| traced.round(round, &main, &stack));
         traced.run(&after, &mut stack);
@@ -162,10 +165,12 @@ fn sample(seed: u64) -> la_core::Result<(Program, Vec<f64>, Vec<f64>)> {
 pub fn random_programs_match_direct_execution<T: Scalar, C: Context>(context: &C) -> Outcome {
     // A device compiles each program, which takes far longer than running it.
     let in_host_memory = C::as_host(&context.allocate::<u8>(1)?).is_some();
+    let mut interface = Interface::new();
+    let port = interface.output("data");
     for seed in 0..if in_host_memory { 300 } else { 8 } {
-        let (program, start, end) = sample(seed)?;
+        let (program, start, end) = sample(seed, &interface, port)?;
         let mut data = Vector::from_vec(context, start.len() / LANES, LANES, start.into_iter().map(T::of).collect())?;
-        Launch::new(&program, context, LANES).output("data", &mut data).run()?;
+        Launch::new(&program, context, LANES).output(port, &mut data).run()?;
         assert!(data.to_vec()?.into_iter().map(T::widen).eq(end), "program {seed}");
     }
     Ok(())

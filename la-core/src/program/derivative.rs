@@ -19,7 +19,7 @@ use super::trace::{self, Value};
 /// A divisor within this factor of overflow counts as infinite.
 const OVERFLOW_MARGIN: f64 = 1e6;
 
-/// The derivatives of a value that are not identically zero, by ascending column.
+/// The derivatives of a value that are not always zero: each variable's number with the derivative by it, in rising order.
 pub type Gradient = Vec<(usize, Expr)>;
 
 /// A gradient, as a factor times entries that it shares with the values it was computed from.

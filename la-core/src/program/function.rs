@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::build::Int;
 use super::derivative::{Dual, Gradient};
-use super::expr::Expr;
-use super::ir::{Node, NodeId, Number, Op};
+use super::expr::{Condition, Expr};
+use super::ir::{Node, NodeId, Number, Op, Type};
 use super::trace::{self, LOST, MAX_NODES, Value};
 use crate::backend::check;
 use crate::{Error, Result, Scalar};
@@ -26,8 +27,32 @@ use crate::{Error, Result, Scalar};
 pub struct Function {
     inputs: usize,
     /// Only the nodes that the outputs need.
-    pub(super) nodes: Arc<[Node]>,
-    pub(super) outputs: Arc<[NodeId]>,
+    nodes: Arc<[Node]>,
+    outputs: Arc<[NodeId]>,
+}
+
+/// One use of a value as an operand, which [`Function::call_replacing`] can change.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Use {
+    /// The operation that uses it.
+    pub op: Op,
+    /// Which operand it is, from 0.
+    pub position: usize,
+    /// Its place among the function's [nodes](Function::nodes).
+    pub node: NodeId,
+    /// The value.
+    pub value: Expr,
+}
+
+/// The type of a node of a function.
+fn type_of(node: &Node) -> Type {
+    match node {
+        Node::Apply(op, _) => op.result(),
+        Node::Int(_) => Type::Int,
+        Node::Bool(_) => Type::Bool,
+        _ => Type::Real,
+    }
 }
 
 impl Function {
@@ -40,7 +65,7 @@ impl Function {
         O: IntoIterator<Item = Expr>,
     {
         check::limit("trace", "the number of inputs", MAX_NODES - 1, inputs)?;
-        let (recorder, outputs) = trace::record(|| {
+        let (recorder, outputs) = trace::record(None, |_| {
             let argument = |k| Expr(trace::value(|recorder| recorder.intern(Node::Argument(k))));
             let arguments: Vec<_> = (0..inputs).map(argument).collect();
             let results = body(&arguments).into_iter();
@@ -49,7 +74,7 @@ impl Function {
         Self::pruned(inputs, &recorder.code.nodes, outputs)
     }
 
-    pub(super) fn pruned(inputs: usize, all: &[Node], outputs: Vec<NodeId>) -> Result<Self> {
+    fn pruned(inputs: usize, all: &[Node], outputs: Vec<NodeId>) -> Result<Self> {
         let mut needed = vec![false; all.len()];
         outputs.iter().for_each(|&id| needed[id] = true);
         for id in (0..all.len()).rev() {
@@ -115,31 +140,38 @@ impl Function {
     }
 
     /// Its graph, in which each node comes after its operands.
-    #[doc(hidden)]
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
 
     /// The node of each output.
-    #[doc(hidden)]
     pub fn output_nodes(&self) -> &[NodeId] {
         &self.outputs
     }
 
-    /// Calls it inside a traced closure, and gives the value of every node. Only those of real nodes
-    /// may be used. `first_operand` is given each operation with the node and the value of its first
-    /// operand, and returns the value to use for that.
-    #[doc(hidden)]
-    pub fn node_values(&self, arguments: &[Expr], first_operand: impl Fn(Op, NodeId, Expr) -> Expr) -> Vec<Expr> {
-        self.replay_with(arguments, &first_operand).into_iter().map(Expr).collect()
+    /// Calls it inside a traced closure, and gives the value of each of its [nodes](Self::nodes).
+    /// That of a truth value is 1 or 0.
+    pub fn node_values(&self, arguments: &[Expr]) -> Vec<Expr> {
+        let as_real = |(node, value): (&Node, Value)| match type_of(node) {
+            Type::Real => Expr(value),
+            Type::Int => Int(value).to_real(),
+            Type::Bool => Condition(value).select(1.0, 0.0),
+        };
+        self.nodes.iter().zip(self.replay(arguments)).map(as_real).collect()
+    }
+
+    /// Like [`call`](Self::call), but `replace` chooses the value of each real operand.
+    pub fn call_replacing(&self, arguments: &[Expr], mut replace: impl FnMut(Use) -> Expr) -> Vec<Expr> {
+        let values = self.replay_with(arguments, &mut replace);
+        self.outputs.iter().map(|&id| Expr(values[id])).collect()
     }
 
     /// Records every node in the current trace.
     fn replay(&self, arguments: &[Expr]) -> Vec<Value> {
-        self.replay_with(arguments, &|_, _, operand| operand)
+        self.replay_with(arguments, &mut |operand| operand.value)
     }
 
-    fn replay_with(&self, arguments: &[Expr], first_operand: &dyn Fn(Op, NodeId, Expr) -> Expr) -> Vec<Value> {
+    fn replay_with(&self, arguments: &[Expr], replace: &mut dyn FnMut(Use) -> Expr) -> Vec<Value> {
         if let Err(reason) = self.check_count(arguments.len()) {
             trace::with(|recorder| recorder.fail(reason));
             return vec![LOST; self.nodes.len()];
@@ -148,8 +180,13 @@ impl Function {
         for node in self.nodes.iter() {
             values.push(match *node {
                 Node::Argument(k) => arguments[k].0,
-                Node::Apply(op, [a, b, c]) => {
-                    let operands = [first_operand(op, a, Expr(values[a])).0, values[b], values[c]];
+                Node::Apply(op, ids) => {
+                    let mut operands = ids.map(|id| values[id]);
+                    for (position, &node) in ids[..op.arity()].iter().enumerate() {
+                        if type_of(&self.nodes[node]) == Type::Real {
+                            operands[position] = replace(Use { op, position, node, value: Expr(values[node]) }).0;
+                        }
+                    }
                     trace::apply(op, &operands[..op.arity()])
                 }
                 constant => Value::Constant(constant_value(constant)),
@@ -166,14 +203,13 @@ impl Function {
 
     /// Calls it inside a traced closure, and gives each output's derivatives as well, by the
     /// chain rule from the derivatives that `seed` gives for each input.
-    #[doc(hidden)]
     pub fn chain(&self, arguments: &[Expr], seed: impl Fn(usize) -> Gradient) -> (Vec<Expr>, Vec<Gradient>) {
         let values = self.replay(arguments);
         let mut duals: Vec<Dual> = Vec::with_capacity(values.len());
         for (node, &value) in self.nodes.iter().zip(&values) {
             duals.push(match *node {
                 _ if trace::has_failed() => Dual::new(value, Gradient::new()),
-                Node::Argument(k) => Dual::new(value, seed(k)),
+                Node::Argument(k) => Dual::new(value, in_order(seed(k))),
                 Node::Apply(op, ids) => Dual::apply(op, value, ids.map(|id| &duals[id])),
                 _ => Dual::new(value, Gradient::new()),
             });
@@ -183,7 +219,6 @@ impl Function {
 
     /// Calls it inside a traced closure, and gives each output's derivatives by the inputs `by`,
     /// numbered from the start of that range.
-    #[doc(hidden)]
     pub fn linearize(&self, arguments: &[Expr], by: Range<usize>) -> (Vec<Expr>, Vec<Gradient>) {
         let unit = |k: usize| by.contains(&k).then(|| (k - by.start, Expr::from(1.0)));
         self.chain(arguments, |k| unit(k).into_iter().collect())
@@ -211,6 +246,18 @@ impl Function {
             entries
         })
     }
+}
+
+/// The same derivatives by rising variable, with those by one variable added up.
+fn in_order(mut gradient: Gradient) -> Gradient {
+    gradient.sort_by_key(|&(variable, _)| variable);
+    gradient.dedup_by(|later, earlier| {
+        if later.0 == earlier.0 {
+            earlier.1 += later.1;
+        }
+        later.0 == earlier.0
+    });
+    gradient
 }
 
 /// The value of a constant node, rounded to `T`. Any other node gives NaN.

@@ -5,8 +5,8 @@
 use std::array::from_fn;
 use std::borrow::Cow;
 
-use super::map::{Position, check_lengths, destination};
-use super::reduce::{Axis, common_shape};
+use super::maps::Position;
+use super::reductions::Axis;
 use crate::backend::{Layout, check};
 use crate::{Context, Result, Scalar, Shape, Vector, VectorView, VectorViewMut};
 
@@ -36,6 +36,37 @@ impl<'a, T: Scalar> Lanes<'a, T> {
     fn lane(&self, lane: usize) -> &[T] {
         &self.values[self.layout.lane(lane)]
     }
+}
+
+/// Checks that each input has the operation's length, or length 1.
+fn check_lengths<T: Scalar, C: Context>(
+    operation: &'static str,
+    inputs: &[VectorView<'_, T, C>],
+    len: usize,
+) -> Result<()> {
+    inputs.iter().filter(|x| x.len() != 1).try_for_each(|x| check::size(operation, "an input's length", len, x.len()))
+}
+
+/// The context and shape of the first output.
+fn destination<T: Scalar, C: Context, const M: usize>(outputs: &[VectorViewMut<'_, T, C>; M]) -> (C, Shape) {
+    const { assert!(M > 0, "a map needs an output") };
+    (outputs[0].context().clone(), outputs[0].shape())
+}
+
+/// The shape that the inputs broadcast into.
+fn common_shape<T: Scalar, C: Context, const N: usize>(
+    operation: &'static str,
+    inputs: &[VectorView<'_, T, C>; N],
+) -> Result<Shape> {
+    const { assert!(N > 0, "a reduction needs an input") };
+    let len = inputs.iter().map(|x| x.len()).find(|&len| len != 1).unwrap_or(1);
+    let lanes = check::result_lanes(inputs.iter().map(|x| x.lanes()));
+    check_lengths(operation, inputs, len)?;
+    for x in inputs {
+        check::context(operation, inputs[0].context(), x.context())?;
+        check::broadcast(operation, lanes, x.lanes())?;
+    }
+    Ok(Shape { len, lanes })
 }
 
 /// An element of a lane, which may have length 1.

@@ -1,6 +1,6 @@
 //! The hook that runs a lane program, and what it is given.
 
-use super::builder::Program;
+use super::build::Program;
 use super::function::constant_value;
 use super::interpret;
 use super::ir::{ArrayId, Node, NodeId, Number, Storage};

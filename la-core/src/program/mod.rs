@@ -9,45 +9,36 @@
 //! | compute each lane as a whole | [`map_lanes`] |
 //! | combine the elements of each lane | [`reduce_elements`] |
 //! | combine the lanes | [`reduce_lanes`] |
+//! | do one of those many times, or read a lane by index | [`ElementMap`], [`LaneMap`], [`Reduction`] |
+//! | write a solver, with loops that stop lane by lane | [`build`] |
+//! | compile programs for a backend | [`ir`] |
 //! | keep, differentiate or parse a function | [`Function`], [`Formula`] |
 //! | run code that cannot be traced | the same four names, ending in `_on_host` |
 
-mod builder;
+pub mod build;
 mod derivative;
 mod expr;
-mod finish;
 mod formula;
 mod function;
 mod host;
-mod int;
 mod interpret;
 pub mod ir;
 pub(crate) mod kernels;
-mod launch;
-mod lu;
-mod map;
+mod maps;
 mod op;
-mod reduce;
+mod prepared;
+mod reductions;
 mod simplify;
 mod special;
-mod structure;
 #[cfg(test)]
 mod tests;
 mod trace;
 
+pub use derivative::Gradient;
 pub use expr::{Condition, Expr};
 pub use formula::Formula;
-pub use function::Function;
+pub use function::{Function, Use};
 pub use host::{map_elements_on_host, map_lanes_on_host, reduce_elements_on_host, reduce_lanes_on_host};
-pub use map::{Position, map_elements, map_lanes};
-pub use reduce::{reduce_elements, reduce_lanes};
-
-/// Programs with control flow, for manylane's own solvers and backends. Not a stable interface.
-#[doc(hidden)]
-pub mod build {
-    pub use super::builder::{Array, Builder, Program, Symbol, Var};
-    pub use super::derivative::Gradient;
-    pub use super::int::{Int, rough_exp2, rough_log2, rough_recip};
-    pub use super::launch::Launch;
-    pub use super::lu::SmallLu;
-}
+pub use maps::{Position, map_elements, map_lanes};
+pub use prepared::{Argument, ElementMap, LaneMap, Operand, Reduction, Site};
+pub use reductions::{reduce_elements, reduce_lanes};

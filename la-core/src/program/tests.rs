@@ -1,7 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::build::{Int, Program};
 use super::{Expr, Formula, Function};
 use crate::Error;
 
@@ -174,12 +173,6 @@ fn misplaced_values_are_errors() {
     assert!(Function::trace(1, |x| [x[0] + (escaped * 2.0).exp()]).is_err());
     let one_input = Function::trace(1, |x| [x[0]]).unwrap();
     assert!(Function::trace(2, |x| one_input.call(x)).is_err() && one_input.evaluate(&[1.0, 2.0]).is_err());
-    let leaked = Program::build(|b| {
-        let (x, mut inner) = (b.output("x"), Expr::from(0.0));
-        b.when(b.lane().gt(Int::from(0)), || inner = x.get(0));
-        x.set(0, inner);
-    });
-    assert!(leaked.is_err());
 }
 
 /// Smooth formulas in `a`, `b` and `c`, with every function kept inside its domain.

@@ -4,23 +4,49 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::ir::{Code, Node, NodeId, Number, Op, Statement, Storage, Type, VarId};
+use super::ir::{ArrayId, ArrayInfo, Cell, Code, Loop, Node, NodeId, Number, Op, Statement, Storage, Type, VarId};
 use super::simplify;
 use crate::backend::check;
 use crate::{Error, Result};
 
 /// The most values that one function or program may hold.
 pub(super) const MAX_NODES: usize = 2_000_000;
+/// The most assignments, stores and blocks of a program.
+const MAX_STATEMENTS: usize = 4 * MAX_NODES;
+/// The most scratch elements that one worker may have.
+const MAX_SCRATCH: usize = 1 << 20;
+/// Backends recurse over blocks, and C compilers limit their depth.
+const MAX_NESTING: usize = 60;
 
-/// A constant, or a node of the recording with that serial number.
-#[derive(Clone, Copy, Debug)]
-pub enum Value {
-    Constant(Number<f64>),
-    Node { serial: u64, id: NodeId },
+const UNFINISHED_BLOCK: &str = "a block was left by a panic";
+
+/// Tells one recording from all others, so that what it made is of no use in them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Stamp(u64);
+
+impl Stamp {
+    /// That of no recording.
+    pub const NONE: Self = Self(0);
 }
 
-/// Stands in for a value that could not be recorded. No recording has this serial number.
-pub(super) const LOST: Value = Value::Node { serial: 0, id: 0 };
+/// A constant, or a node of a recording.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Value {
+    Constant(Number<f64>),
+    Node { stamp: Stamp, id: NodeId },
+}
+
+/// Stands in for a value that could not be recorded.
+pub(super) const LOST: Value = Value::Node { stamp: Stamp::NONE, id: 0 };
+
+/// One array or uniform of an interface.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Port {
+    /// The interface's serial number.
+    pub interface: u64,
+    pub index: usize,
+    pub name: &'static str,
+}
 
 /// A block, by nesting depth and serial number. Depth 0 is the setup and 1 the outermost block.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,9 +64,16 @@ struct Scope {
 }
 
 pub(super) struct Recorder {
-    serial: u64,
+    stamp: Stamp,
+    /// The serial number of a program's interface. A function has none.
+    interface: Option<u64>,
     pub code: Code,
+    /// Whether products may be fused with sums.
     pub contract: bool,
+    /// For each port that has been touched, its position among the code's arrays or uniforms.
+    pub positions: Vec<Option<usize>>,
+    scratch_len: usize,
+    statement_count: usize,
     places: Vec<Place>,
     variable_places: Vec<Place>,
     /// The node that each variable is known to hold here.
@@ -57,7 +90,7 @@ thread_local! {
 
 /// Runs `body` under a new recorder. What it recorded outside any block ends up in the epilogue
 /// if it has a main loop, and else in the prologue.
-pub(super) fn record<R>(body: impl FnOnce() -> R) -> Result<(Recorder, R)> {
+pub(super) fn record<R>(interface: Option<u64>, body: impl FnOnce(Stamp) -> R) -> Result<(Recorder, R)> {
     /// Drops the recorder when `body` unwinds.
     struct Restore(usize);
     impl Drop for Restore {
@@ -65,12 +98,17 @@ pub(super) fn record<R>(body: impl FnOnce() -> R) -> Result<(Recorder, R)> {
             ACTIVE.with_borrow_mut(|active| active.truncate(self.0));
         }
     }
+    let recorder = Recorder::new(interface);
+    let stamp = recorder.stamp;
     let _restore = ACTIVE.with_borrow_mut(|active| {
-        active.push(Recorder::new());
+        active.push(recorder);
         Restore(active.len() - 1)
     });
-    let result = body();
+    let result = body(stamp);
     let mut recorder = ACTIVE.with_borrow_mut(Vec::pop).expect("pushed above");
+    if !recorder.is_outermost() {
+        recorder.fail(UNFINISHED_BLOCK);
+    }
     if let Some(fault) = recorder.fault.take() {
         return Err(fault);
     }
@@ -87,6 +125,11 @@ pub(super) fn with<R>(action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     ACTIVE.with_borrow_mut(|active| active.last_mut().map(action))
 }
 
+/// Runs `action` on this thread's innermost recorder if that has this stamp, and else fails it.
+pub(super) fn within<R>(stamp: Stamp, action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+    with(|recorder| recorder.owns(stamp).then(|| action(recorder))).flatten()
+}
+
 /// Whether the current recording is bound to fail, so that more work on it is wasted.
 pub(super) fn has_failed() -> bool {
     with(|recorder| recorder.fault.is_some()).unwrap_or(false)
@@ -94,11 +137,12 @@ pub(super) fn has_failed() -> bool {
 
 /// Records the node that `make` returns.
 pub(super) fn value(make: impl FnOnce(&mut Recorder) -> NodeId) -> Value {
-    with(|recorder| {
-        let id = make(recorder);
-        recorder.value(id)
-    })
-    .unwrap_or(LOST)
+    try_value(|recorder| Some(make(recorder)))
+}
+
+/// The same, where `make` may have failed the recording and made nothing.
+pub(super) fn try_value(make: impl FnOnce(&mut Recorder) -> Option<NodeId>) -> Value {
+    with(|recorder| make(recorder).map(|id| recorder.value(id))).flatten().unwrap_or(LOST)
 }
 
 /// Records an operation. Arithmetic among constants is done at once, in `f64`.
@@ -113,13 +157,27 @@ pub(super) fn apply(op: Op, operands: &[Value]) -> Value {
     })
 }
 
+fn operand_type(op: Op, position: usize) -> Type {
+    use Op::*;
+    match op {
+        Select | IntSelect if position == 0 => Type::Bool,
+        And | Or | Not => Type::Bool,
+        IntAdd | IntSub | IntMul | IntDiv | IntLess | IntEqual | IntSelect | ToReal => Type::Int,
+        _ => Type::Real,
+    }
+}
+
 impl Recorder {
-    fn new() -> Self {
+    fn new(interface: Option<u64>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let mut recorder = Self {
-            serial: NEXT.fetch_add(1, Ordering::Relaxed),
+            stamp: Stamp(NEXT.fetch_add(1, Ordering::Relaxed)),
+            interface,
             code: Code::default(),
             contract: false,
+            positions: Vec::new(),
+            scratch_len: 0,
+            statement_count: 0,
             places: Vec::new(),
             variable_places: Vec::new(),
             known: Vec::new(),
@@ -142,10 +200,36 @@ impl Recorder {
     }
 
     /// Makes the recording fail if a size is past its limit, and says whether it is.
-    pub fn exceeds(&mut self, what: &'static str, limit: usize, found: usize) -> bool {
+    fn exceeds(&mut self, what: &'static str, limit: usize, found: usize) -> bool {
         let Err(fault) = check::limit("trace", what, limit, found) else { return false };
         self.fault.get_or_insert(fault);
         true
+    }
+
+    /// Whether this recording made what has this stamp. If not, it fails.
+    pub fn owns(&mut self, stamp: Stamp) -> bool {
+        if stamp != self.stamp {
+            self.fail("a builder, variable or scratch array was used outside the closure that made it");
+        }
+        stamp == self.stamp
+    }
+
+    /// The position of a port among the code's arrays or uniforms, to which `add` adds it on first use.
+    pub fn position_of(&mut self, port: Port, add: impl FnOnce(&mut Code) -> usize) -> Option<usize> {
+        if self.interface != Some(port.interface) {
+            self.fail(format!("`{}` was used outside the programs of its interface", port.name));
+            return None;
+        }
+        self.positions.resize(self.positions.len().max(port.index + 1), None);
+        Some(*self.positions[port.index].get_or_insert_with(|| add(&mut self.code)))
+    }
+
+    /// Makes the recording fail unless a node has this type. Backends rely on it.
+    fn check_type(&mut self, id: NodeId, expected: Type) {
+        let found = self.code.types[id];
+        if found != expected && self.fault.is_none() {
+            self.fail(format!("a value of the type {found:?} was used as {expected:?}"));
+        }
     }
 
     fn is_open(&self, place: Place) -> bool {
@@ -157,7 +241,7 @@ impl Recorder {
             Node::Real(bits) => Value::Constant(Number::Real(f64::from_bits(bits))),
             Node::Int(value) => Value::Constant(Number::Int(value)),
             Node::Bool(value) => Value::Constant(Number::Bool(value)),
-            _ => Value::Node { serial: self.serial, id },
+            _ => Value::Node { stamp: self.stamp, id },
         }
     }
 
@@ -166,7 +250,7 @@ impl Recorder {
             Value::Constant(Number::Real(value)) => self.intern(Node::Real(value.to_bits())),
             Value::Constant(Number::Int(value)) => self.intern(Node::Int(value)),
             Value::Constant(Number::Bool(value)) => self.intern(Node::Bool(value)),
-            Value::Node { serial, .. } if serial != self.serial => {
+            Value::Node { stamp, .. } if stamp != self.stamp => {
                 self.fail("a symbolic value was used outside the closure that made it")
             }
             Value::Node { id, .. } if !self.is_open(self.places[id]) => {
@@ -177,6 +261,12 @@ impl Recorder {
     }
 
     pub fn apply(&mut self, op: Op, mut operands: [NodeId; 3]) -> NodeId {
+        for (position, &id) in operands[..op.arity()].iter().enumerate() {
+            self.check_type(id, operand_type(op, position));
+        }
+        if self.fault.is_some() {
+            return 0;
+        }
         if let Some(simpler) = simplify::rewrite(self, op, operands) {
             return simpler;
         }
@@ -244,7 +334,34 @@ impl Recorder {
         }
     }
 
-    pub fn load(&mut self, array: usize, index: NodeId) -> NodeId {
+    pub fn declare_scratch(&mut self, cell: Cell, len: usize) -> ArrayId {
+        self.scratch_len = self.scratch_len.saturating_add(len);
+        self.exceeds("the scratch of a lane", MAX_SCRATCH, self.scratch_len);
+        self.code.arrays.push(ArrayInfo { name: "scratch", cell, storage: Storage::Scratch(len) });
+        self.code.arrays.len() - 1
+    }
+
+    pub fn store(&mut self, array: ArrayId, index: NodeId, value: NodeId) {
+        self.check_type(index, Type::Int);
+        self.check_type(value, self.type_of(Node::Load(array, index)));
+        self.push(Statement::Store { array, index, value });
+    }
+
+    pub fn branch(&mut self, condition: NodeId, block: Vec<Statement>) {
+        self.check_type(condition, Type::Bool);
+        self.push(Statement::If(condition, block));
+    }
+
+    pub fn set_main_loop(&mut self, main: Loop) {
+        if !self.is_outermost() || self.code.iteration.is_some() {
+            self.fail("a program has one main loop, outside any block");
+        }
+        self.code.prologue = self.take_outermost();
+        self.code.iteration = Some(main);
+    }
+
+    pub fn load(&mut self, array: ArrayId, index: NodeId) -> NodeId {
+        self.check_type(index, Type::Int);
         match self.code.arrays[array].storage {
             Storage::Input => self.intern(Node::Load(array, index)),
             _ => self.define(Node::Load(array, index)),
@@ -256,7 +373,10 @@ impl Recorder {
     }
 
     pub fn push(&mut self, statement: Statement) {
-        self.innermost().statements.push(statement);
+        self.statement_count += 1;
+        if !self.exceeds("the number of statements", MAX_STATEMENTS, self.statement_count) {
+            self.innermost().statements.push(statement);
+        }
     }
 
     pub fn declare(&mut self, kind: Type) -> VarId {
@@ -282,6 +402,7 @@ impl Recorder {
 
     pub fn assign(&mut self, variable: VarId, id: NodeId) {
         self.check_visible(variable);
+        self.check_type(id, self.code.variables[variable]);
         if self.known[variable] == Some(id) {
             return;
         }
@@ -294,31 +415,34 @@ impl Recorder {
         self.push(Statement::Assign(variable, id));
     }
 
-    pub fn open(&mut self, is_loop: bool) {
+    pub fn open(&mut self, is_loop: bool) -> Place {
         self.scopes_opened += 1;
-        self.scopes.push(Scope {
-            place: Place { depth: self.scopes.len(), serial: self.scopes_opened },
-            is_loop,
-            statements: Vec::new(),
-            known_outside: self.known.clone(),
-        });
+        let place = Place { depth: self.scopes.len(), serial: self.scopes_opened };
+        self.exceeds("the nesting of blocks", MAX_NESTING, place.depth.saturating_sub(1));
+        self.scopes.push(Scope { place, is_loop, statements: Vec::new(), known_outside: self.known.clone() });
         if is_loop {
             self.known.fill(None);
         }
+        place
     }
 
-    pub fn close(&mut self) -> Vec<Statement> {
+    /// Ends the block that [`open`](Self::open) gave this place for, and returns its statements.
+    pub fn close(&mut self, place: Place) -> Vec<Statement> {
+        if self.scopes.len() > place.depth + 1 {
+            self.fail(UNFINISHED_BLOCK);
+            self.scopes.truncate(place.depth + 1);
+        }
         let mut scope = self.scopes.pop().expect("a block is open");
         scope.known_outside.resize(self.known.len(), None);
         self.known = scope.known_outside;
         scope.statements
     }
 
-    pub fn is_outermost(&self) -> bool {
+    fn is_outermost(&self) -> bool {
         self.scopes.len() == 2
     }
 
-    pub fn take_outermost(&mut self) -> Vec<Statement> {
+    fn take_outermost(&mut self) -> Vec<Statement> {
         std::mem::take(&mut self.scopes[1].statements)
     }
 }

@@ -1,31 +1,38 @@
 use la_core::ScalarKind;
-use la_core::program::build::{Int, Program, SmallLu, rough_exp2, rough_log2, rough_recip};
-use la_core::program::{Condition, Expr, Formula};
+use la_core::program::Formula;
+use la_core::program::build::{Int, Interface, Program, rough_exp2, rough_log2, rough_recip};
 
 use super::source;
 use crate::runtime::Source;
 
 /// A program with every kind of operation, array and statement.
 fn everything() -> Program {
-    Program::build(|b| {
+    let mut interface = Interface::new();
+    let (reals, result, start) = (interface.input("reals"), interface.output("result"), interface.uniform("start"));
+    let (signed, unsigned) = (interface.input_of::<i32>("signed"), interface.input_of::<u32>("unsigned"));
+    let (wide, status) = (interface.input_of::<i64>("wide"), interface.output_of::<u32>("status"));
+    let (wanted, kept) = (interface.input_of::<bool>("wanted"), interface.output_of::<bool>("kept"));
+    let (limit, go) = (interface.uniform_int("limit"), interface.uniform_bool("go"));
+    Program::build(&interface, |b| {
         b.fuse_multiply_add();
-        let (x, y) = (b.input("x").get(b.item()), b.var(b.uniform::<Expr>("start")));
-        let count = b.input_i32("a").get(0) + b.input_u32("b").get(0) * b.input_i64("c").get(b.lane());
+        let (x, y, history, order) = (reals.get(b.item()), b.var(start.get()), b.scratch(81), b.scratch_int(9));
+        let count = signed.get(0) + unsigned.get(0) * wide.get(b.lane());
         b.iterate(
-            b.uniform::<Int>("limit"),
-            || y.get().le(1e300) & b.uniform::<Condition>("go"),
+            limit.get(),
+            || y.get().le(1e300) & go.get(),
             |round| {
                 let v = y.get();
                 let curved = v.sqrt().exp().ln().sin().cos().tan().atan().tanh().exp_m1().ln_1p().floor().powf(x);
                 let rough = rough_exp2(rough_log2(rough_recip(v.abs()))).min(f64::INFINITY).max(-v);
-                let factors = SmallLu::factor(b, 9, |i, j| if i == j { curved * x - v } else { rough - x * v * v });
-                let whole = Int::truncating(factors.solve(b, &[v / x; 9])[0]).min(count / round - 1).to_real();
+                b.for_range(0, reals.length(), |k| history.set(order.get(k), rough - x * v * (curved * x - v)));
+                order.set(round, count);
+                let whole = Int::truncating(history.get(round) / x).min(count / round - 1).to_real();
                 b.when(v.ne(x) | round.eq(3), || y.set(v.lt(0.0).select(f64::NAN, whole * whole + x)));
             },
         );
-        b.output("y").set(0, y.get());
-        b.output_mask("kept").set(0, b.input_mask("wanted").get(count) & y.get().lt(0.0));
-        b.output_u32("status").set(0, b.checked_status(0));
+        result.set(0, y.get());
+        kept.set(0, wanted.get(count) & y.get().lt(0.0));
+        status.set(0, b.checked_status(0));
     })
     .unwrap()
 }
@@ -34,9 +41,11 @@ fn everything() -> Program {
 fn formula(text: &str, name: &str) -> Program {
     let function = Formula::parse(text).unwrap().function(&[name]).unwrap();
     let slope = function.jacobian(0..1).unwrap();
-    Program::build(|b| {
-        let x = b.input("x").first(1);
-        b.output("y").set_from(0, &[function.call(&x)[0], slope.call(&x)[0]]);
+    let mut interface = Interface::new();
+    let (x, y) = (interface.input("x"), interface.output("y"));
+    Program::build(&interface, |_| {
+        let x = x.first(1);
+        y.set_from(0, &[function.call(&x)[0], slope.call(&x)[0]]);
     })
     .unwrap()
 }

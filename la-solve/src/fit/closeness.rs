@@ -8,6 +8,7 @@ use la_core::program::build::{Builder, Int};
 use la_core::program::{Condition, Expr};
 
 use super::criteria::{Criteria, STALLED_NOISE};
+use super::problem::LaneRows;
 
 /// Rounding may hide a step of this many standard errors without that step being tried.
 const HIDDEN_STEP: f64 = 0.02;
@@ -66,9 +67,10 @@ impl Closeness {
     }
 }
 
-/// Roughly the length of the part of the weighted data that varies, in `count` rows from `first` on.
+/// Roughly the length of the part of the weighted data that varies, in a lane.
 /// `departure_squared` gives the square of a row's weighted difference from the first.
-pub(super) fn spread(b: &Builder, first: Int, count: Int, departure_squared: impl FnOnce(Int) -> Expr) -> Expr {
+pub(super) fn spread(b: &Builder, rows: LaneRows, departure_squared: impl FnOnce(Int) -> Expr) -> Expr {
+    let LaneRows { first, count } = rows;
     let (stride, squares) = ((count + (SPREAD_SAMPLES - 1)) / SPREAD_SAMPLES, b.var(0.0));
     b.for_range(1, count / stride, |sample| squares.set(squares.get() + departure_squared(first + sample * stride)));
     (squares.get() * stride.to_real()).sqrt()

@@ -1,25 +1,17 @@
-//! The bounds and the tests for stopping, which both kinds of fit share.
+//! The bounds and the options, which both kinds of fit share.
 
-use la_core::Status;
-use la_core::program::build::{Array, Builder, Int};
+use la_core::program::build::Int;
 use la_core::program::{Condition, Expr};
 
-use super::cells::{LARGEST_UNROLLED, Space, known};
+use super::ports::PORTS;
+use crate::lane::{Unroller, known};
 
-/// The status of a lane that has not stopped.
-pub(super) const RUNNING: f64 = -1.0;
-/// The gain is the fall in cost over the fall that was predicted. A step needs this to be taken.
-pub(super) const LEAST_GAIN: f64 = 1e-4;
 /// A parameter's scale is its column's length, or this share of its last scale if that is more.
 /// Remembering keeps a parameter from running off to where it has no effect. Forgetting lets it
 /// follow a valley along which its effect shrinks.
 pub(super) const SCALE_MEMORY: f64 = 0.7;
 /// Where no step helps, a point is stationary if it promises at most this many times the noise.
 pub(super) const STALLED_NOISE: f64 = 16.0;
-
-pub(super) fn code(status: Status) -> Expr {
-    f64::from(status.code()).into()
-}
 
 /// Why a parameter takes no part in a step.
 pub(super) mod held {
@@ -50,16 +42,16 @@ pub(super) struct Criteria {
 }
 
 impl Criteria {
-    pub fn new(b: &Builder) -> Self {
+    pub fn new() -> Self {
         Self {
-            tolerance: b.uniform("tolerance"),
-            max_iterations: b.uniform("max iterations"),
-            epsilon: b.uniform("epsilon"),
-            precision: b.uniform("precision"),
-            floor: b.uniform("floor"),
-            unknowns: b.uniform("unknowns"),
-            absolute_sigma: b.uniform("absolute sigma"),
-            threshold: b.uniform("loss threshold"),
+            tolerance: PORTS.tolerance.get(),
+            max_iterations: PORTS.max_iterations.get(),
+            epsilon: PORTS.epsilon.get(),
+            precision: PORTS.precision.get(),
+            floor: PORTS.floor.get(),
+            unknowns: PORTS.unknowns.get(),
+            absolute_sigma: PORTS.absolute_sigma.get(),
+            threshold: PORTS.loss_threshold.get(),
         }
     }
 
@@ -73,43 +65,24 @@ impl Criteria {
     pub fn has_vanished(&self, length: Expr) -> Condition {
         length.le(1024.0 * self.floor)
     }
-
-    /// The status that a lane with this many observations starts with.
-    pub fn first_status(&self, observations: Int) -> Expr {
-        observations.lt(self.unknowns.max(1)).select(code(Status::TooFewPoints), RUNNING)
-    }
 }
-
-/// The uniforms that hold each parameter's bounds in an unrolled program, where they take no registers.
-pub(super) const BOUND_NAMES: [[&str; 2]; LARGEST_UNROLLED] = [
-    ["lower 0", "upper 0"],
-    ["lower 1", "upper 1"],
-    ["lower 2", "upper 2"],
-    ["lower 3", "upper 3"],
-    ["lower 4", "upper 4"],
-    ["lower 5", "upper 5"],
-    ["lower 6", "upper 6"],
-    ["lower 7", "upper 7"],
-    ["lower 8", "upper 8"],
-    ["lower 9", "upper 9"],
-];
 
 /// The bounds on the parameters, shared by all lanes.
 #[derive(Clone, Copy)]
-pub(super) enum Bounds<'b> {
-    Uniforms(&'b Builder),
-    Array(Array),
+pub(super) enum Bounds {
+    Uniforms,
+    Array,
 }
 
-impl<'b> Bounds<'b> {
-    pub fn new(space: Space<'b>) -> Self {
-        if space.is_unrolled() { Self::Uniforms(space.b) } else { Self::Array(space.b.input("bounds")) }
+impl Bounds {
+    pub fn new(unroller: Unroller<'_>) -> Self {
+        if unroller.is_unrolled() { Self::Uniforms } else { Self::Array }
     }
 
     fn of(self, j: Int) -> (Expr, Expr) {
         match self {
-            Self::Uniforms(b) => BOUND_NAMES[known(j)].map(|name| b.uniform(name)).into(),
-            Self::Array(limits) => (limits.get(j * 2), limits.get(j * 2 + 1)),
+            Self::Uniforms => (PORTS.lower[known(j)].get(), PORTS.upper[known(j)].get()),
+            Self::Array => (PORTS.bounds.get(j * 2), PORTS.bounds.get(j * 2 + 1)),
         }
     }
 
@@ -131,8 +104,8 @@ impl<'b> Bounds<'b> {
 }
 
 /// The Euclidean length of a value for each parameter, without squares that underflow.
-pub(super) fn length(space: Space<'_>, floor: Expr, entry: impl Fn(Int) -> Expr) -> Expr {
-    let size = space.add(floor * floor, 0, space.p, |j| entry(j).abs());
+pub(super) fn length(unroller: Unroller<'_>, floor: Expr, entry: impl Fn(Int) -> Expr) -> Expr {
+    let size = unroller.add(floor * floor, 0, unroller.size, |j| entry(j).abs());
     let per_size = size.recip();
-    size * space.sum(|j| (entry(j) * per_size).powi(2)).sqrt()
+    size * unroller.sum(|j| (entry(j) * per_size).powi(2)).sqrt()
 }

@@ -4,12 +4,12 @@ use la_core::backend::check;
 use la_core::program::{Expr, Function, map_elements};
 use la_core::{Context, Result, Scalar, Vector, VectorView};
 
-use super::cache::Cache;
-use super::latent::Latent;
+use super::latent::{Latent, LatentSizes};
 use super::marquardt::{Marquardt, Model, Plan};
-use super::problem::Problem;
+use super::problem::{ModelSizes, Problem};
 use super::redundancy::Redundancy;
 use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, check_parameter_count};
+use crate::lane::Cache;
 
 /// A model `y = f(x, b)`, to be fitted in every lane by Levenberg-Marquardt with exact derivatives.
 ///
@@ -79,7 +79,7 @@ impl CurveFit {
         options: &FitOptions,
     ) -> Result<Fits<T, C>> {
         let p = self.ordinary.model.p;
-        let sizes = (self.function.inputs() - p, p);
+        let sizes = ModelSizes { predictors: self.function.inputs() - p, parameters: p };
         let problem = Problem::new(sizes, data, start.into(), options)?;
         let redundancy = self.redundancy.count(&problem.fixed, T::epsilon().widen())?;
         if data.predictor_sigmas.is_empty() {
@@ -128,7 +128,8 @@ impl CurveFit {
             let no_weight = if weighted { row[sigma_y].le(0.0) } else { false.into() };
             row[sigmas_x..].iter().fold(no_weight, |any, sigma| any | sigma.lt(0.0))
         };
-        Latent::new([sigmas_x + uncertain.len(), uncertain.len(), p], residuals, invalid)
+        let sizes = LatentSizes { columns: sigmas_x + uncertain.len(), latents: uncertain.len(), parameters: p };
+        Latent::new(sizes, residuals, invalid)
     }
 }
 

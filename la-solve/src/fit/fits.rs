@@ -3,6 +3,8 @@
 use la_core::program::build::Launch;
 use la_core::{Buffer, Context, Matrix, Result, Scalar, Status, Vector};
 
+use super::ports::PORTS;
+
 /// The results of a batch of fits, which stay on their context until they are read.
 ///
 /// In a lane whose status is not [`Status::Success`], every number is NaN but for
@@ -35,13 +37,13 @@ impl<T: Scalar, C: Context> Fits<T, C> {
 
     pub(super) fn bind<'a>(&'a mut self, launch: Launch<'a, T, C>) -> Launch<'a, T, C> {
         launch
-            .output("parameters", &mut self.parameters)
-            .output("last parameters", &mut self.last_parameters)
-            .output("standard errors", &mut self.standard_errors)
-            .output("covariance", self.covariance.as_vector_mut())
-            .output("rss", &mut self.rss)
-            .output_buffer("iterations", &mut self.iterations)
-            .output_buffer("status", &mut self.status_codes)
+            .output(PORTS.parameters, &mut self.parameters)
+            .output(PORTS.last_parameters, &mut self.last_parameters)
+            .output(PORTS.standard_errors, &mut self.standard_errors)
+            .output(PORTS.covariance, self.covariance.as_vector_mut())
+            .output(PORTS.rss, &mut self.rss)
+            .output_buffer(PORTS.iterations, &mut self.iterations)
+            .output_buffer(PORTS.status.output, &mut self.status_codes)
     }
 
     /// The fitted parameters.

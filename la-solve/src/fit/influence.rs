@@ -22,7 +22,7 @@ pub(super) struct Influence<E = Expr> {
 }
 
 impl<E> Influence<E> {
-    /// Makes each sum from its position in [`into_array`](Self::to_array).
+    /// Makes each sum from its position in [`into_array`](Self::into_array).
     pub fn from_fn(sum: impl FnMut(usize) -> E) -> Self {
         let [weight, score_squared, curvature, curvature_squared] = std::array::from_fn(sum);
         Self { weight, score_squared, curvature, curvature_squared }

@@ -8,9 +8,8 @@
 //!
 //! Each takes [`FitData`], a start and [`FitOptions`], and gives [`Fits`].
 
-mod cache;
-mod cells;
 mod closeness;
+mod controller;
 mod criteria;
 mod curve;
 mod data;
@@ -20,8 +19,10 @@ mod latent;
 mod loss;
 mod marquardt;
 mod options;
+mod ports;
 mod problem;
 mod redundancy;
+mod structure;
 mod summary;
 mod supplied;
 mod tree;
@@ -36,12 +37,23 @@ pub use options::FitOptions;
 pub use supplied::SuppliedFit;
 
 use la_core::backend::check;
+use la_core::program::build::Builder;
 use la_core::program::{Condition, Expr, Function};
 use la_core::{Error, Result};
+
+use crate::lane::Unroller;
 
 const OPERATION: &str = "fit";
 const MAX_PARAMETERS: usize = 256;
 const MAX_COLUMNS: usize = 64;
+/// Up to this many parameters every loop is unrolled. The code grows as their cube.
+const LARGEST_UNROLLED: usize = 10;
+
+/// The loops of a program of a fit with `p` parameters. Every such program fuses products with sums.
+fn over_parameters(b: &Builder, p: usize) -> Unroller<'_> {
+    b.fuse_multiply_add();
+    Unroller::new(b, p, LARGEST_UNROLLED)
+}
 
 fn check_parameter_count(count: usize, limit: usize) -> Result<()> {
     if count == 0 {

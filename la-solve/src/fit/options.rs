@@ -5,7 +5,6 @@ use la_core::{Error, Result};
 
 use super::{Loss, OPERATION};
 
-/// Iterations are counted in the scalar type, and `f32` counts exactly to 2²⁴.
 const MAX_ITERATIONS: usize = 10_000_000;
 
 /// The settings of a fit. Only a change of the kind of loss compiles anything anew.

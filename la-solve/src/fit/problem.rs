@@ -3,13 +3,19 @@
 use std::ops::Range;
 
 use la_core::backend::check;
-use la_core::program::build::{Launch, Program};
+use la_core::program::build::{Int, Launch, Program};
 use la_core::{Buffer, Context, Error, Result, Scalar, Vector, VectorView};
 
-use super::criteria::BOUND_NAMES;
 use super::data::DataLayout;
 use super::influence::normal_scatter;
-use super::{FitData, FitOptions, Loss, OPERATION};
+use super::ports::PORTS;
+use super::{FitData, FitOptions, LARGEST_UNROLLED, Loss, OPERATION};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ModelSizes {
+    pub predictors: usize,
+    pub parameters: usize,
+}
 
 pub(super) struct Problem<'a, T: Scalar, C: Context> {
     pub data: &'a FitData<'a, T, C>,
@@ -30,9 +36,9 @@ pub(super) struct Problem<'a, T: Scalar, C: Context> {
 }
 
 impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
-    /// Checks the arguments for a model with these numbers of predictors and parameters.
+    /// Checks the arguments for a model of these sizes.
     pub fn new(
-        (predictors, p): (usize, usize),
+        ModelSizes { predictors, parameters: p }: ModelSizes,
         data: &'a FitData<'a, T, C>,
         start: VectorView<'a, T, C>,
         options: &'a FitOptions,
@@ -56,7 +62,7 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
             fixed: bounds.iter().map(|[lower, upper]| (lower == upper).then_some(lower.widen())).collect(),
             normal_scatter: if options.absolute_sigma { normal_scatter(options.loss)? } else { 1.0 },
             unknowns: bounds.iter().filter(|[lower, upper]| lower < upper).count(),
-            bounds_array: (p > BOUND_NAMES.len())
+            bounds_array: (p > LARGEST_UNROLLED)
                 .then(|| Vector::from_slice(context, 2 * p, 1, bounds.as_flattened()))
                 .transpose()?,
             bounds,
@@ -77,33 +83,46 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
         let options = self.options;
         let launch = Launch::new(program, self.context(), workers)
             .named(OPERATION)
-            .uniform("tolerance", T::of(options.tolerance))
-            .uniform("epsilon", T::epsilon())
-            .uniform("precision", T::of(options.model_precision).max(T::epsilon()))
-            .uniform("floor", T::min_positive_value().sqrt() * T::of(16.0))
-            .uniform("loss threshold", T::of(options.loss.threshold().unwrap_or_default()))
-            .uniform("normal scatter", T::of(self.normal_scatter))
-            .uniform_int("max iterations", options.max_iterations)
-            .uniform_int("unknowns", self.unknowns)
-            .uniform_bool("absolute sigma", options.absolute_sigma || options.loss == Loss::Poisson);
+            .uniform(PORTS.tolerance, T::of(options.tolerance))
+            .uniform(PORTS.epsilon, T::epsilon())
+            .uniform(PORTS.precision, T::of(options.model_precision).max(T::epsilon()))
+            .uniform(PORTS.floor, T::min_positive_value().sqrt() * T::of(16.0))
+            .uniform(PORTS.loss_threshold, T::of(options.loss.threshold().unwrap_or_default()))
+            .uniform(PORTS.normal_scatter, T::of(self.normal_scatter))
+            .uniform_int(PORTS.max_iterations, options.max_iterations)
+            .uniform_int(PORTS.unknowns, self.unknowns)
+            .uniform_bool(PORTS.absolute_sigma, options.absolute_sigma || options.loss == Loss::Poisson);
         match &self.bounds_array {
-            Some(bounds) => launch.input("bounds", bounds),
-            None => {
-                let named = BOUND_NAMES.as_flattened().iter().zip(self.bounds.as_flattened());
-                named.fold(launch, |launch, (name, &bound)| launch.uniform(name, bound))
-            }
+            Some(bounds) => launch.input(PORTS.bounds, bounds),
+            None => self.bounds.iter().enumerate().fold(launch, |launch, (j, &[lower, upper])| {
+                launch.uniform(PORTS.lower[j], lower).uniform(PORTS.upper[j], upper)
+            }),
         }
     }
 
     /// A launch of one worker for each lane, which also has its start and its rows.
     pub fn launch_lanes<'b>(&'b self, program: &'b Program) -> Launch<'b, T, C> {
-        let launch = self.launch(program, self.lanes()).input("start", self.start.view());
-        launch.input_buffer("rows", &self.rows, self.rows.len() / 2)
+        let launch = self.launch(program, self.lanes()).input(PORTS.start, self.start.view());
+        launch.input_buffer(PORTS.rows, &self.rows, self.rows.len() / 2)
     }
 
     /// Binds the columns of the data, in the order of [`FitData::columns`].
     pub fn bind_columns<'b>(&'b self, launch: Launch<'b, T, C>) -> Launch<'b, T, C> {
-        self.data.columns().fold(launch, |launch, column| launch.input("column", column))
+        self.data.columns().zip(PORTS.columns).fold(launch, |launch, (column, port)| launch.input(port, column))
+    }
+}
+
+/// Where a lane's rows lie in its columns, in a program of [`Problem::launch_lanes`].
+#[derive(Clone, Copy)]
+pub(super) struct LaneRows {
+    pub first: Int,
+    pub count: Int,
+}
+
+impl LaneRows {
+    pub fn load() -> Self {
+        let first = PORTS.rows.get(0);
+        Self { first, count: PORTS.rows.get(1) - first }
     }
 }
 

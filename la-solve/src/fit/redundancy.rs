@@ -3,6 +3,8 @@
 use la_core::Result;
 use la_core::program::Function;
 
+use super::structure::linear_inputs;
+
 /// A column that keeps less than this share of its length beside the earlier ones depends on them.
 const LEAST_INDEPENDENCE: f64 = 1e-12;
 /// The sizes of the predictors that are tried, so that some rows lie on each side of an onset.
@@ -23,7 +25,7 @@ pub(super) struct Redundancy {
 impl Redundancy {
     pub fn new(function: &Function, p: usize) -> Result<Self> {
         let parameters = function.inputs() - p..function.inputs();
-        let is_linear = function.linear_inputs(parameters.clone()).len() == p;
+        let is_linear = linear_inputs(function, parameters.clone()).len() == p;
         let jacobian = function.jacobian(parameters)?;
         Ok(Self { when_all_free: dependent_columns(&jacobian, &vec![None; p])?, jacobian, is_linear })
     }

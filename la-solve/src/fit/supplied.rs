@@ -3,7 +3,7 @@
 use la_core::{Context, Matrix, Result, Scalar, Vector, VectorView};
 
 use super::marquardt::{Marquardt, Model, Plan};
-use super::problem::Problem;
+use super::problem::{ModelSizes, Problem};
 use super::{FitData, FitOptions, Fits, MAX_PARAMETERS, check_parameter_count};
 
 /// Fits a model that is not one expression, such as the solution of an ODE, by the same method as
@@ -58,6 +58,7 @@ impl SuppliedFit {
         let p = self.0.model.p;
         // With no graph to look at, parameters count as redundant if they are so at every point reached.
         let plan = Plan { redundancy: p, only_far_starts: false };
-        self.0.fit(&Problem::new((0, p), data, start.into(), options)?, plan, Some(&mut model))
+        let sizes = ModelSizes { predictors: 0, parameters: p };
+        self.0.fit(&Problem::new(sizes, data, start.into(), options)?, plan, Some(&mut model))
     }
 }

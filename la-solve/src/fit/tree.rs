@@ -5,6 +5,7 @@ use std::ops::Range;
 use la_core::program::build::{Builder, Int, Launch, Program};
 use la_core::{Buffer, Context, Result, Scalar};
 
+use super::ports::PORTS;
 use super::problem::Problem;
 
 /// How many parts one worker combines.
@@ -19,14 +20,14 @@ pub(super) struct Span {
 }
 
 impl Span {
-    pub fn declare(b: &Builder) -> Self {
-        let span = b.input_i64("spans");
+    pub fn load() -> Self {
+        let span = PORTS.spans;
         Self { lane: span.get(0), first: span.get(1), end: span.get(2) }
     }
 
     /// Runs `body` unless the lane has stopped.
     pub fn when_running(self, b: &Builder, body: impl FnOnce()) {
-        b.when(b.input_i32("running").get(self.lane).ne(0), body);
+        b.when(PORTS.running.input.get(self.lane).ne(0), body);
     }
 }
 
@@ -51,7 +52,7 @@ impl<C: Context> Level<C> {
     }
 
     pub fn bind<'a, T: Scalar>(&'a self, launch: Launch<'a, T, C>) -> Launch<'a, T, C> {
-        launch.input_buffer("spans", &self.0, self.workers())
+        launch.input_buffer(PORTS.spans, &self.0, self.workers())
     }
 }
 
@@ -94,23 +95,27 @@ pub(super) struct Parts<'t, T: Scalar, C: Context> {
 }
 
 impl<T: Scalar, C: Context> Parts<'_, T, C> {
-    /// Runs a launch on the leaves that writes `"parts"`.
+    /// Runs a launch on the leaves that writes parts.
     pub fn fill<'a>(&'a mut self, launch: Launch<'a, T, C>) -> Result<()> {
-        self.tree.leaves.bind(launch).output_buffer("parts", &mut self.levels[0]).run()
+        self.tree.leaves.bind(launch).output_buffer(PORTS.parts.output, &mut self.levels[0]).run()
     }
 
-    /// Runs a program from `"parts"` to `"merged"` on each inner level.
+    /// Runs a program that merges parts on each inner level.
     pub fn merge(&mut self, problem: &Problem<'_, T, C>, program: &Program, running: &Buffer<i32, C>) -> Result<()> {
         for (at, level) in self.tree.inner.iter().enumerate() {
             let (below, above) = self.levels.split_at_mut(at + 1);
-            let launch = level.bind(problem.launch(program, level.workers())).input_buffer("running", running, 1);
-            launch.input_buffer("parts", &below[at], 1).output_buffer("merged", &mut above[0]).run()?;
+            let launch =
+                level.bind(problem.launch(program, level.workers())).input_buffer(PORTS.running.input, running, 1);
+            launch
+                .input_buffer(PORTS.parts.input, &below[at], 1)
+                .output_buffer(PORTS.parts.output, &mut above[0])
+                .run()?;
         }
         Ok(())
     }
 
-    /// Gives a launch of one worker for each lane the `"parts"` that are left to combine.
+    /// Gives a launch of one worker for each lane the parts that are left to combine.
     pub fn bind_roots<'a>(&'a self, launch: Launch<'a, T, C>) -> Launch<'a, T, C> {
-        self.tree.roots.bind(launch).input_buffer("parts", &self.levels[self.tree.inner.len()], 1)
+        self.tree.roots.bind(launch).input_buffer(PORTS.parts.input, &self.levels[self.tree.inner.len()], 1)
     }
 }

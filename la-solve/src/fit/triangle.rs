@@ -3,34 +3,34 @@
 use la_core::program::Expr;
 use la_core::program::build::Int;
 
-use super::cells::{Cells, Space};
+use crate::lane::{LocalArray, Unroller};
 
 /// `[R z]` with `RᵀR = JᵀJ` and `Rᵀz = Jᵀr`, so that the step that minimises `‖r − J·δ‖` is `R⁻¹z`.
 ///
 /// Rows are packed one after another, and `z` is column `p`. The diagonal is positive.
 #[derive(Clone)]
 pub(super) struct Triangle<'b> {
-    space: Space<'b>,
-    pub cells: Cells,
+    unroller: Unroller<'b>,
+    pub entries: LocalArray,
 }
 
 /// Rows of `[J r]` that are waiting to be absorbed.
 pub(super) struct Block {
-    cells: Cells,
+    entries: LocalArray,
     rows: usize,
 }
 
 impl Block {
-    pub fn new(space: Space<'_>, rows: usize) -> Self {
-        Self { cells: space.cells(rows * (space.p + 1)), rows }
+    pub fn new(unroller: Unroller<'_>, rows: usize) -> Self {
+        Self { entries: unroller.array(rows * (unroller.size + 1)), rows }
     }
 
     fn get(&self, row: Int, column: Int) -> Expr {
-        self.cells.get(column * self.rows + row)
+        self.entries.get(column * self.rows + row)
     }
 
     pub fn set(&self, row: impl Into<Int>, column: impl Into<Int>, value: impl Into<Expr>) {
-        self.cells.set(column.into() * self.rows + row, value);
+        self.entries.set(column.into() * self.rows + row, value);
     }
 }
 
@@ -41,18 +41,18 @@ impl<'b> Triangle<'b> {
     }
 
     /// A triangle whose entries are still to be set.
-    pub fn new(space: Space<'b>) -> Self {
-        Self { space, cells: space.cells(Self::len(space.p)) }
+    pub fn new(unroller: Unroller<'b>) -> Self {
+        Self { unroller, entries: unroller.array(Self::len(unroller.size)) }
     }
 
     /// The triangle of no rows.
     ///
     /// Its diagonal is `floor`, whose square is a normal number. Reflections then stay orthogonal
     /// when a column's squares underflow, as those in the tail of a peak do, and never divide by 0.
-    pub fn empty(space: Space<'b>, floor: Expr) -> Self {
-        let triangle = Self::new(space);
-        space.fill(&triangle.cells, |_| 0.0.into());
-        space.each(0, space.p, |j| triangle.set(j, j, floor));
+    pub fn empty(unroller: Unroller<'b>, floor: Expr) -> Self {
+        let triangle = Self::new(unroller);
+        unroller.fill(&triangle.entries, |_| 0.0.into());
+        unroller.each(0, unroller.size, |j| triangle.set(j, j, floor));
         triangle
     }
 
@@ -62,67 +62,67 @@ impl<'b> Triangle<'b> {
     }
 
     pub fn get(&self, row: Int, column: impl Into<Int>) -> Expr {
-        self.cells.get(Self::position(self.space.p, row, column.into()))
+        self.entries.get(Self::position(self.unroller.size, row, column.into()))
     }
 
     pub fn set(&self, row: Int, column: impl Into<Int>, value: impl Into<Expr>) {
-        self.cells.set(Self::position(self.space.p, row, column.into()), value);
+        self.entries.set(Self::position(self.unroller.size, row, column.into()), value);
     }
 
     /// An entry of `z`.
     pub fn rhs(&self, row: Int) -> Expr {
-        self.get(row, self.space.p)
+        self.get(row, self.unroller.size)
     }
 
     pub fn copy_from(&self, other: &Self) {
-        self.space.fill(&self.cells, |index| other.cells.get(index));
+        self.unroller.fill(&self.entries, |index| other.entries.get(index));
     }
 
     /// The dot product of two columns of `[J r]`, of which the first is not the later one.
     pub fn column_product(&self, first: Int, second: impl Into<Int>) -> Expr {
         let second = second.into();
         let term = |row| self.get(row, first) * self.get(row, second);
-        self.space.add(term(first), 0, first, term)
+        self.unroller.add(term(first), 0, first, term)
     }
 
     /// Takes in the rows of `block`, which it overwrites.
     pub fn absorb(&self, block: &Block) {
-        self.space.each(0, self.space.p, |j| self.reflect(block, j, block.rows.into()));
+        self.unroller.each(0, self.unroller.size, |j| self.reflect(block, j, block.rows.into()));
     }
 
     /// Takes in `p` rows that are zero below the diagonal, and have `entry(row, column)` elsewhere.
     pub fn absorb_triangular(&self, entry: impl Fn(Int, Int) -> Expr) {
-        let (space, p) = (self.space, self.space.p);
-        let block = Block::new(space, p);
-        space.each(0, p, |j| {
-            space.each(j, p + 1, |column| block.set(j, column, entry(j, column)));
+        let (unroller, p) = (self.unroller, self.unroller.size);
+        let block = Block::new(unroller, p);
+        unroller.each(0, p, |j| {
+            unroller.each(j, p + 1, |column| block.set(j, column, entry(j, column)));
             self.reflect(&block, j, j + 1);
         });
     }
 
     /// Takes parameter `j` out of the problem, so that its step is zero.
     pub fn remove_column(&self, j: Int) {
-        let (space, p) = (self.space, self.space.p);
-        let row = Block::new(space, 1);
-        space.each(j + 1, p + 1, |column| {
+        let (unroller, p) = (self.unroller, self.unroller.size);
+        let row = Block::new(unroller, 1);
+        unroller.each(j + 1, p + 1, |column| {
             row.set(0, column, self.get(j, column));
             self.set(j, column, 0.0);
         });
-        space.each(0, j, |above| self.set(above, j, 0.0));
+        unroller.each(0, j, |above| self.set(above, j, 0.0));
         self.set(j, j, 1.0);
-        space.each(j + 1, p, |later| self.reflect(&row, later, 1.into()));
+        unroller.each(j + 1, p, |later| self.reflect(&row, later, 1.into()));
     }
 
     /// The Householder reflection that clears column `j` of the first `rows` rows of `block`.
     fn reflect(&self, block: &Block, j: Int, rows: Int) {
-        let (space, over_rows) = (self.space, self.space.unrolling_to(rows));
+        let (unroller, over_rows) = (self.unroller, self.unroller.unrolling_to(rows));
         let diagonal = self.get(j, j);
         let product = |k: Int| over_rows.add(diagonal * self.get(j, k), 0, rows, |i| block.get(i, j) * block.get(i, k));
         let length = product(j).sqrt();
         let head = diagonal + length;
         let both = (length * head).recip();
         let (per_length, per_head) = (both * head, both * length);
-        space.each(j + 1, space.p + 1, |k| {
+        unroller.each(j + 1, unroller.size + 1, |k| {
             let updated = product(k) * per_length;
             let share = (updated + self.get(j, k)) * per_head;
             self.set(j, k, updated);
@@ -132,44 +132,44 @@ impl<'b> Triangle<'b> {
     }
 
     /// Sets `step` to `R⁻¹z`.
-    pub fn solve(&self, step: &Cells) {
-        let (space, p) = (self.space, self.space.p);
-        space.each(0, p, |done| {
+    pub fn solve(&self, step: &LocalArray) {
+        let (unroller, p) = (self.unroller, self.unroller.size);
+        unroller.each(0, p, |done| {
             let j = Int::from(p - 1) - done;
-            let excess = space.add(-self.rhs(j), j + 1, p, |k| self.get(j, k) * step.get(k));
+            let excess = unroller.add(-self.rhs(j), j + 1, p, |k| self.get(j, k) * step.get(k));
             step.set(j, -excess / self.get(j, j));
         });
     }
 
     /// `R⁻ᵀv`, for a `v` that is zero before `first`. Earlier entries of the result are not set.
-    pub fn solve_transposed(&self, first: impl Into<Int>, v: impl Fn(Int) -> Expr) -> Cells {
-        let (space, first) = (self.space, first.into());
-        let x = space.cells(space.p);
-        space.each(first, space.p, |j| {
-            let excess = space.add(-v(j), first, j, |i| self.get(i, j) * x.get(i));
+    pub fn solve_transposed(&self, first: impl Into<Int>, v: impl Fn(Int) -> Expr) -> LocalArray {
+        let (unroller, first) = (self.unroller, first.into());
+        let x = unroller.array(unroller.size);
+        unroller.each(first, unroller.size, |j| {
+            let excess = unroller.add(-v(j), first, j, |i| self.get(i, j) * x.get(i));
             x.set(j, -excess / self.get(j, j));
         });
         x
     }
 
     /// Entry `row` of `R·v`.
-    pub fn apply(&self, row: Int, v: &Cells) -> Expr {
+    pub fn apply(&self, row: Int, v: &LocalArray) -> Expr {
         self.apply_from(row, row, v)
     }
 
     /// Hands `visit` each entry `(i, j)` of `(RᵀR)⁻¹` with `j ≤ i`.
     pub fn inverse_normal_matrix(&self, visit: impl Fn(Int, Int, Expr)) {
-        let (space, p) = (self.space, self.space.p);
-        let inverse = Self::new(space);
-        space.each(0, p, |i| {
+        let (unroller, p) = (self.unroller, self.unroller.size);
+        let inverse = Self::new(unroller);
+        unroller.each(0, p, |i| {
             let row = self.solve_transposed(i, |j| j.eq(i).select(1.0, 0.0));
-            space.each(i, p, |k| inverse.set(i, k, row.get(k)));
-            space.each(0, i + 1, |j| visit(i, j, inverse.apply_from(j, i, &row)));
+            unroller.each(i, p, |k| inverse.set(i, k, row.get(k)));
+            unroller.each(0, i + 1, |j| visit(i, j, inverse.apply_from(j, i, &row)));
         });
     }
 
-    fn apply_from(&self, row: Int, first: Int, v: &Cells) -> Expr {
+    fn apply_from(&self, row: Int, first: Int, v: &LocalArray) -> Expr {
         let term = |column| self.get(row, column) * v.get(column);
-        self.space.add(term(first), first + 1, self.space.p, term)
+        self.unroller.add(term(first), first + 1, self.unroller.size, term)
     }
 }

@@ -1,6 +1,7 @@
 //! Newton's method with a line search: a system of nonlinear equations in each lane.
 
 mod options;
+mod ports;
 mod program;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use la_core::program::build::{Launch, Program};
 use la_core::program::{Expr, Function};
 use la_core::{Buffer, Context, Error, Result, Scalar, Status, Vector, VectorView};
 pub use options::NewtonOptions;
+use ports::PORTS;
 
 const OPERATION: &str = "newton";
 /// The Jacobian is dense, and one worker factors it.
@@ -89,12 +91,12 @@ impl Newton {
             status_codes: Buffer::scratch(context, lanes)?,
         };
         launch
-            .input("start", start)
-            .input("parameters", parameters)
-            .output("x", &mut solutions.x)
-            .output("residual", &mut solutions.residuals)
-            .output_buffer("iterations", &mut solutions.iterations)
-            .output_buffer("status", &mut solutions.status_codes)
+            .input(PORTS.start, start)
+            .input(PORTS.parameters, parameters)
+            .output(PORTS.x, &mut solutions.x)
+            .output(PORTS.residual, &mut solutions.residuals)
+            .output_buffer(PORTS.iterations, &mut solutions.iterations)
+            .output_buffer(PORTS.status, &mut solutions.status_codes)
             .run()?;
         Ok(solutions)
     }

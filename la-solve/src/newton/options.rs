@@ -5,6 +5,7 @@ use la_core::program::build::Launch;
 use la_core::{Context, Error, Result, Scalar};
 
 use super::OPERATION;
+use super::ports::PORTS;
 
 const MAX_ITERATIONS: usize = 10_000_000;
 
@@ -55,9 +56,9 @@ impl NewtonOptions {
         };
         check::limit(OPERATION, "the iteration limit", MAX_ITERATIONS, self.max_iterations)?;
         Ok(launch
-            .uniform("rtol", checked("rtol", self.rtol.unwrap_or(epsilon.powf(2.0 / 3.0)))?)
-            .uniform("atol", checked("atol", self.atol.unwrap_or(16.0 * epsilon))?)
-            .uniform("epsilon", T::epsilon())
-            .uniform_int("max iterations", self.max_iterations))
+            .uniform(PORTS.rtol, checked("rtol", self.rtol.unwrap_or(epsilon.powf(2.0 / 3.0)))?)
+            .uniform(PORTS.atol, checked("atol", self.atol.unwrap_or(16.0 * epsilon))?)
+            .uniform(PORTS.epsilon, T::epsilon())
+            .uniform_int(PORTS.max_iterations, self.max_iterations))
     }
 }

@@ -1,8 +1,12 @@
 //! Newton's method as a lane program.
 
-use la_core::program::build::{Builder, Gradient, Int, Program, SmallLu, Var};
-use la_core::program::{Condition, Expr, Function};
+use la_core::program::build::{Builder, Int, Program, Var};
+use la_core::program::{Condition, Expr, Function, Gradient};
 use la_core::{Result, Status};
+
+use super::ports::{PORTS, build_program};
+use crate::lane::SmallLu;
+use crate::lane::algebra::{all, entry, get_all};
 
 const RUNNING: i64 = -1;
 /// The line search gives up at about `1e-18` of the full step.
@@ -14,13 +18,13 @@ const NEAR_START: f64 = 1e-2;
 
 pub(super) fn build(equations: &Function) -> Result<Program> {
     let n = equations.outputs();
-    Program::build(|b| {
+    build_program(|b| {
         b.fuse_multiply_add();
-        let start = b.input("start").first(n);
+        let start = PORTS.start.first(n);
         let lane = Lane {
             b,
             equations,
-            parameters: b.input("parameters").first(equations.inputs() - n),
+            parameters: PORTS.parameters.first(equations.inputs() - n),
             x: b.vars(&start),
             start,
             first_residual: b.var(0.0),
@@ -28,25 +32,21 @@ pub(super) fn build(equations: &Function) -> Result<Program> {
             status: b.var_int(RUNNING),
         };
         let running = || lane.status.get().eq(RUNNING);
-        let spent = b.iterate(b.uniform::<Int>("max iterations"), running, |round| lane.iterate(round.eq(0)));
+        let spent = b.iterate(PORTS.max_iterations.get(), running, |round| lane.iterate(round.eq(0)));
         let status = Int::select(spent, Status::IterationLimit, lane.status.get());
         let x = lane.position();
         let residual = largest(lane.evaluate(&x));
         let status = Int::select(status.eq(Status::Success) & !residual.is_finite(), Status::NotFinite, status);
         let reported: Vec<Expr> = x.iter().map(|x| status.eq(Status::Success).select(x, f64::NAN)).collect();
-        b.output("x").set_from(0, &reported);
-        b.output("residual").set(0, residual);
-        b.output_u32("iterations").set(0, lane.steps.get());
-        b.output_u32("status").set(0, b.checked_status(status));
+        PORTS.x.set_from(0, &reported);
+        PORTS.residual.set(0, residual);
+        PORTS.iterations.set(0, lane.steps.get());
+        PORTS.status.set(0, b.checked_status(status));
     })
 }
 
 fn largest(values: impl IntoIterator<Item = Expr>) -> Expr {
     values.into_iter().map(Expr::abs).reduce(Expr::max).unwrap_or(0.0.into())
-}
-
-fn all(conditions: impl Iterator<Item = Condition>) -> Condition {
-    conditions.fold(true.into(), |all, condition| all & condition)
 }
 
 struct Lane<'a> {
@@ -62,7 +62,7 @@ struct Lane<'a> {
 
 impl Lane<'_> {
     fn position(&self) -> Vec<Expr> {
-        self.x.iter().map(|x| x.get()).collect()
+        get_all(&self.x)
     }
 
     fn evaluate(&self, x: &[Expr]) -> Vec<Expr> {
@@ -71,12 +71,10 @@ impl Lane<'_> {
 
     fn iterate(&self, first: Condition) {
         let (b, x) = (self.b, self.position());
-        let [rtol, atol, epsilon] = ["rtol", "atol", "epsilon"].map(|name| b.uniform::<Expr>(name));
+        let [rtol, atol, epsilon] = [PORTS.rtol, PORTS.atol, PORTS.epsilon].map(|uniform| uniform.get());
         let (f, jacobian) = self.equations.linearize(&[&x[..], &self.parameters].concat(), 0..x.len());
-        let entry =
-            |row: usize, column: usize| jacobian[row].iter().find(|entry| entry.0 == column).map(|entry| entry.1);
-        let lu = SmallLu::factor(b, x.len(), |row, column| entry(row, column).unwrap_or(0.0.into()));
-        let step = lu.solve(b, &f);
+        let lu = SmallLu::factor(b, x.len(), |row, column| entry(&jacobian[row], column).unwrap_or(0.0.into()));
+        let step = lu.solve(&f);
         let residual = largest(f.iter().copied());
         self.first_residual.set(first.select(residual, self.first_residual.get()));
 
@@ -111,7 +109,7 @@ impl Lane<'_> {
     ///
     /// The test is Deuflhard's natural monotonicity: solving with the same factors at the new point
     /// must give a shorter step. Unlike a test on the residual, it ignores the equations' units.
-    fn search(&self, x: &[Expr], step: &[Expr], lu: &SmallLu, short: Condition) -> (Expr, Condition) {
+    fn search(&self, x: &[Expr], step: &[Expr], lu: &SmallLu<'_>, short: Condition) -> (Expr, Condition) {
         let b = self.b;
         let (share, found) = (b.var(1.0), b.var_bool(short));
         let per_length = largest(step.iter().copied()).recip();
@@ -122,7 +120,7 @@ impl Lane<'_> {
             || !found.get(),
             |_| {
                 let trial: Vec<Expr> = x.iter().zip(step).map(|(x, step)| x - share.get() * step).collect();
-                let next = lu.solve(b, &self.evaluate(&trial));
+                let next = lu.solve(&self.evaluate(&trial));
                 found.set(size(&next).lt((1.0 - 0.25 * share.get()) * full));
                 share.set(found.get().select(share.get(), 0.5 * share.get()));
             },

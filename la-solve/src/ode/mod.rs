@@ -16,35 +16,32 @@
 //! # Ok::<(), manylane::Error>(())
 //! ```
 
-mod bdf;
-mod control;
-mod course;
-mod dips;
-mod equations;
-mod events;
-mod fused;
-mod graph;
+// These are in layers, from the lowest. No module uses one of a higher layer, or one that uses it.
 mod mass;
-mod memory;
-mod model;
-mod pace;
-mod plan;
-mod problem;
-mod rosenbrock;
-mod rounding;
-mod schedule;
-mod signs;
-mod solution;
-mod solver;
-mod switches;
+mod ports;
 mod system;
-mod timeline;
-mod tolerance;
-mod tsit5;
+mod variant;
 
+mod model;
+mod problem;
+mod solution;
+
+mod driver;
+
+mod bdf;
+mod fused;
+
+mod plan;
+
+mod definition;
+
+mod solver;
+
+pub use definition::Ode;
 pub use solution::{OdeReport, OdeSolution};
-pub use solver::{OdeMethod, OdeSolver};
-pub use system::{Crossing, Ode};
+pub use solver::OdeSolver;
+pub use system::Crossing;
+pub use variant::OdeMethod;
 
 const OPERATION: &str = "ode";
 

@@ -1,11 +1,12 @@
 //! The checked inputs of a solve.
 
 use la_core::backend::check;
-use la_core::program::build::Launch;
+use la_core::program::build::{Launch, Program};
 use la_core::{Context, Result, Scalar, ScalarKind, Vector, VectorView};
 
 use super::OPERATION;
-use super::tolerance::Given;
+use super::ports::PORTS;
+use super::variant::Given;
 
 pub(super) struct Settings<T> {
     pub rtol: T,
@@ -31,16 +32,36 @@ impl<T: Scalar> Settings<T> {
     }
 }
 
-/// What the programs call the inputs that differ between lanes.
-const INPUTS: [&str; 4] = ["start", "parameters", "times", "doses"];
+/// The inputs that differ between lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<V> {
+    pub start: V,
+    pub parameters: V,
+    pub times: V,
+    pub doses: Option<V>,
+}
+
+impl<V> Inputs<V> {
+    fn iter(&self) -> impl Iterator<Item = &V> {
+        [&self.start, &self.parameters, &self.times].into_iter().chain(&self.doses)
+    }
+
+    pub fn try_map<'a, W>(&'a self, convert: impl Fn(&'a V) -> Result<W>) -> Result<Inputs<W>> {
+        Ok(Inputs {
+            start: convert(&self.start)?,
+            parameters: convert(&self.parameters)?,
+            times: convert(&self.times)?,
+            doses: self.doses.as_ref().map(convert).transpose()?,
+        })
+    }
+}
 
 pub(super) struct Problem<'a, T: Scalar, C: Context> {
     pub settings: &'a Settings<T>,
     pub atol: &'a Vector<T, C>,
     /// 1, plus the number of parameters if there are sensitivities.
     pub blocks: usize,
-    /// In the order of [`INPUTS`].
-    pub inputs: [VectorView<'a, T, C>; 4],
+    pub inputs: Inputs<VectorView<'a, T, C>>,
     pub lanes: usize,
 }
 
@@ -49,10 +70,10 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
         settings: &'a Settings<T>,
         atol: &'a Vector<T, C>,
         blocks: usize,
-        inputs: [VectorView<'a, T, C>; 4],
+        inputs: Inputs<VectorView<'a, T, C>>,
     ) -> Result<Self> {
-        let lanes = check::result_lanes(inputs.map(|input| input.lanes()));
-        for input in inputs {
+        let lanes = check::result_lanes(inputs.iter().map(|input| input.lanes()));
+        for input in inputs.iter() {
             check::context(OPERATION, atol.context(), input.context())?;
             check::broadcast(OPERATION, lanes, input.lanes())?;
         }
@@ -64,28 +85,31 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
     }
 
     pub fn states(&self) -> usize {
-        self.inputs[0].len()
+        self.inputs.start.len()
     }
 
     pub fn times(&self) -> usize {
-        self.inputs[2].len()
+        self.inputs.times.len()
     }
 
-    pub fn bind<'b>(&'b self, launch: Launch<'b, T, C>) -> Launch<'b, T, C> {
-        let settings = self.settings;
-        let inputs = INPUTS.into_iter().zip(&self.inputs);
-        inputs
-            .fold(launch.named(OPERATION), |launch, (name, input)| launch.input(name, input))
-            .input("start again", self.inputs[0].view())
-            .input("atol", self.atol)
-            .input("atol of each row", self.atol)
-            .uniform("atol", settings.atol[0])
-            .uniform("atol share", T::of(1e-3 * Settings::<T>::default_rtol()))
-            .uniform("rtol", settings.rtol)
-            .uniform("epsilon", T::epsilon())
-            .uniform("tiny", Settings::tiny())
-            .uniform("first step", settings.first_step)
-            .uniform("max step", settings.max_step)
-            .uniform_int("max steps", settings.max_steps)
+    /// A launch of one worker for each lane, with the options and the inputs.
+    pub fn launch<'b>(&'b self, program: &'b Program) -> Launch<'b, T, C> {
+        let (settings, inputs) = (self.settings, self.inputs);
+        let launch = Launch::new(program, self.context(), self.lanes)
+            .named(OPERATION)
+            .input(PORTS.start, inputs.start)
+            .input(PORTS.start_again, inputs.start)
+            .input(PORTS.parameters, inputs.parameters)
+            .input(PORTS.times, inputs.times)
+            .input(PORTS.atol, self.atol)
+            .uniform(PORTS.shared_atol, settings.atol[0])
+            .uniform(PORTS.atol_share, T::of(1e-3 * Settings::<T>::default_rtol()))
+            .uniform(PORTS.rtol, settings.rtol)
+            .uniform(PORTS.epsilon, T::epsilon())
+            .uniform(PORTS.tiny, Settings::tiny())
+            .uniform(PORTS.first_step, settings.first_step)
+            .uniform(PORTS.max_step, settings.max_step)
+            .uniform_int(PORTS.max_steps, settings.max_steps);
+        inputs.doses.into_iter().fold(launch, |launch, doses| launch.input(PORTS.doses, doses))
     }
 }

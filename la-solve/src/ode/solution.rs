@@ -1,14 +1,12 @@
 //! What a solve returns.
 
 use la_core::backend::check;
-use la_core::program::build::Launch;
+use la_core::program::build::{Launch, Output};
 use la_core::{Buffer, Context, Matrix, Result, Scalar, Status, Vector, VectorViewMut};
 
 use super::OPERATION;
+use super::ports::{COUNTS, Counts, PORTS};
 use super::problem::Problem;
-
-/// The integers of a report, in the order that a lane stores them.
-const COUNTS: usize = 6;
 
 /// Every lane's solution, on the context that computed it.
 #[derive(Debug)]
@@ -20,6 +18,14 @@ pub struct OdeSolution<T: Scalar, C: Context> {
     end_times: Vector<T, C>,
     counts: Buffer<i32, C>,
     status: Buffer<u32, C>,
+}
+
+/// The arrays of a solution.
+pub(super) struct Arrays<'a, T: Scalar, C: Context> {
+    /// Each with the handle that programs write it through.
+    pub reals: [(Output, VectorViewMut<'a, T, C>); 5],
+    pub counts: &'a mut Buffer<i32, C>,
+    pub status: &'a mut Buffer<u32, C>,
 }
 
 /// How one lane went.
@@ -60,22 +66,21 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
         })
     }
 
-    /// The real arrays, then the counts and the statuses.
-    pub(super) fn parts(&mut self) -> Parts<'_, T, C> {
+    pub(super) fn arrays(&mut self) -> Arrays<'_, T, C> {
         let reals = [
-            ("states", self.states.as_vector_mut()),
-            ("sensitivities", self.sensitivities.as_vector_mut()),
-            ("event times", self.event_times.view_mut()),
-            ("end states", self.end_states.view_mut()),
-            ("end times", self.end_times.view_mut()),
+            (PORTS.states, self.states.as_vector_mut()),
+            (PORTS.sensitivities, self.sensitivities.as_vector_mut()),
+            (PORTS.event_times, self.event_times.view_mut()),
+            (PORTS.end_states, self.end_states.view_mut()),
+            (PORTS.end_time, self.end_times.view_mut()),
         ];
-        (reals, &mut self.counts, &mut self.status)
+        Arrays { reals, counts: &mut self.counts, status: &mut self.status }
     }
 
     pub(super) fn bind<'a>(&'a mut self, launch: Launch<'a, T, C>) -> Launch<'a, T, C> {
-        let (reals, counts, status) = self.parts();
-        let launch = reals.into_iter().fold(launch, |launch, (name, output)| launch.output(name, output));
-        launch.output_buffer("counts", counts).output_buffer("status", status)
+        let Arrays { reals, counts, status } = self.arrays();
+        let launch = reals.into_iter().fold(launch, |launch, (port, output)| launch.output(port, output));
+        launch.output_buffer(PORTS.counts, counts).output_buffer(PORTS.status, status)
     }
 
     /// The states, with a column for each time. Times that a lane did not reach hold NaN.
@@ -124,13 +129,19 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
     pub fn reports(&self) -> Result<Vec<OdeReport>> {
         let (counts, end_times) = (self.counts.to_vec()?, self.end_times.to_vec()?);
         let lanes = self.statuses()?.into_iter().zip(end_times).zip(counts.as_chunks::<COUNTS>().0);
-        let reports = lanes.map(|((status, end_time), counts)| {
-            let [steps, rejected_steps, factorizations, valid_outputs, events, _] = counts.map(|count| count as usize);
-            let (end_time, last_event) = (end_time.widen(), counts[5].try_into().ok());
-            OdeReport { status, end_time, valid_outputs, steps, rejected_steps, factorizations, events, last_event }
+        let reports = lanes.map(|((status, end_time), &counts)| {
+            let counts = Counts::from_array(counts);
+            OdeReport {
+                status,
+                end_time: end_time.widen(),
+                valid_outputs: counts.valid_outputs as usize,
+                steps: counts.steps as usize,
+                rejected_steps: counts.rejected_steps as usize,
+                factorizations: counts.factorizations as usize,
+                events: counts.events as usize,
+                last_event: counts.last_event.try_into().ok(),
+            }
         });
         Ok(reports.collect())
     }
 }
-
-type Parts<'a, T, C> = ([(&'static str, VectorViewMut<'a, T, C>); 5], &'a mut Buffer<i32, C>, &'a mut Buffer<u32, C>);

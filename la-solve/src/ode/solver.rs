@@ -4,32 +4,18 @@ use std::fmt;
 use std::ops::ControlFlow;
 
 use la_core::backend::check;
-use la_core::program::build::Launch;
 use la_core::{Context, MatrixView, OnProgress, Progress, Result, Scalar, Vector, VectorView};
 
-use super::plan::{Plan, Variant};
-use super::problem::{Problem, Settings};
+use super::definition::Ode;
+use super::plan::Plan;
+use super::problem::{Inputs, Problem, Settings};
 use super::solution::OdeSolution;
-use super::system::Ode;
-use super::tolerance::Given;
+use super::variant::{Given, OdeMethod, Variant};
 use super::{OPERATION, bdf, invalid};
 
 /// Steps and outputs are counted in 32 bits.
 const MAX_COUNT: usize = i32::MAX as usize;
 const DEFAULT_MAX_STEPS: usize = 100_000;
-
-/// How to integrate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum OdeMethod {
-    /// Tsitouras's explicit Runge-Kutta method of order 5, for problems that are not stiff.
-    #[default]
-    Tsit5,
-    /// The Rosenbrock method Rodas5P, of order 5, for stiff problems of up to about 10 states.
-    Rosenbrock,
-    /// Backward differences of orders 1 to 5, for larger stiff problems.
-    Bdf,
-}
 
 /// A method and its options, from [`Ode::solver`]. Options are checked by [`solve`](Self::solve).
 #[derive(Clone)]
@@ -99,7 +85,6 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// One absolute tolerance for each state, where `None` leaves the default.
-    #[doc(hidden)]
     pub fn atol_of_some_states(self, atol: &[Option<f64>]) -> Self {
         Self { atol: atol.to_vec(), ..self }
     }
@@ -171,7 +156,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         let atol = match self.atol.iter().all(Option::is_some) {
             true if self.atol.len() == 1 => Given::Shared,
             true => Given::PerState,
-            false => Given::Only(self.atol.iter().map(Option::is_some).cycle().take(self.ode.states).collect()),
+            false => Given::Only(self.atol.iter().map(Option::is_some).cycle().take(self.ode.states()).collect()),
         };
         let (doses, max_step) = (self.doses.is_some(), self.max_step.is_some());
         Variant { method: self.method, doses, sensitivities: self.sensitivities, atol, max_step }
@@ -184,7 +169,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             return Err(invalid(format!("rtol is {rtol:e}, but in {scalar} it must be from {least:.1e} to below 1")));
         }
         if self.atol.len() != 1 {
-            check::size(OPERATION, "the number of absolute tolerances", self.ode.states, self.atol.len())?;
+            check::size(OPERATION, "the number of absolute tolerances", self.ode.states(), self.atol.len())?;
         }
         if let Some(atol) = self.atol.iter().flatten().find(|&&atol| !(atol >= 0.0 && T::of(atol).is_finite())) {
             return Err(invalid(format!("atol is {atol:e}, but must be finite and not negative")));
@@ -194,7 +179,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
                 return Err(invalid(format!("{name} is {length:e}, but must be positive")));
             }
         }
-        let forced_steps = if variant.is_paced(self.ode) { outputs } else { 0 };
+        let forced_steps = if variant.is_paced(&self.ode.system) { outputs } else { 0 };
         Ok(Settings {
             rtol: T::of(rtol),
             atol: self.atol.iter().map(|&atol| T::of(atol.unwrap_or(0.0)).max(Settings::tiny())).collect(),
@@ -202,7 +187,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             first_step: T::of(self.first_step.unwrap_or(0.0)),
             max_step: T::of(self.max_step.unwrap_or(f64::INFINITY)),
             max_steps: self.max_steps.unwrap_or(DEFAULT_MAX_STEPS.saturating_add(forced_steps)).min(MAX_COUNT),
-            recorded_events: if self.ode.events.is_empty() { 0 } else { self.recorded_events },
+            recorded_events: if self.ode.system.events.is_empty() { 0 } else { self.recorded_events },
         })
     }
 
@@ -219,7 +204,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         parameters: impl Into<VectorView<'b, T, C>>,
         times: impl Into<VectorView<'b, T, C>>,
     ) -> Result<OdeSolution<T, C>> {
-        self.run([start.into(), parameters.into(), times.into()], None)
+        self.run(start.into(), parameters.into(), times.into(), None)
     }
 
     /// Like [`solve`](Self::solve), reporting the lanes finished. `progress` can cancel.
@@ -230,39 +215,44 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         times: impl Into<VectorView<'b, T, C>>,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<OdeSolution<T, C>> {
-        self.run([start.into(), parameters.into(), times.into()], Some(&mut progress))
+        self.run(start.into(), parameters.into(), times.into(), Some(&mut progress))
     }
 
     fn run(
         &self,
-        [start, parameters, times]: [VectorView<'_, T, C>; 3],
+        start: VectorView<'_, T, C>,
+        parameters: VectorView<'_, T, C>,
+        times: VectorView<'_, T, C>,
         progress: Option<&mut OnProgress<'_>>,
     ) -> Result<OdeSolution<T, C>> {
-        let (ode, variant) = (self.ode, self.variant());
+        let (system, variant) = (&self.ode.system, self.variant());
         let settings = self.settings(&variant, times.len())?;
-        check::size(OPERATION, "the length of the start", ode.states, start.len())?;
-        check::size(OPERATION, "the number of parameters", ode.parameters, parameters.len())?;
+        check::size(OPERATION, "the length of the start", system.states, start.len())?;
+        check::size(OPERATION, "the number of parameters", system.parameters, parameters.len())?;
         check::limit(OPERATION, "the number of times", MAX_COUNT, times.len())?;
         if times.shape().len == 0 {
             return Err(invalid("there are no times: the first is the start"));
         }
         if let Some(doses) = &self.doses {
-            check::size(OPERATION, "the number of rows of the doses", 1 + ode.states, doses.rows())?;
+            check::size(OPERATION, "the number of rows of the doses", 1 + system.states, doses.rows())?;
         }
-        let (context, blocks) = (start.context(), variant.blocks(ode));
-        let plan = ode.plan(variant)?;
+        let (context, blocks) = (start.context(), variant.blocks(system));
+        let plan = self.ode.plan(variant)?;
         // Only the error norm of BDF, and tolerances that differ, need them on the context.
         let len =
-            if settings.given != Given::Shared || self.method == OdeMethod::Bdf { ode.states * blocks } else { 0 };
+            if settings.given != Given::Shared || self.method == OdeMethod::Bdf { system.states * blocks } else { 0 };
         let atol = Vector::from_fn(context, len, 1, |_, k| settings.atol[k % settings.atol.len()])?;
-        let doses = self.doses.as_ref().map_or(atol.view(), |doses| doses.as_vector());
-        let problem = Problem::new(&settings, &atol, blocks, [start.view(), parameters.view(), times.view(), doses])?;
+        let doses = self.doses.as_ref().map(|doses| doses.as_vector());
+        let inputs = Inputs { start: start.view(), parameters: parameters.view(), times: times.view(), doses };
+        let problem = Problem::new(&settings, &atol, blocks, inputs)?;
         match &*plan {
             Plan::Fused(program) => {
                 let mut solution = OdeSolution::scratch(&problem)?;
-                solution
-                    .bind(problem.bind(Launch::new(program, context, problem.lanes)))
-                    .run_with_progress(progress)?;
+                let launch = solution.bind(problem.launch(program));
+                match progress {
+                    Some(callback) => launch.run_with_progress(callback)?,
+                    None => launch.run()?,
+                }
                 Ok(solution)
             }
             Plan::Bdf(programs) => bdf::solve(programs, &problem, progress),

@@ -206,16 +206,16 @@ impl Writer<'_> {
 
 #[cfg(test)]
 mod tests {
-    use la_core::program::Expr;
-    use la_core::program::build::Program;
+    use la_core::program::build::{Interface, Program};
 
     use super::*;
 
     #[test]
     fn no_name_reaches_the_source() {
         let text = |[array, uniform]: [&'static str; 2], factor: f64| {
-            let program =
-                Program::build(|b| b.output(array).set(0, b.uniform::<Expr>(uniform) * b.lane().to_real() * factor));
+            let mut interface = Interface::new();
+            let (array, uniform) = (interface.output(array), interface.uniform(uniform));
+            let program = Program::build(&interface, |b| array.set(0, uniform.get() * b.lane().to_real() * factor));
             generate(program.unwrap().code(), ScalarKind::F64).unwrap().text
         };
         assert_eq!(text(["y */ @WORKER@", "\"x\"\n#error"], 2.5), text(["y", "x"], 2.5));

@@ -9,9 +9,9 @@ use la_core::backend::check;
 use la_core::program::Expr;
 use la_core::{Context, Error, Result, Scalar, VectorView};
 
-use super::problem::Problem;
+use super::problem::{ModelSizes, Problem};
 use super::{FitData, FitOptions, Fits, MAX_COLUMNS, OPERATION};
-pub(super) use solver::Latent;
+pub(super) use solver::{Latent, LatentSizes};
 
 /// Residuals that depend on shared parameters and on latent values of each observation, to be
 /// minimised in every lane by damped Gauss-Newton steps on the [arrow solver](crate::arrow).
@@ -35,8 +35,7 @@ pub(super) use solver::Latent;
 #[derive(Clone, Debug)]
 pub struct LatentFit {
     latent: Latent,
-    /// The numbers of predictors and parameters.
-    sizes: (usize, usize),
+    sizes: ModelSizes,
 }
 
 impl LatentFit {
@@ -52,8 +51,8 @@ impl LatentFit {
     ) -> Result<Self> {
         check::limit(OPERATION, "the number of columns", MAX_COLUMNS, columns)?;
         let predictors = columns.checked_sub(1).ok_or_else(|| Error::invalid(OPERATION, "the data needs a column"))?;
-        let latent = Latent::new([columns, latents, parameters], residuals, |_| false.into())?;
-        Ok(Self { latent, sizes: (predictors, parameters) })
+        let latent = Latent::new(LatentSizes { columns, latents, parameters }, residuals, |_| false.into())?;
+        Ok(Self { latent, sizes: ModelSizes { predictors, parameters } })
     }
 
     /// Fits every lane from `start`, whose lanes broadcast, with the default options.

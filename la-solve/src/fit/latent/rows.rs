@@ -1,17 +1,19 @@
 //! The programs of a latent fit that have one worker for each observation.
 
-use la_core::program::build::{Array, Builder, Int, Program};
+use la_core::program::build::{Builder, Input, Int, Program};
 use la_core::program::{Expr, Function};
 use la_core::{Result, Status};
 
-use super::state::Layout;
-use crate::fit::cells::Space;
+use super::state::Iterate;
 use crate::fit::closeness::spread;
 use crate::fit::criteria::{Bounds, Criteria, held};
 use crate::fit::influence::Influence;
 use crate::fit::loss::Weighed;
+use crate::fit::ports::{PORTS, build_program};
+use crate::fit::problem::LaneRows;
 use crate::fit::tree::Span;
-use crate::fit::{Loss, has_pole_between, linearized};
+use crate::fit::{Loss, has_pole_between, linearized, over_parameters};
+use crate::lane::{SavedLen, SavedState, Unroller};
 
 /// The residuals of one observation, from its columns, its latent values and the parameters.
 #[derive(Clone, Debug)]
@@ -28,10 +30,14 @@ pub(super) struct Residuals {
 }
 
 impl Residuals {
+    fn columns(&self) -> &'static [Input] {
+        &PORTS.columns[..self.invalid.inputs()]
+    }
+
     /// The [`spread`] of the columns in these rows, by what each does to the residuals.
-    pub fn spread(&self, b: &Builder, parameters: &[Expr], first: Int, count: Int) -> Expr {
-        let columns: Vec<Array> = (0..self.invalid.inputs()).map(|_| b.input("column")).collect();
-        spread(b, first, count, |row| {
+    pub fn spread(&self, b: &Builder, parameters: &[Expr], rows: LaneRows) -> Expr {
+        let (columns, first) = (self.columns(), rows.first);
+        spread(b, rows, |row| {
             let values: Vec<Expr> = columns.iter().map(|column| column.get(row)).collect();
             let arguments = [&values, &vec![0.0.into(); self.latents], parameters].concat();
             let slopes = self.function.linearize(&arguments, 0..columns.len()).1.into_iter().flatten();
@@ -73,9 +79,8 @@ pub(super) mod trial_sums {
 /// One observation, and the state of its lane.
 struct Row {
     span: Span,
-    columns: Vec<Array>,
-    states: Array,
-    layout: Layout,
+    columns: &'static [Input],
+    iterate: Iterate,
 }
 
 /// A weighted residual with its derivatives.
@@ -90,33 +95,21 @@ struct Linear {
 }
 
 impl Row {
-    fn declare(b: &Builder, residuals: &Residuals) -> Self {
-        Self {
-            span: Span::declare(b),
-            columns: (0..residuals.invalid.inputs()).map(|_| b.input("column")).collect(),
-            states: b.input("states"),
-            layout: Layout::new(residuals.parameters),
-        }
-    }
-
-    fn state(&self, at: usize) -> Expr {
-        self.states.get(self.span.lane * self.layout.len + at)
+    fn load(unroller: Unroller<'_>, residuals: &Residuals, span: Span, saved_len: SavedLen) -> Self {
+        let mut saved = SavedState::of_lane(unroller.b, PORTS.saved, span.lane, saved_len);
+        Self { span, columns: residuals.columns(), iterate: Iterate::new(unroller, &mut saved) }
     }
 
     fn values(&self) -> Vec<Expr> {
         self.columns.iter().map(|column| column.get(self.span.first)).collect()
     }
 
-    fn parameters(&self, p: usize) -> Vec<Expr> {
-        (0..p).map(|j| self.state(self.layout.parameters + j)).collect()
-    }
-
-    fn linearize(&self, b: &Builder, residuals: &Residuals, loss: Loss, latents: &[Expr]) -> Vec<Linear> {
-        let arguments = [&self.values(), latents, &self.parameters(residuals.parameters)].concat();
+    fn linearize(&self, residuals: &Residuals, loss: Loss, latents: &[Expr]) -> Vec<Linear> {
+        let arguments = [&self.values(), latents, &self.iterate.parameters.values()].concat();
         let (second, m, d) =
             (residuals.second_derivatives.call(&arguments), residuals.function.outputs(), latents.len());
         let linear = |(at, (value, derivatives)): (usize, (Expr, Vec<Expr>))| {
-            let weighed = loss.weigh(Criteria::new(b).threshold, value);
+            let weighed = loss.weigh(Criteria::new().threshold, value);
             let weighted: Vec<Expr> = derivatives.iter().map(|derivative| derivative * weighed.weight).collect();
             // The residual is as uncertain as rounding each of its arguments makes it.
             let shifts = weighted.iter().zip(&arguments).map(|(derivative, argument)| (derivative * argument).powi(2));
@@ -139,7 +132,7 @@ impl Row {
     /// for a point outside a sharp bend, its steps overshoot for ever.
     fn own_ridge(&self, lines: &[Linear], a: usize) -> Expr {
         let curvature: Expr = lines.iter().map(|line| line.curvatures[a]).sum();
-        (self.state(self.layout.ridge).gt(0.0) & curvature.is_finite()).select(curvature.max(0.0), 0.0)
+        (self.iterate.ridge.get().gt(0.0) & curvature.is_finite()).select(curvature.max(0.0), 0.0)
     }
 }
 
@@ -179,22 +172,22 @@ fn influence(lines: &[Linear], latents: usize) -> Influence {
 }
 
 /// Takes the last step if it was accepted, and writes the row's part of the arrow system.
-pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
+pub(super) fn linearize(residuals: &Residuals, loss: Loss, saved_len: SavedLen) -> Result<Program> {
     let (d, p) = (residuals.latents, residuals.parameters);
-    Program::build(|b| {
-        b.fuse_multiply_add();
-        let (row, floor) = (Row::declare(b, residuals), Criteria::new(b).floor);
-        let (latents, steps, sums) = (b.output("latents"), b.input("row steps"), b.output("parts"));
-        let (block, coupling, gradient) = (b.output("blocks"), b.output("couplings"), b.output("row gradients"));
-        row.span.when_running(b, || {
-            let accepted = row.state(row.layout.accepted).ne(0.0);
+    build_program(|b| {
+        let (unroller, span, floor) = (over_parameters(b, p), Span::load(), Criteria::new().floor);
+        let (latents, steps, sums) = (PORTS.latents.output, PORTS.row_steps, PORTS.parts.output);
+        let (block, coupling, gradient) = (PORTS.blocks, PORTS.couplings, PORTS.row_gradients);
+        span.when_running(b, || {
+            let row = Row::load(unroller, residuals, span, saved_len);
+            let accepted = row.iterate.accepted.get();
             let moved = |a: usize| latents.get(a) + accepted.select(steps.get(a), 0.0);
             let position: Vec<Expr> = (0..d).map(moved).collect();
             latents.set_from(0, &position);
 
-            let lines = row.linearize(b, residuals, loss, &position);
+            let lines = row.linearize(residuals, loss, &position);
             let total = |term: &dyn Fn(&Linear) -> Expr| lines.iter().map(term).sum::<Expr>();
-            let ridge = row.state(row.layout.ridge);
+            let ridge = row.iterate.ridge.get();
             for a in 0..d {
                 for c in 0..=a {
                     let entry = total(&|line| line.by_latents[a] * line.by_latents[c]);
@@ -219,24 +212,24 @@ pub(super) fn linearize(residuals: &Residuals, loss: Loss) -> Result<Program> {
 }
 
 /// Where a parameter ends up after the arrow solver's step.
-pub(super) fn stepped(bounds: Bounds<'_>, j: Int, parameter: Expr, step: Expr, reason: Expr) -> Expr {
+pub(super) fn stepped(bounds: Bounds, j: Int, parameter: Expr, step: Expr, reason: Expr) -> Expr {
     bounds.clamp(j, parameter + reason.eq(held::FREE).select(step, 0.0))
 }
 
 /// Computes the row's cost after the step, and what the linear model expects of the step.
-pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
+pub(super) fn try_step(residuals: &Residuals, loss: Loss, saved_len: SavedLen) -> Result<Program> {
     let (d, p) = (residuals.latents, residuals.parameters);
-    Program::build(|b| {
-        b.fuse_multiply_add();
-        let (row, bounds) = (Row::declare(b, residuals), Bounds::new(Space::new(b, p)));
-        let (latents, row_steps, border_steps) = (b.input("latents"), b.input("row steps"), b.input("border steps"));
-        let sums = b.output("parts");
-        row.span.when_running(b, || {
-            let (position, mut step, parameters) = (latents.first(d), row_steps.first(d), row.parameters(p));
+    build_program(|b| {
+        let (unroller, span, sums) = (over_parameters(b, p), Span::load(), PORTS.parts.output);
+        let (latents, row_steps, border_steps) = (PORTS.latents.input, PORTS.row_steps, PORTS.border_steps);
+        span.when_running(b, || {
+            let (row, bounds) = (Row::load(unroller, residuals, span, saved_len), Bounds::new(unroller));
+            let (position, mut step, parameters) =
+                (latents.first(d), row_steps.first(d), row.iterate.parameters.values());
             let mut arguments = row.values();
             arguments.extend(position.iter().zip(&step).map(|(latent, step)| latent + step));
             for (j, &parameter) in parameters.iter().enumerate() {
-                let reason = row.state(row.layout.held + j);
+                let reason = row.iterate.held.get(j);
                 let wanted = reason.eq(held::FREE).select(border_steps.get(row.span.lane * p + j), 0.0);
                 let target = stepped(bounds, j.into(), parameter, wanted, reason);
                 arguments.push(target);
@@ -244,12 +237,12 @@ pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
                 step.push(target.eq(parameter + wanted).select(wanted, target - parameter));
             }
             let costs =
-                residuals.function.call(&arguments).into_iter().map(|r| loss.weigh(Criteria::new(b).threshold, r).cost);
+                residuals.function.call(&arguments).into_iter().map(|r| loss.weigh(Criteria::new().threshold, r).cost);
             let before = [row.values(), position.clone(), parameters].concat();
             let crosses = has_pole_between(&residuals.denominators, &before, &arguments);
             sums.set(trial_sums::COST, crosses.select(f64::INFINITY, costs.sum::<Expr>()));
 
-            let lines = row.linearize(b, residuals, loss, &position);
+            let lines = row.linearize(residuals, loss, &position);
             let removed = |line: &Linear| {
                 let derivatives = line.by_latents.iter().chain(&line.by_parameters);
                 -derivatives.zip(&step).map(|(derivative, step)| derivative * step).sum::<Expr>()
@@ -264,8 +257,8 @@ pub(super) fn try_step(residuals: &Residuals, loss: Loss) -> Result<Program> {
 
 /// Sets the latent values of failed lanes to NaN.
 pub(super) fn blank_failures(latents: usize) -> Result<Program> {
-    Program::build(|b| {
-        let (span, status, values) = (Span::declare(b), b.input_u32("status"), b.output("latents"));
+    build_program(|b| {
+        let (span, status, values) = (Span::load(), PORTS.status.input, PORTS.latents.output);
         b.when(status.get(span.lane).ne(Status::Success), || (0..latents).for_each(|a| values.set(a, f64::NAN)));
     })
 }

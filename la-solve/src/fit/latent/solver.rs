@@ -9,16 +9,23 @@ use la_core::{Buffer, Context, Error, Result, Scalar, Vector};
 
 use super::lanes;
 use super::rows::{self, Residuals, linear_sums, trial_sums};
-use super::state::Layout;
 use crate::arrow::{ArrowBatch, ArrowShape};
-use crate::fit::cache::Cache;
+use crate::fit::ports::PORTS;
 use crate::fit::problem::{Problem, until_all_stop};
+use crate::fit::structure::denominators;
 use crate::fit::tree::Tree;
 use crate::fit::{Fits, Loss, OPERATION, check_parameter_count};
+use crate::lane::{Cache, SavedBuffers, SavedLen};
 
 const MAX_LATENTS: usize = 16;
 /// Each row writes its own part of the border, which grows as the square of this.
 const MAX_PARAMETERS: usize = 64;
+
+pub(in crate::fit) struct LatentSizes {
+    pub columns: usize,
+    pub latents: usize,
+    pub parameters: usize,
+}
 
 /// Residuals, with the programs that minimise them.
 #[derive(Clone, Debug)]
@@ -38,27 +45,29 @@ struct Programs {
     add_trial: Program,
     judge: Program,
     blank_failures: Program,
+    saved_len: SavedLen,
 }
 
 impl Programs {
     fn new(residuals: &Residuals, loss: Loss) -> Result<Self> {
-        let (p, spare) = (residuals.parameters, residuals.function.outputs() - residuals.latents);
+        let (p, (begin, saved_len)) = (residuals.parameters, lanes::begin(residuals)?);
         Ok(Self {
-            begin: lanes::begin(p, spare)?,
-            linearize: rows::linearize(residuals, loss)?,
+            begin,
+            linearize: rows::linearize(residuals, loss, saved_len)?,
             add_linear: lanes::add_level(p, linear_sums::len(p, loss))?,
-            assemble_border: lanes::assemble_border(p, spare, loss)?,
-            try_step: rows::try_step(residuals, loss)?,
+            assemble_border: lanes::assemble_border(residuals, loss)?,
+            try_step: rows::try_step(residuals, loss, saved_len)?,
             add_trial: lanes::add_level(p, trial_sums::LEN)?,
-            judge: lanes::judge(residuals, spare, loss)?,
+            judge: lanes::judge(residuals, loss)?,
             blank_failures: rows::blank_failures(residuals.latents)?,
+            saved_len,
         })
     }
 }
 
 impl Latent {
     pub fn new<R: IntoIterator<Item = Expr>>(
-        [columns, latents, parameters]: [usize; 3],
+        LatentSizes { columns, latents, parameters }: LatentSizes,
         residuals: impl FnOnce(&[Expr], &[Expr], &[Expr]) -> R,
         invalid: impl FnOnce(&[Expr]) -> Condition,
     ) -> Result<Self> {
@@ -76,7 +85,7 @@ impl Latent {
         }
         let invalid = Function::trace(columns, |row| [invalid(row).select(1.0, 0.0)])?;
         let second_derivatives = function.jacobian(columns..columns + latents)?.jacobian(columns..columns + latents)?;
-        let denominators = function.denominators(columns..function.inputs())?;
+        let denominators = denominators(&function, columns..function.inputs())?;
         let residuals = Residuals { function, invalid, second_derivatives, denominators, latents, parameters };
         Ok(Self { residuals, programs: Cache::default() })
     }
@@ -102,56 +111,56 @@ impl Latent {
             latents.copy_from(start)?;
         }
         let mut fits = Fits::scratch(context, p, lanes)?;
-        let mut states = Buffer::<T, C>::zeros(context, check::count(OPERATION, &[Layout::new(p).len, lanes])?)?;
-        problem.launch_lanes(&programs.begin).output_buffer("states", &mut states).run()?;
+        let mut saved = SavedBuffers::scratch(context, PORTS.saved, programs.saved_len, lanes)?;
+        saved.bind(problem.launch_lanes(&programs.begin)).run()?;
 
         until_all_stop(&mut Buffer::from_vec(context, vec![1; lanes])?, 4, |running| {
             let (inputs, outputs) = arrow.parts_mut();
-            let launch = problem.bind_columns(problem.launch(&programs.linearize, rows));
+            let launch = saved.share(problem.bind_columns(problem.launch(&programs.linearize, rows)));
             linear.fill(
                 launch
-                    .input_buffer("running", running, 1)
-                    .input_buffer("states", &states, 1)
-                    .input_buffer("row steps", &outputs.row_steps, rows)
-                    .output("latents", &mut latents)
-                    .output_buffer("blocks", &mut inputs.blocks)
-                    .output_buffer("couplings", &mut inputs.couplings)
-                    .output_buffer("row gradients", &mut inputs.row_gradients),
+                    .input_buffer(PORTS.running.input, running, 1)
+                    .input_buffer(PORTS.row_steps, &outputs.row_steps, rows)
+                    .output(PORTS.latents.output, &mut latents)
+                    .output_buffer(PORTS.blocks, &mut inputs.blocks)
+                    .output_buffer(PORTS.couplings, &mut inputs.couplings)
+                    .output_buffer(PORTS.row_gradients, &mut inputs.row_gradients),
             )?;
             linear.merge(problem, &programs.add_linear, running)?;
             linear
-                .bind_roots(problem.launch_lanes(&programs.assemble_border))
-                .input_buffer("running", running, 1)
-                .output_buffer("states", &mut states)
-                .output_buffer("borders", &mut inputs.borders)
-                .output_buffer("border gradients", &mut inputs.border_gradients)
+                .bind_roots(saved.bind(problem.launch_lanes(&programs.assemble_border)))
+                .input_buffer(PORTS.running.input, running, 1)
+                .output_buffer(PORTS.borders.output, &mut inputs.borders)
+                .output_buffer(PORTS.border_gradients, &mut inputs.border_gradients)
                 .run()?;
 
             arrow.solve_where(running)?;
 
             let outputs = arrow.outputs();
-            let launch = problem.bind_columns(problem.launch(&programs.try_step, rows));
+            let launch = saved.share(problem.bind_columns(problem.launch(&programs.try_step, rows)));
             trial.fill(
                 launch
-                    .input_buffer("running", running, 1)
-                    .input_buffer("states", &states, 1)
-                    .input("latents", &latents)
-                    .input_buffer("row steps", &outputs.row_steps, rows)
-                    .input_buffer("border steps", &outputs.border_steps, 1),
+                    .input_buffer(PORTS.running.input, running, 1)
+                    .input(PORTS.latents.input, &latents)
+                    .input_buffer(PORTS.row_steps, &outputs.row_steps, rows)
+                    .input_buffer(PORTS.border_steps, &outputs.border_steps, 1),
             )?;
             trial.merge(problem, &programs.add_trial, running)?;
-            fits.bind(trial.bind_roots(problem.bind_columns(problem.launch_lanes(&programs.judge))))
-                .input_buffer("borders", &arrow.inputs().borders, lanes)
-                .input_buffer("border steps", &outputs.border_steps, lanes)
-                .input_buffer("border factors", &outputs.border_factors, lanes)
-                .input_buffer("arrow status", &outputs.status_codes, lanes)
-                .output_buffer("states", &mut states)
-                .output_buffer("running", running)
+            let launch = saved.bind(problem.bind_columns(problem.launch_lanes(&programs.judge)));
+            fits.bind(trial.bind_roots(launch))
+                .input_buffer(PORTS.borders.input, &arrow.inputs().borders, lanes)
+                .input_buffer(PORTS.border_steps, &outputs.border_steps, lanes)
+                .input_buffer(PORTS.border_factors, &outputs.border_factors, lanes)
+                .input_buffer(PORTS.arrow_status, &outputs.status_codes, lanes)
+                .output_buffer(PORTS.running.output, running)
                 .run()
         })?;
 
         let launch = tree.leaves.bind(problem.launch(&programs.blank_failures, rows));
-        launch.input_buffer("status", &fits.status_codes, 1).output("latents", &mut latents).run()?;
+        launch
+            .input_buffer(PORTS.status.input, &fits.status_codes, 1)
+            .output(PORTS.latents.output, &mut latents)
+            .run()?;
         fits.latents = Some(latents);
         Ok(fits)
     }

@@ -1,55 +1,65 @@
 //! What a lane of a latent fit keeps between launches.
 
-/// Positions in a lane's state, which starts as zeros.
-#[derive(Clone, Copy)]
-pub(super) struct Layout {
-    pub parameters: usize,
-    /// A value of [`held`](crate::fit::criteria::held) for each parameter.
-    pub held: usize,
-    /// What the ridge of each parameter is relative to.
-    pub scale: usize,
-    pub status: usize,
-    pub iterations: usize,
-    pub cost: usize,
-    pub magnitude: usize,
-    /// What the covariance is scaled by, if the loss is robust.
-    pub robust_scatter: usize,
-    /// The ridge of the next solve, relative to the diagonal: `damping`, or 0.
-    pub ridge: usize,
-    pub damping: usize,
-    /// What the next failure multiplies `damping` by.
-    pub growth: usize,
+use la_core::program::Condition;
+use la_core::program::build::{Int, Var};
 
-    /// What the last step removed from the residuals, if its fall in cost could not be measured.
-    pub last_remaining: usize,
-    /// 1 if the rows are still to take the last step.
-    pub accepted: usize,
-    pub len: usize,
+use crate::fit::controller::Controller;
+use crate::fit::criteria::Criteria;
+use crate::lane::{LocalArray, SavedState, Unroller};
+
+const FIRST_DAMPING: f64 = 1e-3;
+pub(super) const FIRST_GROWTH: f64 = 2.0;
+
+/// The part that the lane's rows read. It comes first.
+pub(super) struct Iterate {
+    pub parameters: LocalArray,
+    /// A value of [`held`](crate::fit::criteria::held) for each parameter.
+    pub held: LocalArray,
+    /// The ridge of the next solve, relative to the diagonal: the damping, or 0.
+    pub ridge: Var,
+    /// Whether the rows are still to take the last step.
+    pub accepted: Var<Condition>,
 }
 
-impl Layout {
-    pub fn new(p: usize) -> Self {
-        let mut end = 0;
-        let mut take = |len: usize| {
-            end += len;
-            end - len
-        };
+impl Iterate {
+    pub fn new(unroller: Unroller<'_>, saved: &mut SavedState<'_>) -> Self {
         Self {
-            parameters: take(p),
-            held: take(p),
-            scale: take(p),
-            status: take(1),
-            iterations: take(1),
-            cost: take(1),
-            magnitude: take(1),
-            robust_scatter: take(1),
-            ridge: take(1),
-            damping: take(1),
-            growth: take(1),
+            parameters: saved.array(unroller.zeros()),
+            held: saved.array(unroller.zeros()),
+            ridge: saved.real(FIRST_DAMPING),
+            accepted: saved.flag(false),
+        }
+    }
+}
 
-            last_remaining: take(1),
-            accepted: take(1),
-            len: take(0),
+pub(super) struct State {
+    pub iterate: Iterate,
+    pub controller: Controller,
+    /// What the ridge of each parameter is relative to.
+    pub scale: LocalArray,
+    pub cost: Var,
+    pub magnitude: Var,
+    /// What the covariance is scaled by, if the loss is robust.
+    pub robust_scatter: Var,
+    pub damping: Var,
+    /// What the next failure multiplies `damping` by.
+    pub growth: Var,
+    /// What the last step removed from the residuals, if its fall in cost could not be measured.
+    pub last_remaining: Var,
+}
+
+impl State {
+    pub fn new(unroller: Unroller<'_>, observations: Int, saved: &mut SavedState<'_>) -> Self {
+        Self {
+            iterate: Iterate::new(unroller, saved),
+            controller: Controller::new(&Criteria::new(), observations, saved),
+            scale: saved.array(unroller.zeros()),
+            cost: saved.real(0.0),
+            magnitude: saved.real(0.0),
+            robust_scatter: saved.real(0.0),
+            damping: saved.real(FIRST_DAMPING),
+            growth: saved.real(FIRST_GROWTH),
+            last_remaining: saved.real(f64::INFINITY),
         }
     }
 }

@@ -3,39 +3,34 @@
 use la_core::program::Expr;
 use la_core::program::build::Int;
 
-use super::saved::SavedState;
-use crate::fit::cells::{Cells, Space};
+use crate::lane::{LocalArray, SavedState, Unroller};
 
 /// Few lanes need it, so it lies in scratch memory, where it takes no registers from the others.
 pub(super) struct FailedAttempt<'b> {
-    space: Space<'b>,
-    /// The parameters, then the cost and the status.
-    cells: Cells,
+    unroller: Unroller<'b>,
+    pub parameters: LocalArray,
+    /// One element each.
+    cost: LocalArray,
+    status: LocalArray,
 }
 
 impl<'b> FailedAttempt<'b> {
-    pub fn new(space: Space<'b>, saved: &mut SavedState<'b>) -> Self {
-        let len = space.p + 2;
-        let cells = Cells::Scratch(space.b.scratch(len), len);
-        saved.keep(&cells);
-        Self { space, cells }
+    pub fn new(unroller: Unroller<'b>, saved: &mut SavedState<'b>) -> Self {
+        let mut array = |len| saved.array(LocalArray::in_scratch(unroller.b, len));
+        Self { unroller, parameters: array(unroller.size), cost: array(1), status: array(1) }
     }
 
-    pub fn set(&self, parameters: &Cells, cost: Expr, status: Expr) {
-        self.space.each(0, self.space.p, |j| self.cells.set(j, parameters.get(j)));
-        self.cells.set(self.space.p, cost);
-        self.cells.set(self.space.p + 1, status);
-    }
-
-    pub fn parameter(&self, j: Int) -> Expr {
-        self.cells.get(j)
+    pub fn set(&self, parameters: &LocalArray, cost: Expr, status: Int) {
+        self.unroller.fill(&self.parameters, |j| parameters.get(j));
+        self.cost.set(0, cost);
+        self.status.set(0, status.to_real());
     }
 
     pub fn cost(&self) -> Expr {
-        self.cells.get(self.space.p)
+        self.cost.get(0)
     }
 
-    pub fn status(&self) -> Expr {
-        self.cells.get(self.space.p + 1)
+    pub fn status(&self) -> Int {
+        Int::truncating(self.status.get(0))
     }
 }

@@ -6,7 +6,7 @@
 //! starts again in the other.
 
 use la_core::Status;
-use la_core::program::build::{Array, Var};
+use la_core::program::build::{Input, Var};
 use la_core::program::{Condition, Expr};
 
 use super::Setting;
@@ -15,13 +15,15 @@ use super::linear::LinearSolution;
 use super::pass::Pass;
 use super::point::Point;
 use super::region::{POOR_GAIN, Region};
-use super::saved::SavedState;
 use super::step::bounded_step;
 use super::threshold::Threshold;
-use crate::fit::cells::Cells;
 use crate::fit::closeness::{Closeness, Standing};
-use crate::fit::criteria::{LEAST_GAIN, RUNNING, STALLED_NOISE, code, held};
+use crate::fit::controller::{Controller, Trial, Verdict};
+use crate::fit::criteria::{STALLED_NOISE, held};
+use crate::fit::ports::PORTS;
 use crate::fit::summary::Summary;
+use crate::lane::LocalArray;
+use crate::lane::SavedState;
 
 /// A careful trial has its linear parameters solved for if that removes this share of its cost.
 const WORTH_CORRECTING: f64 = 0.1;
@@ -35,10 +37,9 @@ const PLATEAU_STEP: f64 = 0.01;
 /// Everything that a lane keeps from one pass to the next.
 pub(super) struct Descent<'b> {
     setting: Setting<'b>,
-    pub saved: SavedState<'b>,
     best: Point<'b>,
     /// Where the next pass is to be made.
-    pub trial: Cells,
+    pub trial: LocalArray,
     region: Region<'b>,
     pub threshold: Threshold,
     /// The scaled length of the step to `trial`, which is 0 if only linear parameters move.
@@ -59,29 +60,19 @@ pub(super) struct Descent<'b> {
     first_attempt: FailedAttempt<'b>,
     /// How many parameters can mimic others without that being the fault of the point.
     redundancy: Var,
-    /// Passes made, less one.
-    iterations: Var,
-    status: Var,
-}
-
-/// How a trial compares with the best point.
-struct Verdict {
-    /// The fall in cost over the predicted fall.
-    gain: Expr,
-    /// Whether both falls are lost in rounding.
-    unmeasurable: Condition,
+    /// Its iterations are the passes made, less one.
+    pub controller: Controller,
 }
 
 impl<'b> Descent<'b> {
-    /// The state of a lane, which is still to [`begin`](Self::begin) or to be loaded.
-    pub fn new(setting: Setting<'b>) -> Self {
-        let (b, mut saved) = (setting.space.b, SavedState::new(setting.space));
+    /// The state of a lane. If that is fresh, the lane is still to [`begin`](Self::begin).
+    pub fn new(setting: Setting<'b>, saved: &mut SavedState<'b>) -> Self {
         Self {
             setting,
-            best: Point::saved(setting, &mut saved),
-            trial: saved.vector(),
-            region: Region::new(setting, &mut saved),
-            threshold: Threshold::new(setting, &mut saved),
+            best: Point::saved(setting, saved),
+            trial: saved.array(setting.unroller.zeros()),
+            region: Region::new(setting, saved),
+            threshold: Threshold::new(setting, saved),
             step_length: saved.real(0.0),
             predicted: saved.real(0.0),
             slope: saved.real(0.0),
@@ -90,60 +81,53 @@ impl<'b> Descent<'b> {
             careful: saved.flag(false),
             began_carefully: saved.flag(false),
             second_attempt: saved.flag(false),
-            first_attempt: FailedAttempt::new(setting.space, &mut saved),
-            redundancy: saved.real(b.uniform::<Expr>("redundancy")),
-            iterations: saved.real(-1.0),
-            status: saved.real(setting.criteria.first_status(setting.rows)),
-            saved,
+            first_attempt: FailedAttempt::new(setting.unroller, saved),
+            redundancy: saved.real(PORTS.redundancy.get()),
+            controller: Controller::new(&setting.criteria, setting.rows, saved),
         }
     }
 
     pub fn begin(&self) {
-        self.start_at(self.setting.space.b.input("start"));
-        self.setting.space.fill(&self.best.parameters, |j| self.trial.get(j));
+        self.controller.iterations.set(-1);
+        self.start_at(PORTS.start);
+        self.setting.unroller.fill(&self.best.parameters, |j| self.trial.get(j));
     }
 
-    fn start_at(&self, start: Array) {
-        self.setting.space.fill(&self.trial, |j| self.setting.bounds.clamp(j, start.get(j)));
+    fn start_at(&self, start: Input) {
+        self.setting.unroller.fill(&self.trial, |j| self.setting.bounds.clamp(j, start.get(j)));
     }
 
-    fn aim_at(&self, target: &Cells) {
-        self.setting.space.fill(&self.trial, |j| target.get(j));
+    fn aim_at(&self, target: &LocalArray) {
+        self.setting.unroller.fill(&self.trial, |j| target.get(j));
     }
 
-    pub fn is_running(&self) -> Condition {
-        self.status.get().eq(RUNNING)
+    fn is_running(&self) -> Condition {
+        self.controller.is_running()
     }
 
-    fn stop_if(&self, condition: Condition, status: Status) {
-        self.status.set((self.is_running() & condition).select(code(status), self.status.get()));
-    }
-
-    /// Stores the state, and what the next pass needs. Its point is NaN if there is none.
-    pub fn save(&self, state: Array) {
-        let space = self.setting.space;
-        let trial = space.b.output("trials");
-        space.b.output("thresholds").set(0, self.threshold.get());
-        space.each(0, space.p, |j| trial.set(j, self.is_running().select(self.trial.get(j), f64::NAN)));
-        self.saved.store(state);
+    /// Stores what the next pass needs. Its point is NaN if there is none.
+    pub fn store_trial(&self) {
+        let (unroller, trial) = (self.setting.unroller, PORTS.trials.output);
+        PORTS.thresholds.output.set(0, self.threshold.get());
+        unroller.each(0, unroller.size, |j| trial.set(j, self.is_running().select(self.trial.get(j), f64::NAN)));
     }
 
     /// Takes in the pass that was made at `trial`, and either stops or moves `trial`.
     /// `spread` computes that of the lane's observations.
     pub fn advance(&self, pass: Pass<'b>, spread: &dyn Fn() -> Expr) {
-        let (setting, b, best) = (self.setting, self.setting.space.b, &self.best);
-        let (first_pass, opening) = (self.iterations.get().lt(0.0), self.opening.get());
-        self.iterations.set(self.iterations.get() + 1.0);
-        self.stop_if(pass.invalid.get().gt(0.0), Status::InvalidInput);
+        let (setting, b, best) = (self.setting, self.setting.unroller.b, &self.best);
+        let (first_pass, opening) = (self.controller.iterations.get().lt(0), self.opening.get());
+        self.controller.count_iteration();
+        self.controller.stop_if(pass.invalid.get().gt(0.0), Status::InvalidInput);
         let (point, columns) = Point::examine(setting, &self.trial, pass);
-        self.stop_if(opening & !point.is_finite(), Status::NotFinite);
+        self.controller.stop_if(opening & !point.is_finite(), Status::NotFinite);
         let usable = self.is_running() & point.is_finite() & (opening | !best.has_pole_before(&point));
 
         let linear = LinearSolution::of(setting, &point, usable & (first_pass | self.careful.get()));
         b.when(first_pass, || {
             self.careful.set(linear.shows_far_off(&point, &columns));
             self.began_carefully.set(self.careful.get());
-            self.stop_if(b.uniform::<Condition>("only far starts") & !self.careful.get(), Status::IterationLimit);
+            self.controller.stop_if(PORTS.only_far_starts.get() & !self.careful.get(), Status::IterationLimit);
         });
 
         b.when(usable & self.careful.get(), || linear.fall.set(point.forecast(&linear.parameters).fall));
@@ -156,7 +140,7 @@ impl<'b> Descent<'b> {
         });
 
         b.when(self.is_running() & !self.correcting.get(), || {
-            let helps = verdict.gain.gt(LEAST_GAIN);
+            let helps = verdict.helps();
             let thrown = self.region.has_thrown(helps & !opening & !self.careful.get(), best, &point, &columns);
             let (gain, accepted) = (thrown.select(0.0, verdict.gain), helps & !thrown);
             self.region.resize(gain, self.step_length.get(), self.slope.get(), point.cost.get() - best.cost.get());
@@ -168,66 +152,70 @@ impl<'b> Descent<'b> {
             });
             b.when(!self.opening.get(), || self.decide(accepted, verdict.unmeasurable, spread));
             // The careful manner throws nothing, so turn to it if it is still to come.
-            self.stop_if(thrown & !self.began_carefully.get() & !self.second_attempt.get(), Status::NoProgress);
+            self.controller
+                .stop_if(thrown & !self.began_carefully.get() & !self.second_attempt.get(), Status::NoProgress);
             b.when(self.has_failed() & !self.second_attempt.get(), || self.start_again());
 
             let worthwhile = opening | linear.fall.get().gt(WORTH_A_STEP * best.cost.get());
             let solves = self.careful.get() & accepted & worthwhile & linear.fall.get().gt(best.noise());
             b.when(self.is_running() & !self.opening.get(), || self.propose(solves, &linear));
         });
-        self.stop_if(self.iterations.get().ge(setting.criteria.max_iterations.to_real()), Status::IterationLimit);
+        self.controller.stop_at_limit();
     }
 
     fn judge(&self, point: &Point<'b>, usable: Condition) -> Verdict {
-        let (best, predicted, noise) = (&self.best, self.predicted.get(), self.best.noise());
-        let measured = predicted.gt(0.0).select((best.cost.get() - point.cost.get()) / predicted, 0.0);
-        // Near the minimum the cost changes by less than its rounding error, but the gradient
-        // still shows whether a step has helped. On a plateau it shows the way off.
-        let unmeasurable = predicted.abs().le(noise) & point.cost.get().le(best.cost.get() + noise);
-        let closer = point.remaining.get().lt(best.remaining.get());
+        let (best, noise) = (&self.best, self.best.noise());
+        // On a plateau the gradient shows the way off, though it grows.
         let on_plateau = self.careful.get()
             & self.step_length.get().powi(2).gt(PLATEAU_STEP.powi(2) * best.cost.get())
             & best.remaining.get().powi(2).gt(STALLED_NOISE * noise);
-        let gain = unmeasurable.select((closer | on_plateau).select(1.0, 0.0), measured);
-        Verdict { gain: usable.select(self.opening.get().select(1.0, gain), 0.0), unmeasurable }
+        let trial = Trial {
+            cost_before: best.cost.get(),
+            cost_after: point.cost.get(),
+            predicted: self.predicted.get(),
+            noise,
+            is_closer: point.remaining.get().lt(best.remaining.get()) | on_plateau,
+        };
+        let verdict = trial.judge();
+        Verdict { gain: usable.select(self.opening.get().select(1.0, verdict.gain), 0.0), ..verdict }
     }
 
     /// A straight step leaves a curved valley. If a short second step from where it ended promises
     /// to get back in, the two are judged together, which allows far longer steps. In the careful
     /// manner, that second step solves for the linear parameters.
     fn try_correction(&self, point: &Point<'b>, linear: &LinearSolution<'b>, gain: Expr) {
-        let (space, cost, best_cost) = (self.setting.space, point.cost.get(), self.best.cost.get());
+        let (unroller, cost, best_cost) = (self.setting.unroller, point.cost.get(), self.best.cost.get());
         let redeems = |fall: Expr| (cost - fall).lt(best_cost - POOR_GAIN * self.predicted.get());
-        let correct_to = |target: &Cells| {
+        let correct_to = |target: &LocalArray| {
             self.aim_at(target);
             self.correcting.set(true);
         };
         let separated = self.careful.get() & self.setting.model.is_separable();
-        space.b.when(separated & self.step_length.get().gt(0.0), || {
+        unroller.b.when(separated & self.step_length.get().gt(0.0), || {
             let fall = linear.fall.get();
             let large = fall.gt(WORTH_CORRECTING * cost) & (cost - fall).lt(best_cost);
-            space.b.when(large | (gain.lt(POOR_GAIN) & redeems(fall)), || correct_to(&linear.parameters));
+            unroller.b.when(large | (gain.lt(POOR_GAIN) & redeems(fall)), || correct_to(&linear.parameters));
         });
         let hopeful = (cost - point.remaining.get().powi(2)).lt(best_cost);
-        space.b.when(!separated & gain.lt(POOR_GAIN) & hopeful, || {
-            let (step, _) = bounded_step(space, &point.triangle, &self.region.scale, 0.5 * self.step_length.get());
+        unroller.b.when(!separated & gain.lt(POOR_GAIN) & hopeful, || {
+            let (step, _) = bounded_step(unroller, &point.triangle, &self.region.scale, 0.5 * self.step_length.get());
             let target = point.after(&step);
-            space.b.when(redeems(point.forecast(&target).fall), || correct_to(&target));
+            unroller.b.when(redeems(point.forecast(&target).fall), || correct_to(&target));
         });
     }
 
-    fn accept(&self, point: &Point<'b>, columns: &Cells) {
-        let (space, opening) = (self.setting.space, self.opening.get());
-        let most_redundancy: Expr = space.b.uniform("redundancy");
-        space.b.when(most_redundancy.gt(0.0), || {
+    fn accept(&self, point: &Point<'b>, columns: &LocalArray) {
+        let (unroller, opening) = (self.setting.unroller, self.opening.get());
+        let most_redundancy = PORTS.redundancy.get();
+        unroller.b.when(most_redundancy.gt(0.0), || {
             // A parameter that had left the problem, as on a bound, hid any that it could mimic.
             let takes_part = |reason: Expr| reason.eq(held::FREE) | reason.eq(held::DEPENDENT);
             let returned = |j| (takes_part(point.held.get(j)) & !takes_part(self.best.held.get(j))).select(1.0, 0.0);
-            let explained = (self.redundancy.get() + space.sum(returned)).min(most_redundancy);
+            let explained = (self.redundancy.get() + unroller.sum(returned)).min(most_redundancy);
             self.redundancy.set(explained.min(point.count_held(held::DEPENDENT)));
         });
         self.best.copy_from(point);
-        space.b.branch(
+        unroller.b.branch(
             self.careful.get(),
             || self.region.centre_carefully(point, columns, opening | self.step_length.get().eq(0.0)),
             || self.region.centre_plainly(point, columns, opening),
@@ -235,7 +223,7 @@ impl<'b> Descent<'b> {
     }
 
     fn decide(&self, accepted: Condition, unmeasurable: Condition, spread: &dyn Fn() -> Expr) {
-        let (best, criteria, b) = (&self.best, &self.setting.criteria, self.setting.space.b);
+        let (best, criteria, b) = (&self.best, &self.setting.criteria, self.setting.unroller.b);
         let (remaining, noise) = (best.remaining.get(), best.noise());
         let (cost, magnitude) = (best.cost.get(), best.magnitude.get());
         let standing = Standing { remaining, cost, magnitude, freedom: self.setting.freedom() };
@@ -255,8 +243,7 @@ impl<'b> Descent<'b> {
             // Parameters that are redundant everywhere are the model's doing, and any minimum will do.
             // Any more have run onto a plateau or towards infinity, or have never left one.
             let mimics = best.count_held(held::DEPENDENT).gt(self.redundancy.get());
-            self.stop_if(mimics | best.count_held(held::VANISHED).gt(0.0), Status::Undetermined);
-            self.stop_if(true.into(), Status::Success);
+            self.controller.stop_at_rest(true.into(), mimics | best.count_held(held::VANISHED).gt(0.0));
         });
         // The region does not restrain the linear parameters of a careful step, so shrinking it does
         // not help if they are what fails, as they can at a bound or with a Poisson loss.
@@ -264,7 +251,7 @@ impl<'b> Descent<'b> {
             self.careful.set(false);
             self.reopen();
         });
-        self.stop_if(stalled & !self.opening.get(), Status::NoProgress);
+        self.controller.stop_if(stalled & !self.opening.get(), Status::NoProgress);
     }
 
     /// Begins a new descent from the best point, under rules that have changed.
@@ -274,13 +261,14 @@ impl<'b> Descent<'b> {
     }
 
     fn propose(&self, solves: Condition, linear: &LinearSolution<'b>) {
-        let (space, best) = (self.setting.space, &self.best);
-        space.b.when(solves, || {
+        let (unroller, best) = (self.setting.unroller, &self.best);
+        unroller.b.when(solves, || {
             self.aim_at(&linear.parameters);
             self.step_length.set(0.0);
         });
-        space.b.when(!solves, || {
-            let (step, step_length) = bounded_step(space, &best.triangle, &self.region.scale, self.region.radius.get());
+        unroller.b.when(!solves, || {
+            let (step, step_length) =
+                bounded_step(unroller, &best.triangle, &self.region.scale, self.region.radius.get());
             self.aim_at(&best.after(&step));
             self.step_length.set(step_length);
         });
@@ -290,31 +278,30 @@ impl<'b> Descent<'b> {
     }
 
     fn has_failed(&self) -> Condition {
-        self.status.get().eq(code(Status::NoProgress)) | self.status.get().eq(code(Status::Undetermined))
+        self.controller.status().eq(Status::NoProgress) | self.controller.status().eq(Status::Undetermined)
     }
 
     /// Sets the first attempt aside, and begins the second in the other manner.
     fn start_again(&self) {
-        self.first_attempt.set(&self.best.parameters, self.best.cost.get(), self.status.get());
-        self.start_at(self.setting.start);
+        self.first_attempt.set(&self.best.parameters, self.best.cost.get(), self.controller.status());
+        self.start_at(PORTS.start_again);
         self.careful.set(!self.began_carefully.get());
         self.second_attempt.set(true);
         self.opening.set(true);
-        self.status.set(RUNNING);
+        self.controller.resume();
     }
 
     pub fn store_results(&self) {
-        let (Setting { space, criteria, bounds, .. }, best) = (self.setting, &self.best);
+        let (Setting { unroller, criteria, bounds, .. }, best) = (self.setting, &self.best);
         // A minimum that is worse than where the first attempt failed is not the answer.
-        space.b.when(self.second_attempt.get(), || {
-            space.b.when(self.first_attempt.cost().lt(best.cost.get() - STALLED_NOISE * best.noise()), || {
-                space.fill(&best.parameters, |j| self.first_attempt.parameter(j));
-                self.status.set(self.first_attempt.status());
+        unroller.b.when(self.second_attempt.get(), || {
+            unroller.b.when(self.first_attempt.cost().lt(best.cost.get() - STALLED_NOISE * best.noise()), || {
+                unroller.fill(&best.parameters, |j| self.first_attempt.parameters.get(j));
+                self.controller.revert_to(self.first_attempt.status());
             });
         });
         let summary = Summary {
-            status: self.status.get(),
-            iterations: self.iterations.get(),
+            controller: self.controller,
             parameters: &best.parameters,
             cost: best.cost.get(),
             freedom: self.setting.freedom(),
@@ -323,6 +310,6 @@ impl<'b> Descent<'b> {
             held: &best.held,
             has_covariance: best.count_held(held::DEPENDENT).eq(0.0),
         };
-        summary.store(space, &criteria, bounds);
+        summary.store(unroller, &criteria, bounds);
     }
 }

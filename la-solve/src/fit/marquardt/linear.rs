@@ -5,8 +5,8 @@ use la_core::program::build::{Int, Var};
 
 use super::Setting;
 use super::point::Point;
-use crate::fit::cells::Cells;
 use crate::fit::triangle::Triangle;
+use crate::lane::LocalArray;
 
 /// A start is far off if solving changes a linear parameter by more than this share of itself.
 const FAR_OFF: f64 = 0.6;
@@ -14,7 +14,7 @@ const FAR_OFF: f64 = 0.6;
 /// A point with its linear parameters solved for.
 pub(super) struct LinearSolution<'b> {
     setting: Setting<'b>,
-    pub parameters: Cells,
+    pub parameters: LocalArray,
     /// The fall in cost, which is exact for least squares. It is 0 until a careful descent sets it.
     pub fall: Var,
 }
@@ -22,10 +22,11 @@ pub(super) struct LinearSolution<'b> {
 impl<'b> LinearSolution<'b> {
     /// Solves where `wanted` holds and the model is separable. Elsewhere the point stays as it is.
     pub fn of(setting: Setting<'b>, point: &Point<'b>, wanted: Condition) -> Self {
-        let space = setting.space;
-        let solution = Self { setting, parameters: space.vector(|j| point.parameters.get(j)), fall: space.b.var(0.0) };
+        let unroller = setting.unroller;
+        let solution =
+            Self { setting, parameters: unroller.vector(|j| point.parameters.get(j)), fall: unroller.b.var(0.0) };
         if setting.model.is_separable() {
-            space.b.when(wanted, || solution.solve(point));
+            unroller.b.when(wanted, || solution.solve(point));
         }
         solution
     }
@@ -33,16 +34,17 @@ impl<'b> LinearSolution<'b> {
     /// Moves towards the solution until a parameter meets a bound, holds that one, and goes on with
     /// the rest. Every move lowers the cost, which cutting the solution off at the bounds need not.
     fn solve(&self, point: &Point<'b>) {
-        let Setting { space, bounds, model, .. } = self.setting;
-        let (b, at) = (space.b, &self.parameters);
-        let each_linear = |body: &dyn Fn(Int)| space.each(0, space.p, |j| b.when(model.is_linear(j), || body(j)));
-        let triangle = Triangle::new(space);
+        let Setting { unroller, bounds, model, .. } = self.setting;
+        let (b, at) = (unroller.b, &self.parameters);
+        let each_linear =
+            |body: &dyn Fn(Int)| unroller.each(0, unroller.size, |j| b.when(model.is_linear(j), || body(j)));
+        let triangle = Triangle::new(unroller);
         triangle.copy_from(&point.triangle);
-        space.each(0, space.p, |j| b.when(!model.is_linear(j), || triangle.remove_column(j)));
+        unroller.each(0, unroller.size, |j| b.when(!model.is_linear(j), || triangle.remove_column(j)));
 
-        let (step, reaches, share) = (space.cells(space.p), space.cells(space.p), b.var(0.0));
+        let (step, reaches, share) = (unroller.array(unroller.size), unroller.array(unroller.size), b.var(0.0));
         let is_blocked = || share.get().lt(1.0);
-        b.repeat_while(space.p, is_blocked, |_| {
+        b.repeat_while(unroller.size, is_blocked, |_| {
             triangle.solve(&step);
             share.set(1.0);
             each_linear(&|j| {
@@ -55,7 +57,7 @@ impl<'b> LinearSolution<'b> {
                 // The whole step, cut off, puts the parameter that blocks exactly on its bound.
                 let taken = reaches.get(j).le(share.get()).select(1.0, share.get());
                 at.set(j, bounds.clamp(j, at.get(j) + taken * step.get(j)));
-                triangle.set(j, space.p, triangle.rhs(j) * (1.0 - share.get()));
+                triangle.set(j, unroller.size, triangle.rhs(j) * (1.0 - share.get()));
             });
             each_linear(&|j| b.when(is_blocked() & reaches.get(j).le(share.get()), || triangle.remove_column(j)));
         });
@@ -64,11 +66,11 @@ impl<'b> LinearSolution<'b> {
     /// Whether the linear parameters of `start` are so wrong that the derivatives by the others mislead.
     ///
     /// A parameter that starts at 0, as a baseline often does, is measured against the other linear ones.
-    pub fn shows_far_off(&self, start: &Point<'b>, columns: &Cells) -> Condition {
-        let Setting { space, model, .. } = self.setting;
+    pub fn shows_far_off(&self, start: &Point<'b>, columns: &LocalArray) -> Condition {
+        let Setting { unroller, model, .. } = self.setting;
         let effect = |j: Int| columns.get(j) * start.parameters.get(j).abs();
-        let total = space.sum(|j| model.is_linear(j).select(effect(j), 0.0));
-        space.any(|j| {
+        let total = unroller.sum(|j| model.is_linear(j).select(effect(j), 0.0));
+        unroller.any(|j| {
             let change = columns.get(j) * (self.parameters.get(j) - start.parameters.get(j)).abs();
             model.is_linear(j) & change.gt(FAR_OFF * start.parameters.get(j).eq(0.0).select(total, effect(j)))
         })

@@ -7,7 +7,6 @@ mod model;
 mod pass;
 mod point;
 mod region;
-mod saved;
 mod staged;
 mod step;
 mod threshold;
@@ -15,14 +14,16 @@ mod threshold;
 use std::mem::{Discriminant, discriminant};
 
 use la_core::program::Expr;
-use la_core::program::build::{Array, Builder, Int, Launch, Program};
+use la_core::program::build::{Builder, Int, Launch, Program};
 use la_core::{Context, Error, Result, Scalar};
 
-use super::cache::Cache;
-use super::cells::Space;
 use super::criteria::{Bounds, Criteria};
-use super::problem::Problem;
-use super::{Fits, Loss, OPERATION};
+use super::ports::{PORTS, build_program};
+use super::problem::{LaneRows, Problem};
+use super::{Fits, Loss, OPERATION, over_parameters};
+use crate::lane::Cache;
+use crate::lane::SavedState;
+use crate::lane::Unroller;
 use descent::Descent;
 pub(super) use model::Model;
 use pass::{Columns, Observations};
@@ -32,8 +33,12 @@ pub(super) use staged::Supply;
 /// A lane with more rows than this has them spread over many workers.
 const LONGEST_FUSED: usize = 2048;
 
-/// The kind of loss, and whether there are sigmas.
-type Variant = (Discriminant<Loss>, bool);
+/// What changes the programs of a model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Variant {
+    loss: Discriminant<Loss>,
+    weighted: bool,
+}
 
 /// What the caller settles for one batch of fits.
 #[derive(Clone, Copy)]
@@ -51,30 +56,27 @@ impl Plan {
         problem: &'a Problem<'_, T, C>,
         program: &'a Program,
     ) -> Launch<'a, T, C> {
-        let launch = problem.launch_lanes(program).uniform("redundancy", T::of(self.redundancy as f64));
-        launch.uniform_bool("only far starts", self.only_far_starts).input("start again", problem.start)
+        let launch = problem.launch_lanes(program).uniform(PORTS.redundancy, T::of(self.redundancy as f64));
+        launch.uniform_bool(PORTS.only_far_starts, self.only_far_starts).input(PORTS.start_again, problem.start)
     }
 }
 
 /// What stays the same throughout one lane's fit.
 #[derive(Clone, Copy)]
 struct Setting<'b> {
-    space: Space<'b>,
+    unroller: Unroller<'b>,
     model: &'b Model,
     loss: Loss,
     criteria: Criteria,
-    bounds: Bounds<'b>,
-    /// The start, for the few lanes that look back at it. Sharing the loads of the array that a lane
-    /// begins from would keep them in registers throughout.
-    start: Array,
+    bounds: Bounds,
     /// The number of rows.
     rows: Int,
 }
 
 impl<'b> Setting<'b> {
     fn new(b: &'b Builder, model: &'b Model, loss: Loss, rows: Int) -> Self {
-        let (space, start) = (Space::new(b, model.p), b.input("start again"));
-        Self { space, model, loss, criteria: Criteria::new(b), bounds: Bounds::new(space), start, rows }
+        let unroller = over_parameters(b, model.p);
+        Self { unroller, model, loss, criteria: Criteria::new(), bounds: Bounds::new(unroller), rows }
     }
 
     /// Observations less unknowns.
@@ -107,7 +109,7 @@ impl Marquardt {
             return Err(Error::invalid(OPERATION, "the data has a latent start, but this fit has no latent values"));
         }
         let (loss, weighted) = (problem.options.loss, problem.data.sigma.is_some());
-        let variant = (discriminant(&loss), weighted);
+        let variant = Variant { loss: discriminant(&loss), weighted };
         let mut fits = Fits::scratch(problem.context(), problem.p, problem.lanes())?;
         let shortest_staged = if supply.is_some() { 0 } else { LONGEST_FUSED + 1 };
         if problem.layout.distinct_rows().any(|rows| rows.len() < shortest_staged) {
@@ -125,18 +127,18 @@ impl Marquardt {
     ///
     /// A lane of more than `LONGEST_FUSED` rows is treated as empty here. `Stages` fits it afterwards.
     fn fused_program(&self, loss: Loss, weighted: bool) -> Result<Program> {
-        Program::build(|b| {
-            let rows = b.input_i64("rows");
-            let (first, count) = (rows.get(0), rows.get(1) - rows.get(0));
+        build_program(|b| {
+            let LaneRows { first, count } = LaneRows::load();
             let count = Int::select(count.gt(LONGEST_FUSED), 0, count);
             let setting = Setting::new(b, &self.model, loss, count);
-            let (columns, descent) = (Columns::declare(b, &self.model, weighted), Descent::new(setting));
-            let spread = || columns.spread(b, loss, first, count);
+            let (columns, descent) =
+                (Columns::new(&self.model, weighted), Descent::new(setting, &mut SavedState::fresh(b)));
+            let spread = || columns.spread(b, loss, LaneRows { first, count });
             descent.begin();
-            let observations = Observations::declare(setting.space, &self.model, loss, &columns);
+            let observations = Observations::new(setting.unroller, &self.model, loss, &columns);
             b.iterate(
                 setting.criteria.max_iterations + 1,
-                || descent.is_running(),
+                || descent.controller.is_running(),
                 |_| descent.advance(observations.pass(&descent.trial, descent.threshold.get(), first, count), &spread),
             );
             descent.store_results();

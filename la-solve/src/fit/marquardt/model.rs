@@ -4,6 +4,8 @@ use la_core::Result;
 use la_core::program::build::Int;
 use la_core::program::{Condition, Expr, Function};
 
+use crate::fit::structure::{denominators, linear_inputs};
+
 /// Where a model's values and derivatives come from, and what is known of its shape.
 #[derive(Clone, Debug)]
 pub(in crate::fit) struct Model {
@@ -23,10 +25,10 @@ impl Model {
     pub fn traced(function: &Function, p: usize) -> Result<Self> {
         let predictors = function.inputs() - p;
         let parameters = predictors..function.inputs();
-        let linear: Vec<usize> = function.linear_inputs(parameters.clone()).iter().map(|at| at - predictors).collect();
+        let linear: Vec<usize> = linear_inputs(function, parameters.clone()).iter().map(|at| at - predictors).collect();
         let uses_rows = |denominator: &Function| (0..predictors).any(|input| denominator.uses(input));
         let (row_denominators, shared_denominators) =
-            function.denominators(parameters)?.into_iter().partition(uses_rows);
+            denominators(function, parameters)?.into_iter().partition(uses_rows);
         Ok(Self {
             p,
             function: Some(function.clone()),

@@ -1,21 +1,23 @@
 //! One pass over observations: the cost and the triangular factor at a point.
 
-use la_core::program::build::{Array, Builder, Int, Var};
+use la_core::program::build::{Builder, Input, Int, Var};
 use la_core::program::{Condition, Expr, Function};
 
 use super::Model;
 use crate::fit::Loss;
-use crate::fit::cells::{Cells, Space};
 use crate::fit::closeness::spread;
 use crate::fit::criteria::Criteria;
 use crate::fit::influence::Influence;
 use crate::fit::loss::weigh_count;
+use crate::fit::ports::PORTS;
+use crate::fit::problem::LaneRows;
 use crate::fit::tree::Span;
 use crate::fit::triangle::{Block, Triangle};
+use crate::lane::{LocalArray, Unroller};
 
 /// Sums over the observations.
 pub(super) struct Pass<'b> {
-    space: Space<'b>,
+    unroller: Unroller<'b>,
     pub triangle: Triangle<'b>,
     pub cost: Var,
     /// Roughly the sum of the squares of the weighted observations.
@@ -29,11 +31,11 @@ pub(super) struct Pass<'b> {
 }
 
 impl<'b> Pass<'b> {
-    fn empty(space: Space<'b>, model: &Model, loss: Loss) -> Self {
-        let zero = || space.b.var(0.0);
+    fn empty(unroller: Unroller<'b>, model: &Model, loss: Loss) -> Self {
+        let zero = || unroller.b.var(0.0);
         Self {
-            space,
-            triangle: Triangle::empty(space, Criteria::new(space.b).floor),
+            unroller,
+            triangle: Triangle::empty(unroller, Criteria::new().floor),
             cost: zero(),
             data_squares: zero(),
             invalid: zero(),
@@ -44,7 +46,7 @@ impl<'b> Pass<'b> {
 
     /// The number of reals that [`store`](Self::store) writes.
     pub fn len(&self) -> usize {
-        Triangle::len(self.space.p) + self.sums().count()
+        Triangle::len(self.unroller.size) + self.sums().count()
     }
 
     /// The sums that each row adds a term to, in the order of [`Row::terms`].
@@ -54,23 +56,23 @@ impl<'b> Pass<'b> {
     }
 
     fn sums(&self) -> impl Iterator<Item = (usize, Var)> {
-        (Triangle::len(self.space.p)..).zip(self.row_sums().chain([self.data_squares, self.invalid]))
+        (Triangle::len(self.unroller.size)..).zip(self.row_sums().chain([self.data_squares, self.invalid]))
     }
 
-    pub fn store(&self, array: Array) {
-        let cells = &self.triangle.cells;
-        self.space.each(0, cells.len(), |at| array.set(at, cells.get(at)));
+    pub fn store(&self) {
+        let (array, entries) = (PORTS.parts.output, &self.triangle.entries);
+        self.unroller.each(0, entries.len(), |at| array.set(at, entries.get(at)));
         self.sums().for_each(|(at, sum)| array.set(at, sum.get()));
     }
 
     /// A span of the stored passes as one. A single pass keeps its bits.
-    pub fn merged(space: Space<'b>, model: &Model, loss: Loss, Span { first, end, .. }: Span) -> Self {
-        let (pass, stored, p) = (Self::empty(space, model, loss), space.b.input("parts"), space.p);
-        space.b.for_range(first, end, |part| {
+    pub fn merged(unroller: Unroller<'b>, model: &Model, loss: Loss, Span { first, end, .. }: Span) -> Self {
+        let (pass, stored, p) = (Self::empty(unroller, model, loss), PORTS.parts.input, unroller.size);
+        unroller.b.for_range(first, end, |part| {
             let start = part * pass.len();
             let entry = |row, column| stored.get(start + Triangle::position(p, row, column));
-            let copy = || space.fill(&pass.triangle.cells, |at| stored.get(start + at));
-            space.b.branch(part.eq(first), copy, || pass.triangle.absorb_triangular(entry));
+            let copy = || unroller.fill(&pass.triangle.entries, |at| stored.get(start + at));
+            unroller.b.branch(part.eq(first), copy, || pass.triangle.absorb_triangular(entry));
             pass.sums().for_each(|(at, sum)| sum.set(sum.get() + stored.get(start + at)));
         });
         pass
@@ -89,23 +91,21 @@ struct Row {
 
 /// A lane's columns of data.
 pub(super) struct Columns {
-    y: Array,
-    predictors: Vec<Array>,
-    sigma: Option<Array>,
+    y: Input,
+    predictors: Vec<Input>,
+    sigma: Option<Input>,
 }
 
 impl Columns {
-    pub fn declare(b: &Builder, model: &Model, weighted: bool) -> Self {
-        Self {
-            y: b.input("column"),
-            predictors: (0..model.predictors()).map(|_| b.input("column")).collect(),
-            sigma: weighted.then(|| b.input("column")),
-        }
+    pub fn new(model: &Model, weighted: bool) -> Self {
+        let (predictors, later) = PORTS.columns[1..].split_at(model.predictors());
+        Self { y: PORTS.columns[0], predictors: predictors.to_vec(), sigma: weighted.then_some(later[0]) }
     }
 
     /// The [`spread`] of the observations in these rows.
-    pub fn spread(&self, b: &Builder, loss: Loss, first: Int, count: Int) -> Expr {
-        spread(b, first, count, |row| {
+    pub fn spread(&self, b: &Builder, loss: Loss, rows: LaneRows) -> Expr {
+        let first = rows.first;
+        spread(b, rows, |row| {
             let (y, origin) = (self.y.get(row), self.y.get(first));
             let sigma = match self.sigma {
                 Some(sigma) => sigma.get(row).max(sigma.get(first)),
@@ -117,47 +117,32 @@ impl Columns {
     }
 }
 
-/// Where the model's values and derivatives come from.
-enum Source<'b> {
-    Traced(&'b Function),
-    /// Arrays that the caller fills before each pass.
-    Supplied {
-        values: Array,
-        jacobian: Array,
-    },
-}
-
 /// A lane's observations and the model for them.
 pub(super) struct Observations<'b> {
-    space: Space<'b>,
+    unroller: Unroller<'b>,
     model: &'b Model,
     loss: Loss,
     columns: &'b Columns,
-    source: Source<'b>,
 }
 
 impl<'b> Observations<'b> {
-    pub fn declare(space: Space<'b>, model: &'b Model, loss: Loss, columns: &'b Columns) -> Self {
-        let source = match &model.function {
-            Some(function) => Source::Traced(function),
-            None => Source::Supplied { values: space.b.input("values"), jacobian: space.b.input("jacobian") },
-        };
-        Self { space, model, loss, columns, source }
+    pub fn new(unroller: Unroller<'b>, model: &'b Model, loss: Loss, columns: &'b Columns) -> Self {
+        Self { unroller, model, loss, columns }
     }
 
     /// Passes over `count` rows from `first` on, with this threshold if the loss is robust.
-    pub fn pass(&self, parameters: &Cells, threshold: Expr, first: Int, count: Int) -> Pass<'b> {
-        let (space, b, criteria) = (self.space, self.space.b, Criteria { threshold, ..Criteria::new(self.space.b) });
-        let pass = Pass::empty(space, self.model, self.loss);
+    pub fn pass(&self, parameters: &LocalArray, threshold: Expr, first: Int, count: Int) -> Pass<'b> {
+        let (unroller, b, criteria) = (self.unroller, self.unroller.b, Criteria { threshold, ..Criteria::new() });
+        let pass = Pass::empty(unroller, self.model, self.loss);
         let parameters = parameters.values();
         let absorb = |first: Int, rows: usize| {
-            let block = Block::new(space, rows);
+            let block = Block::new(unroller, rows);
             // Consecutive loads share cache lines, if nothing comes between them.
-            let observed = space.cells(rows);
-            space.fill(&observed, |i| self.columns.y.get(first + i));
+            let observed = unroller.array(rows);
+            unroller.fill(&observed, |i| self.columns.y.get(first + i));
             let sums: Vec<Var> = pass.row_sums().map(|sum| b.var(sum.get())).collect();
             let invalid = b.var_bool(false);
-            space.each(0, rows, |i| {
+            unroller.each(0, rows, |i| {
                 let row = self.row(&criteria, &parameters, first + i, observed.get(i));
                 row.entries.iter().enumerate().for_each(|(column, entry)| block.set(i, column, entry));
                 sums.iter().zip(&row.terms).for_each(|(sum, term)| sum.set(sum.get() + term));
@@ -179,10 +164,10 @@ impl<'b> Observations<'b> {
     /// A block pays for one square root and one division a parameter, so more rows are cheaper,
     /// until they no longer fit in registers or unrolling the model makes too much code.
     fn block_rows(&self) -> usize {
-        match self.source {
-            _ if !self.space.is_unrolled() => 8,
-            Source::Traced(function) if function.operations() > 200 => 2,
-            _ if self.space.p > 5 => 4,
+        match &self.model.function {
+            _ if !self.unroller.is_unrolled() => 8,
+            Some(function) if function.operations() > 200 => 2,
+            _ if self.unroller.size > 5 => 4,
             _ => 8,
         }
     }
@@ -213,10 +198,11 @@ impl<'b> Observations<'b> {
     }
 
     fn evaluate(&self, arguments: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
-        let p = self.space.p;
-        match self.source {
-            Source::Traced(function) => crate::fit::linearized(function, arguments, p).swap_remove(0),
-            Source::Supplied { values, jacobian } => {
+        let p = self.unroller.size;
+        match &self.model.function {
+            Some(function) => crate::fit::linearized(function, arguments, p).swap_remove(0),
+            None => {
+                let (values, jacobian) = (PORTS.supplied_values, PORTS.supplied_jacobian);
                 (values.get(row), (0..p).map(|j| jacobian.get(values.length() * j + row)).collect())
             }
         }

@@ -5,18 +5,18 @@ use la_core::program::{Condition, Expr};
 
 use super::Setting;
 use super::pass::Pass;
-use super::saved::SavedState;
-use crate::fit::cells::Cells;
 use crate::fit::criteria::{held, length};
 use crate::fit::triangle::Triangle;
+use crate::lane::LocalArray;
+use crate::lane::SavedState;
 
 pub(super) struct Point<'b> {
     setting: Setting<'b>,
-    pub parameters: Cells,
+    pub parameters: LocalArray,
     /// Without the columns of the held parameters.
     pub triangle: Triangle<'b>,
     /// A value of [`held`] for each parameter.
-    pub held: Cells,
+    pub held: LocalArray,
     pub cost: Var,
     /// The length of the part of the residuals that a Gauss-Newton step would remove.
     pub remaining: Var,
@@ -39,13 +39,13 @@ pub(super) struct Forecast {
 impl<'b> Point<'b> {
     /// A point that is kept between passes, and is still to be set.
     pub fn saved(setting: Setting<'b>, saved: &mut SavedState<'b>) -> Self {
-        let triangle = Triangle::empty(setting.space, setting.criteria.floor);
-        saved.keep(&triangle.cells);
+        let triangle = Triangle::empty(setting.unroller, setting.criteria.floor);
+        saved.array(triangle.entries.clone());
         Self {
             setting,
-            parameters: saved.vector(),
+            parameters: saved.array(setting.unroller.zeros()),
             triangle,
-            held: saved.vector(),
+            held: saved.array(setting.unroller.zeros()),
             cost: saved.real(0.0),
             remaining: saved.real(0.0),
             magnitude: saved.real(0.0),
@@ -55,18 +55,19 @@ impl<'b> Point<'b> {
     }
 
     /// Finds the parameters that cannot move, and returns the length of each column as well.
-    pub fn examine(setting: Setting<'b>, parameters: &Cells, pass: Pass<'b>) -> (Self, Cells) {
-        let Setting { space, criteria, bounds, .. } = setting;
-        let (b, triangle) = (space.b, pass.triangle);
-        let columns = space.vector(|j| triangle.column_product(j, j).sqrt());
-        let squares = space.add(pass.data_squares.get(), 0, space.p, |j| (columns.get(j) * parameters.get(j)).powi(2));
-        let held = space.cells(space.p);
+    pub fn examine(setting: Setting<'b>, parameters: &LocalArray, pass: Pass<'b>) -> (Self, LocalArray) {
+        let Setting { unroller, criteria, bounds, .. } = setting;
+        let (b, triangle) = (unroller.b, pass.triangle);
+        let columns = unroller.vector(|j| triangle.column_product(j, j).sqrt());
+        let squares =
+            unroller.add(pass.data_squares.get(), 0, unroller.size, |j| (columns.get(j) * parameters.get(j)).powi(2));
+        let held = unroller.array(unroller.size);
         let least_independence = (128.0 * criteria.epsilon).max(criteria.precision);
-        space.each(0, space.p, |j| {
+        unroller.each(0, unroller.size, |j| {
             let dependent = triangle.get(j, j).le(least_independence * columns.get(j));
             let reason = dependent.select(held::DEPENDENT, held::FREE);
             let reason = criteria.has_vanished(columns.get(j)).select(held::VANISHED, reason);
-            let downhill = triangle.column_product(j, space.p);
+            let downhill = triangle.column_product(j, unroller.size);
             let reason = bounds.holds(j, parameters.get(j), downhill).select(held::AT_BOUND, reason);
             held.set(j, reason);
             b.when(reason.ne(held::FREE), || triangle.remove_column(j));
@@ -75,7 +76,7 @@ impl<'b> Point<'b> {
         let point = Self {
             setting,
             parameters: parameters.clone(),
-            remaining: b.var(length(space, criteria.floor, |j| triangle.rhs(j))),
+            remaining: b.var(length(unroller, criteria.floor, |j| triangle.rhs(j))),
             triangle,
             held,
             cost: pass.cost,
@@ -87,9 +88,9 @@ impl<'b> Point<'b> {
     }
 
     pub fn copy_from(&self, other: &Self) {
-        let space = self.setting.space;
-        space.fill(&self.parameters, |j| other.parameters.get(j));
-        space.fill(&self.held, |j| other.held.get(j));
+        let unroller = self.setting.unroller;
+        unroller.fill(&self.parameters, |j| other.parameters.get(j));
+        unroller.fill(&self.held, |j| other.held.get(j));
         self.triangle.copy_from(&other.triangle);
         self.scalars().zip(other.scalars()).for_each(|(mine, theirs)| mine.set(theirs.get()));
     }
@@ -110,7 +111,7 @@ impl<'b> Point<'b> {
 
     /// How many parameters are held for this reason.
     pub fn count_held(&self, reason: f64) -> Expr {
-        self.setting.space.sum(|j| self.held.get(j).eq(reason).select(1.0, 0.0))
+        self.setting.unroller.sum(|j| self.held.get(j).eq(reason).select(1.0, 0.0))
     }
 
     /// Whether going to `other` takes some row across a pole of the model.
@@ -126,15 +127,15 @@ impl<'b> Point<'b> {
     }
 
     /// Where a step ends once it is cut off at the bounds.
-    pub fn after(&self, step: &Cells) -> Cells {
-        self.setting.space.vector(|j| self.setting.bounds.clamp(j, self.parameters.get(j) + step.get(j)))
+    pub fn after(&self, step: &LocalArray) -> LocalArray {
+        self.setting.unroller.vector(|j| self.setting.bounds.clamp(j, self.parameters.get(j) + step.get(j)))
     }
 
-    pub fn forecast(&self, target: &Cells) -> Forecast {
-        let space = self.setting.space;
-        let taken = space.vector(|j| target.get(j) - self.parameters.get(j));
-        let removed = space.vector(|j| self.triangle.apply(j, &taken));
-        let slope = space.sum(|j| removed.get(j) * self.triangle.rhs(j));
-        Forecast { fall: 2.0 * slope - space.sum(|j| removed.get(j).powi(2)), slope }
+    pub fn forecast(&self, target: &LocalArray) -> Forecast {
+        let unroller = self.setting.unroller;
+        let taken = unroller.vector(|j| target.get(j) - self.parameters.get(j));
+        let removed = unroller.vector(|j| self.triangle.apply(j, &taken));
+        let slope = unroller.sum(|j| removed.get(j) * self.triangle.rhs(j));
+        Forecast { fall: 2.0 * slope - unroller.sum(|j| removed.get(j).powi(2)), slope }
     }
 }

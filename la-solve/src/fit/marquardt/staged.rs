@@ -10,11 +10,12 @@ use super::descent::Descent;
 use super::pass::{Columns, Observations, Pass};
 use super::threshold::Threshold;
 use super::{Model, Plan, Setting};
-use crate::fit::cells::Space;
 use crate::fit::criteria::Criteria;
-use crate::fit::problem::{Problem, until_all_stop};
+use crate::fit::ports::{PORTS, build_program};
+use crate::fit::problem::{LaneRows, Problem, until_all_stop};
 use crate::fit::tree::{Span, Tree};
-use crate::fit::{Fits, Loss, OPERATION};
+use crate::fit::{Fits, Loss, OPERATION, over_parameters};
+use crate::lane::{SavedBuffers, SavedLen, SavedState};
 
 /// Fills the values and the Jacobian of a supplied [`Model`] from the parameters.
 pub(in crate::fit) type Supply<'a, T, C> =
@@ -26,62 +27,62 @@ pub(super) struct Stages {
     pass: Program,
     merge: Program,
     advance: Program,
-    /// The reals of a lane's state.
-    state_len: usize,
+    saved_len: SavedLen,
     /// The reals of a pass over some rows.
     part_len: usize,
 }
 
 impl Stages {
     pub fn new(model: &Model, loss: Loss, weighted: bool) -> Result<Self> {
-        let (p, mut state_len, mut part_len) = (model.p, 0, 0);
-        let begin = Program::build(|b| {
-            let rows = b.input_i64("rows");
-            let descent = Descent::new(Setting::new(b, model, loss, rows.get(1) - rows.get(0)));
+        let (p, mut saved_len, mut part_len) = (model.p, SavedLen::default(), 0);
+        let begin = build_program(|b| {
+            let mut saved = SavedState::fresh(b);
+            let descent = Descent::new(Setting::new(b, model, loss, LaneRows::load().count), &mut saved);
             descent.begin();
-            descent.save(b.output("states"));
-            state_len = descent.saved.len();
+            descent.store_trial();
+            saved.store(PORTS.saved);
+            saved_len = saved.len();
         })?;
-        let pass = Program::build(|b| {
-            let (space, span) = (Space::new(b, p), Span::declare(b));
-            let columns = Columns::declare(b, model, weighted);
-            let observations = Observations::declare(space, model, loss, &columns);
+        let pass = build_program(|b| {
+            let (unroller, span) = (over_parameters(b, p), Span::load());
+            let columns = Columns::new(model, weighted);
+            let observations = Observations::new(unroller, model, loss, &columns);
             span.when_running(b, || {
-                let trials = b.input("trials");
-                let trial = space.vector(|j| trials.get(span.lane * p + j));
+                let trials = PORTS.trials.input;
+                let trial = unroller.vector(|j| trials.get(span.lane * p + j));
                 let threshold = match Threshold::varies(loss) {
-                    true => b.input("thresholds").get(span.lane),
-                    false => Criteria::new(b).threshold,
+                    true => PORTS.thresholds.input.get(span.lane),
+                    false => Criteria::new().threshold,
                 };
                 let pass = observations.pass(&trial, threshold, span.first, span.end - span.first);
-                pass.store(b.output("parts"));
+                pass.store();
                 part_len = pass.len();
             });
         })?;
-        let merge = Program::build(|b| {
-            let span = Span::declare(b);
-            span.when_running(b, || Pass::merged(Space::new(b, p), model, loss, span).store(b.output("merged")));
+        let merge = build_program(|b| {
+            let span = Span::load();
+            span.when_running(b, || Pass::merged(over_parameters(b, p), model, loss, span).store());
         })?;
-        let advance = Program::build(|b| {
-            let (span, running) = (Span::declare(b), b.output_i32("running"));
+        let advance = build_program(|b| {
+            let (span, running) = (Span::load(), PORTS.running.output);
             b.when(running.get(0).ne(0), || {
-                let (rows, state) = (b.input_i64("rows"), b.output("states"));
-                let setting = Setting::new(b, model, loss, rows.get(1) - rows.get(0));
-                let descent = Descent::new(setting);
-                let columns = Columns::declare(b, model, weighted);
-                let spread = || columns.spread(b, loss, rows.get(0), setting.rows);
-                descent.saved.load(state);
-                b.when(descent.is_running(), || {
-                    descent.advance(Pass::merged(setting.space, model, loss, span), &spread);
+                let (rows, mut saved) = (LaneRows::load(), SavedState::resumed(b, PORTS.saved));
+                let setting = Setting::new(b, model, loss, rows.count);
+                let descent = Descent::new(setting, &mut saved);
+                let columns = Columns::new(model, weighted);
+                let spread = || columns.spread(b, loss, rows);
+                b.when(descent.controller.is_running(), || {
+                    descent.advance(Pass::merged(setting.unroller, model, loss, span), &spread);
                 });
-                descent.save(state);
-                b.when(!descent.is_running(), || {
+                descent.store_trial();
+                saved.store(PORTS.saved);
+                b.when(!descent.controller.is_running(), || {
                     running.set(0, 0);
                     descent.store_results();
                 });
             });
         })?;
-        Ok(Self { begin, pass, merge, advance, state_len, part_len })
+        Ok(Self { begin, pass, merge, advance, saved_len, part_len })
     }
 
     /// Fits the lanes that have at least `shortest` rows.
@@ -100,14 +101,13 @@ impl Stages {
         let tree = Tree::new(context, &rows, (16 * p).max(128))?;
         let mut parts = tree.parts(self.part_len)?;
         let mut running = Buffer::from_vec(context, (0..lanes).map(|lane| chosen(lane).is_some().into()).collect())?;
-        let mut states = Vector::scratch(context, self.state_len, lanes)?;
+        let mut saved = SavedBuffers::scratch(context, PORTS.saved, self.saved_len, lanes)?;
         let mut trials = Vector::scratch(context, p, lanes)?;
         let mut thresholds = Buffer::<T, C>::scratch(context, lanes)?;
-        let begin = plan.launch(problem, &self.begin);
-        begin
-            .output("states", &mut states)
-            .output("trials", &mut trials)
-            .output_buffer("thresholds", &mut thresholds)
+        saved
+            .bind(plan.launch(problem, &self.begin))
+            .output(PORTS.trials.output, &mut trials)
+            .output_buffer(PORTS.thresholds.output, &mut thresholds)
             .run()?;
 
         let mut supplied = supply.map(|supply| Supplied::new(problem, supply)).transpose()?;
@@ -115,20 +115,25 @@ impl Stages {
         let interval = if supplied.is_some() { 1 } else { 4 };
         until_all_stop(&mut running, interval, |running| {
             let mut pass = problem.bind_columns(problem.launch(&self.pass, tree.leaves.workers()));
-            pass = pass.input_buffer("thresholds", &thresholds, 1);
+            pass = pass.input_buffer(PORTS.thresholds.input, &thresholds, 1);
             if let Some(supplied) = &mut supplied {
                 supplied.refresh(&trials)?;
-                pass = pass.input("values", &supplied.values).input("jacobian", supplied.jacobian.as_vector());
+                pass = pass
+                    .input(PORTS.supplied_values, &supplied.values)
+                    .input(PORTS.supplied_jacobian, supplied.jacobian.as_vector());
             }
-            parts
-                .fill(pass.input("trials", trials.view().reshape(p * lanes, 1)?).input_buffer("running", running, 1))?;
+            parts.fill(pass.input(PORTS.trials.input, trials.view().reshape(p * lanes, 1)?).input_buffer(
+                PORTS.running.input,
+                running,
+                1,
+            ))?;
             parts.merge(problem, &self.merge, running)?;
             let advance = fits.bind(parts.bind_roots(problem.bind_columns(plan.launch(problem, &self.advance))));
-            advance
-                .output("states", &mut states)
-                .output("trials", &mut trials)
-                .output_buffer("thresholds", &mut thresholds)
-                .output_buffer("running", running)
+            saved
+                .bind(advance)
+                .output(PORTS.trials.output, &mut trials)
+                .output_buffer(PORTS.thresholds.output, &mut thresholds)
+                .output_buffer(PORTS.running.output, running)
                 .run()
         })
     }

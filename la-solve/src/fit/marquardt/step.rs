@@ -2,8 +2,8 @@
 
 use la_core::program::Expr;
 
-use crate::fit::cells::{Cells, Space};
 use crate::fit::triangle::Triangle;
+use crate::lane::{LocalArray, Unroller};
 
 /// A step may be this much longer than the radius.
 const SLACK: f64 = 1.1;
@@ -14,28 +14,33 @@ const MAX_SEARCHES: usize = 8;
 ///
 /// The damping is found as Moré does, by Newton's method on the reciprocal of the length, which
 /// from zero approaches the answer monotonically.
-pub(super) fn bounded_step(space: Space<'_>, triangle: &Triangle<'_>, scale: &Cells, radius: Expr) -> (Cells, Expr) {
-    let b = space.b;
-    let step = space.cells(space.p);
-    let measure = || space.sum(|j| (scale.get(j) * step.get(j)).powi(2)).sqrt();
+pub(super) fn bounded_step(
+    unroller: Unroller<'_>,
+    triangle: &Triangle<'_>,
+    scale: &LocalArray,
+    radius: Expr,
+) -> (LocalArray, Expr) {
+    let b = unroller.b;
+    let step = unroller.array(unroller.size);
+    let measure = || unroller.sum(|j| (scale.get(j) * step.get(j)).powi(2)).sqrt();
     triangle.solve(&step);
     let length = b.var(measure());
     let too_long = || length.get().gt(SLACK * radius);
     b.when(too_long(), || {
-        let (damping, damped) = (b.var(0.0), Triangle::new(space));
-        space.fill(&damped.cells, |at| triangle.cells.get(at));
+        let (damping, damped) = (b.var(0.0), Triangle::new(unroller));
+        unroller.fill(&damped.entries, |at| triangle.entries.get(at));
         b.repeat_while(MAX_SEARCHES, too_long, |_| {
             let per_length = length.get().recip();
             let slope = damped.solve_transposed(0, |j| scale.get(j) * (scale.get(j) * step.get(j) * per_length));
-            damping.set(damping.get() + (length.get() / radius - 1.0) / space.sum(|j| slope.get(j).powi(2)));
+            damping.set(damping.get() + (length.get() / radius - 1.0) / unroller.sum(|j| slope.get(j).powi(2)));
             let root = damping.get().sqrt();
-            space.fill(&damped.cells, |at| triangle.cells.get(at));
+            unroller.fill(&damped.entries, |at| triangle.entries.get(at));
             damped.absorb_triangular(|row, column| row.eq(column).select(root * scale.get(row), 0.0));
             damped.solve(&step);
             length.set(measure());
         });
         let shortening = too_long().select(radius / length.get(), 1.0);
-        space.fill(&step, |j| step.get(j) * shortening);
+        unroller.fill(&step, |j| step.get(j) * shortening);
         length.set(length.get() * shortening);
     });
     (step, length.get())

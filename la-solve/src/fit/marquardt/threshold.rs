@@ -4,8 +4,8 @@ use la_core::program::build::Var;
 use la_core::program::{Condition, Expr};
 
 use super::Setting;
-use super::saved::SavedState;
 use crate::fit::Loss;
+use crate::lane::SavedState;
 
 /// What a widened threshold is divided by each time that the fit has settled.
 const NARROWING: f64 = 3.0;

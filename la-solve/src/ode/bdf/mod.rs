@@ -16,12 +16,14 @@ use la_core::{Buffer, Context, Matrix, OnProgress, Progress, Result, Scalar, Vec
 
 use self::formulas::{COLUMNS, USED_COLUMNS};
 use super::model::Model;
+use super::ports::PORTS;
 use super::problem::Problem;
 use super::solution::OdeSolution;
 use crate::dense::{Factors, Method};
+use crate::lane::{SavedBuffers, SavedLen};
 
-/// Rounds between two looks at which lanes still run. Nothing else is read back.
-const ROUNDS_PER_LOOK: usize = 16;
+/// Newton iterations between two readbacks of which lanes still run. Nothing else is read back.
+const ITERATIONS_PER_READBACK: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Programs {
@@ -29,15 +31,14 @@ pub(super) struct Programs {
     advance: Program,
     linearize: Program,
     judge: Program,
-    /// The reals and the integers that a lane keeps between programs.
-    saved: (usize, usize),
+    saved_len: SavedLen,
 }
 
 impl Programs {
     pub fn new(model: &Model<'_>) -> Result<Self> {
-        let (begin, saved) = stepping::begin(model)?;
+        let (begin, saved_len) = stepping::begin(model)?;
         let (linearize, judge) = (newton::linearize(model)?, newton::judge()?);
-        Ok(Self { begin, advance: stepping::advance(model)?, linearize, judge, saved })
+        Ok(Self { begin, advance: stepping::advance(model)?, linearize, judge, saved_len })
     }
 }
 
@@ -64,8 +65,7 @@ struct Batch<T: Scalar, C: Context> {
     row_weights: Vector<T, C>,
     /// The mean squares of `change` and `correction`, in units of the tolerance.
     norms: Matrix<T, C>,
-    saved_reals: Vector<T, C>,
-    saved_ints: Buffer<i64, C>,
+    saved: SavedBuffers<T, C>,
     running: Buffer<i32, C>,
     refactor: Buffer<i32, C>,
     /// The order of a step that was just accepted, or −1.
@@ -89,8 +89,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             lane_atol: Vector::zeros(context, if problem.settings.given.is_scaled() { size } else { 0 }, lanes)?,
             row_weights: Vector::zeros(context, if problem.settings.given.is_scaled() { n } else { 0 }, lanes)?,
             norms: Matrix::zeros(context, 1, 2, lanes)?,
-            saved_reals: Vector::zeros(context, programs.saved.0, lanes)?,
-            saved_ints: Buffer::zeros(context, programs.saved.1 * lanes)?,
+            saved: SavedBuffers::scratch(context, PORTS.saved, programs.saved_len, lanes)?,
             running: Buffer::zeros(context, lanes)?,
             refactor: Buffer::zeros(context, lanes)?,
             accepted: Buffer::zeros(context, lanes)?,
@@ -105,17 +104,15 @@ impl<T: Scalar, C: Context> Batch<T, C> {
         solution: &mut OdeSolution<T, C>,
     ) -> Result<()> {
         solution
-            .bind(problem.bind(Launch::new(program, problem.context(), problem.lanes)))
-            .output("saved reals", &mut self.saved_reals)
-            .output_buffer("saved ints", &mut self.saved_ints)
-            .output("table", self.table.as_vector_mut())
-            .output("resampling", self.resampling.as_vector_mut())
-            .output("weights", self.weights.as_vector_mut())
-            .output("correction", &mut self.correction)
-            .output("lane atol", &mut self.lane_atol)
-            .output("damping", &mut self.damping)
-            .output_buffer("running", &mut self.running)
-            .output_buffer("refactor", &mut self.refactor)
+            .bind(self.saved.bind(problem.launch(program)))
+            .output(PORTS.table, self.table.as_vector_mut())
+            .output(PORTS.resampling, self.resampling.as_vector_mut())
+            .output(PORTS.weights, self.weights.as_vector_mut())
+            .output(PORTS.correction, &mut self.correction)
+            .output(PORTS.lane_atol, &mut self.lane_atol)
+            .output(PORTS.damping, &mut self.damping)
+            .output_buffer(PORTS.running.output, &mut self.running)
+            .output_buffer(PORTS.refactor.output, &mut self.refactor)
             .run()
     }
 
@@ -128,17 +125,15 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             self.iterate.column_mut(k)?.gemv(T::one(), history, weights, T::zero())?;
         }
         self.iterate.as_vector_mut().reshape(self.correction.len(), 2 * lanes)?.try_add_assign(&self.correction)?;
-        problem
-            .bind(Launch::new(&programs.linearize, context, lanes))
-            .output("saved reals", &mut self.saved_reals)
-            .output_buffer("saved ints", &mut self.saved_ints)
-            .output("lane atol", &mut self.lane_atol)
-            .output("row weights", &mut self.row_weights)
-            .input("iterate", self.iterate.as_vector())
-            .input_buffer("running", &self.running, lanes)
-            .input_buffer("refactor", &self.refactor, lanes)
-            .output("residual", self.change.as_vector_mut())
-            .output("matrix", self.matrix.as_vector_mut())
+        self.saved
+            .bind(problem.launch(&programs.linearize))
+            .output(PORTS.lane_atol, &mut self.lane_atol)
+            .output(PORTS.row_weights, &mut self.row_weights)
+            .input(PORTS.iterate, self.iterate.as_vector())
+            .input_buffer(PORTS.running.input, &self.running, lanes)
+            .input_buffer(PORTS.refactor.input, &self.refactor, lanes)
+            .output(PORTS.residual, self.change.as_vector_mut())
+            .output(PORTS.matrix, self.matrix.as_vector_mut())
             .run()?;
         self.factors.refactor_where(&self.matrix, &self.refactor)?;
         self.factors.solve_in_place_where(&mut self.change, &self.running)?;
@@ -147,12 +142,11 @@ impl<T: Scalar, C: Context> Batch<T, C> {
         let atol = if problem.settings.given.is_scaled() { &self.lane_atol } else { problem.atol };
         change.error_norm(state, atol, rtol).write_to(self.norms.column_mut(0)?)?;
         self.correction.error_norm(state, atol, rtol).write_to(self.norms.column_mut(1)?)?;
-        Launch::new(&programs.judge, context, lanes)
-            .output("saved reals", &mut self.saved_reals)
-            .output_buffer("saved ints", &mut self.saved_ints)
-            .input("norms", self.norms.as_vector())
-            .input_buffer("running", &self.running, lanes)
-            .output_buffer("accepted", &mut self.accepted)
+        self.saved
+            .bind(Launch::new(&programs.judge, context, lanes))
+            .input(PORTS.norms, self.norms.as_vector())
+            .input_buffer(PORTS.running.input, &self.running, lanes)
+            .output_buffer(PORTS.accepted, &mut self.accepted)
             .run()?;
         self.table.update_differences_per_lane(&self.accepted, &self.correction)
     }
@@ -193,7 +187,7 @@ fn run<T: Scalar, C: Context>(
             stragglers::solve_apart(problem, &running, &mut solution, &mut |few| run(programs, few, report))?;
             return Ok(solution);
         }
-        for _ in 0..ROUNDS_PER_LOOK {
+        for _ in 0..ITERATIONS_PER_READBACK {
             batch.round(programs, problem)?;
             batch.steer(&programs.advance, problem, &mut solution)?;
         }

@@ -4,9 +4,10 @@ use la_core::Result;
 use la_core::program::build::{Int, Program, Var};
 
 use super::formulas;
-use crate::ode::equations::Equations;
-use crate::ode::memory::Memory;
+use crate::lane::SavedState;
+use crate::ode::driver::Equations;
 use crate::ode::model::Model;
+use crate::ode::ports::{PORTS, build_program};
 
 const MAX_ITERATIONS: i32 = 4;
 /// The error left in the corrector, in units of the tolerance, at which it stops.
@@ -32,7 +33,7 @@ impl From<Verdict> for Int {
     }
 }
 
-/// The variables that all of a lane's programs share. They come first in its memory.
+/// The variables that all of a lane's programs share. They come first in its saved state.
 pub(super) struct Corrector {
     /// The time at the step's end.
     pub time: Var,
@@ -51,25 +52,26 @@ pub(super) struct Corrector {
 }
 
 impl Corrector {
-    pub fn new(memory: &Memory<'_>) -> Self {
-        let [time, gain, contraction, last_change, error] = std::array::from_fn(|_| memory.real());
-        let [order, iteration, age, verdict] = std::array::from_fn(|_| memory.int());
+    pub fn new(saved: &mut SavedState<'_>) -> Self {
+        let [time, gain, contraction, last_change, error] = std::array::from_fn(|_| saved.real(0.0));
+        let [order, iteration, age, verdict] = std::array::from_fn(|_| saved.int(0));
         Self { time, gain, contraction, last_change, error, order, iteration, age, verdict }
     }
 }
 
 /// Computes the residual and, in the lanes that refactor, the matrix `M − gain·J`.
 pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
-    Program::build(|b| {
-        b.when(b.input_i32("running").get(0).ne(0), || {
-            let (equations, corrector) = (Equations::new(b, model), Corrector::new(&Memory::saved(b)));
+    build_program(|b| {
+        b.when(PORTS.running.input.get(0).ne(0), || {
+            let (equations, corrector) =
+                (Equations::new(b, model), Corrector::new(&mut SavedState::resumed(b, PORTS.saved)));
             let (n, size) = (equations.n, equations.n * model.blocks);
-            let iterate = b.input("iterate").first(2 * size);
+            let iterate = PORTS.iterate.first(2 * size);
             let (y, differences) = iterate.split_at(size);
-            let (t, gain, residual) = (corrector.time.get(), corrector.gain.get(), b.output("residual"));
+            let (t, gain, residual) = (corrector.time.get(), corrector.gain.get(), PORTS.residual);
             // The rows keep the weights that they were factored with.
-            let (matrix, kept_weights) = (b.output("matrix"), b.output("row weights"));
-            b.when(b.input_i32("refactor").get(0).ne(0), || {
+            let (matrix, kept_weights) = (PORTS.matrix, PORTS.row_weights);
+            b.when(PORTS.refactor.input.get(0).ne(0), || {
                 let weights = equations.row_weights(y);
                 weights.iter().for_each(|weights| kept_weights.set_from(0, weights));
                 for ((i, j), entry) in equations.iteration_matrix(gain.recip(), &equations.linearize(t, y).1) {
@@ -87,11 +89,11 @@ pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
 
 /// Decides from the two norms what an iteration has achieved.
 pub(super) fn judge() -> Result<Program> {
-    Program::build(|b| {
+    build_program(|b| {
         let accepted = b.var_int(-1);
-        b.when(b.input_i32("running").get(0).ne(0), || {
-            let memory = Memory::saved(b);
-            let (this, norms) = (Corrector::new(&memory), b.input("norms").first(2));
+        b.when(PORTS.running.input.get(0).ne(0), || {
+            let mut saved = SavedState::resumed(b, PORTS.saved);
+            let (this, norms) = (Corrector::new(&mut saved), PORTS.norms.first(2));
             let (change, iteration) = (norms[0].sqrt(), this.iteration.get());
             let shrinkage = iteration.gt(0).select(change / this.last_change.get(), 0.0);
             let contraction =
@@ -114,8 +116,8 @@ pub(super) fn judge() -> Result<Program> {
             this.last_change.set(change);
             this.error.set(error);
             this.iteration.set(iteration + 1);
-            memory.save();
+            saved.store(PORTS.saved);
         });
-        b.output_i32("accepted").set(0, accepted.get());
+        PORTS.accepted.set(0, accepted.get());
     })
 }

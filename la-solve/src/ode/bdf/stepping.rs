@@ -1,18 +1,17 @@
 //! What a lane does between steps: moving on, choosing the next step and order, and retiring.
 
 use la_core::Result;
-use la_core::program::build::{Array, Builder, Int, Program, Var};
+use la_core::program::build::{Builder, Int, Program, Var};
 use la_core::program::{Condition, Expr};
 
 use super::formulas::{self, COLUMNS, MAX_ORDER};
 use super::newton::{Corrector, Verdict};
-use crate::ode::control::{self, LOG_GROWTH};
-use crate::ode::course::{Course, Step};
-use crate::ode::dips::Lifted;
-use crate::ode::equations::{Equations, Origin, moved};
-use crate::ode::memory::Memory;
+use crate::lane::algebra::axpy;
+use crate::lane::{SavedLen, SavedState};
+use crate::ode::driver::control::{self, LOG_GROWTH};
+use crate::ode::driver::{ConsistentState, Driver, Equations, Lifted, Step};
 use crate::ode::model::Model;
-use crate::ode::tolerance::Store;
+use crate::ode::ports::{PORTS, build_program};
 
 /// The first step has order 1, so its error has order 2.
 const FIRST_ERROR_ORDER: f64 = 2.0;
@@ -26,14 +25,18 @@ const DIVERGENCE_CUT: f64 = 0.25;
 const MAX_DRIFT: f64 = 0.3;
 const MAX_AGE: i32 = 40;
 
+struct Attempt {
+    /// Its step over that of the table.
+    ratio: Expr,
+    /// Whether it needs new factors.
+    refactor: Condition,
+}
+
 struct Lane<'a> {
     b: &'a Builder,
     equations: &'a Equations<'a>,
     corrector: Corrector,
-    course: Course<'a>,
-    table: Array,
-    /// The distance of the last attempt from its prediction.
-    correction: Array,
+    driver: Driver<'a>,
     /// The rows of the table.
     size: usize,
     /// The step of the table, and the clock at which the present attempt ends.
@@ -49,21 +52,19 @@ struct Lane<'a> {
 }
 
 impl<'a> Lane<'a> {
-    fn new(equations: &'a Equations<'a>, memory: &Memory<'_>) -> Self {
+    fn new(equations: &'a Equations<'a>, saved: &mut SavedState<'_>) -> Self {
         Self {
             b: equations.b,
             equations,
-            corrector: Corrector::new(memory),
-            course: Course::new(equations, memory, FIRST_ERROR_ORDER),
-            table: equations.b.output("table"),
-            correction: equations.b.output("correction"),
+            corrector: Corrector::new(saved),
+            driver: Driver::new(equations, saved, FIRST_ERROR_ORDER),
             size: equations.n * equations.model.blocks,
-            length: memory.real(),
-            target: memory.real(),
-            factored_gain: memory.real(),
-            steady_steps: memory.int(),
-            factorizations: memory.int(),
-            stored_ratio: memory.real(),
+            length: saved.real(0.0),
+            target: saved.real(0.0),
+            factored_gain: saved.real(0.0),
+            steady_steps: saved.int(0),
+            factorizations: saved.int(0),
+            stored_ratio: saved.real(0.0),
         }
     }
 
@@ -76,12 +77,11 @@ impl<'a> Lane<'a> {
     fn choose_order(&self) {
         let (b, order) = (self.b, self.corrector.order.get());
         let (lower, higher) = (b.var(0.0), b.var(0.0));
-        let atol = if let Store::Array(own) = self.equations.tolerances { own } else { b.input("atol of each row") };
         let first = order * self.size;
         b.for_range(0, self.size, |i| {
-            let weight = (self.table.get(i).abs() * self.equations.rtol + atol.get(i)).recip();
+            let weight = (PORTS.table.get(i).abs() * self.equations.rtol + self.equations.tolerances.of_row(i)).recip();
             for (sum, column) in [(lower, first), (higher, first + 2 * self.size)] {
-                sum.set(sum.get() + (self.table.get(column + i) * weight).powi(2));
+                sum.set(sum.get() + (PORTS.table.get(column + i) * weight).powi(2));
             }
         });
         let (mut best, mut log_factor) = (order, Self::log_factor(order, self.corrector.error.get()));
@@ -92,7 +92,7 @@ impl<'a> Lane<'a> {
         }
         let factor = control::limited(log_factor, LOG_GROWTH);
         let idle = factor.gt(0.95) & factor.lt(LEAST_GROWTH);
-        self.course.step.set(self.length.get() * idle.select(1.0, factor));
+        self.driver.step.set(self.length.get() * idle.select(1.0, factor));
         self.corrector.order.set(best);
         self.steady_steps.set(0);
     }
@@ -101,20 +101,19 @@ impl<'a> Lane<'a> {
         let (error, order) = (self.corrector.error.get(), self.corrector.order.get());
         let cut = control::limited(Self::log_factor(order, error), 0.0);
         let scale = formulas::error_factor(order).sqrt();
-        let errors: Vec<_> = self.correction.first(self.size).iter().map(|correction| correction * scale).collect();
-        self.course.reject(error, &self.end_state(), self.length.get(), &errors);
-        self.course.step.set(self.length.get() * verdict.eq(Verdict::Diverged).select(DIVERGENCE_CUT, cut));
+        let errors: Vec<_> = PORTS.correction.first(self.size).iter().map(|correction| correction * scale).collect();
+        self.driver.reject(error, &self.end_state(), self.length.get(), &errors);
+        self.driver.step.set(self.length.get() * verdict.eq(Verdict::Diverged).select(DIVERGENCE_CUT, cut));
     }
 
-    /// Sets up the next attempt. Returns the ratio of its step to the table's, and whether it
-    /// needs new factors.
-    fn plan(&self, distrust_factors: Condition) -> (Expr, Condition) {
-        let (b, this, order) = (self.b, &self.corrector, self.corrector.order.get());
-        let (clock, mut target) = (self.course.clock.get(), self.course.aim());
-        if self.equations.model.variant.is_paced(self.equations.model.ode) {
+    /// Sets up the next attempt.
+    fn plan(&self, distrust_factors: Condition) -> Attempt {
+        let (this, order) = (&self.corrector, self.corrector.order.get());
+        let (clock, mut target) = (self.driver.clock.get(), self.driver.aim());
+        if self.equations.model.variant.is_paced(self.equations.model.system) {
             // The longest step varies with the outputs, and following it would keep the order from settling.
             let (growth, steady) = ((target - clock) / self.length.get(), clock + self.length.get());
-            let is_near = growth.gt(0.999) & growth.lt(LEAST_GROWTH) & target.max(steady).lt(self.course.stop.get());
+            let is_near = growth.gt(0.999) & growth.lt(LEAST_GROWTH) & target.max(steady).lt(self.driver.stop.get());
             target = is_near.select(steady, target);
         }
         let wanted = target - clock;
@@ -123,9 +122,9 @@ impl<'a> Lane<'a> {
         self.length.set(unchanged.select(self.length.get(), wanted));
         self.steady_steps.set(Int::select(unchanged, self.steady_steps.get(), 0));
         self.target.set(target);
-        this.time.set(self.course.time(target));
+        this.time.set(self.driver.time(target));
 
-        let gain = self.course.signed(self.length.get()) * formulas::leading(order);
+        let gain = self.driver.signed(self.length.get()) * formulas::leading(order);
         let drift = gain / self.factored_gain.get();
         let refactor = distrust_factors | !(drift - 1.0).abs().le(MAX_DRIFT) | this.age.get().ge(MAX_AGE);
         self.factored_gain.set(refactor.select(gain, self.factored_gain.get()));
@@ -137,27 +136,27 @@ impl<'a> Lane<'a> {
         // others want it as it is. Going half way leaves this much error in each.
         let mismatch = ((drift - 1.0) / (drift + 1.0)).abs();
         this.contraction.set(refactor.select(1.0, this.contraction.get().max(mismatch)));
-        b.output("damping").set(0, refactor.select(1.0, 2.0 / (1.0 + drift)));
-        b.output("weights").set_from(0, &formulas::weights(order));
-        self.correction.set_from(0, &vec![0.0.into(); self.size]);
-        (ratio, refactor)
+        PORTS.damping.set(0, refactor.select(1.0, 2.0 / (1.0 + drift)));
+        PORTS.weights.set_from(0, &formulas::weights(order));
+        PORTS.correction.set_from(0, &vec![0.0.into(); self.size]);
+        Attempt { ratio, refactor }
     }
 }
 
 impl Step for Lane<'_> {
     fn start_state(&self) -> Vec<Expr> {
-        let columns = self.table.first(2 * self.size);
-        moved(&columns[..self.size], -1.0, &columns[self.size..])
+        let columns = PORTS.table.first(2 * self.size);
+        axpy(-1.0, &columns[self.size..], &columns[..self.size])
     }
 
     fn end_state(&self) -> Vec<Expr> {
-        self.table.first(self.size)
+        PORTS.table.first(self.size)
     }
 
     fn interpolate(&self, clock: Expr) -> Vec<Expr> {
         let weights =
             formulas::interpolation(self.corrector.order.get(), (clock - self.target.get()) / self.length.get());
-        let row = |i| weights.iter().enumerate().map(|(k, weight)| weight * self.table.get(i + k * self.size)).sum();
+        let row = |i| weights.iter().enumerate().map(|(k, weight)| weight * PORTS.table.get(i + k * self.size)).sum();
         (0..self.size).map(row).collect()
     }
 
@@ -170,17 +169,17 @@ impl Step for Lane<'_> {
     fn adjust(&self, _: Expr, lifted: &Lifted) {
         for (i, &changed) in lifted.changed.iter().enumerate() {
             self.b.when(changed, || {
-                self.table.set(i, lifted.y[i]);
-                self.b.for_range(1, COLUMNS, |k| self.table.set(k * self.size + i, 0.0));
+                PORTS.table.set(i, lifted.y[i]);
+                self.b.for_range(1, COLUMNS, |k| PORTS.table.set(k * self.size + i, 0.0));
             });
         }
     }
 
-    fn restart(&self, origin: &Origin) {
-        let length = self.course.step.get();
-        let differences: Vec<_> = origin.slope.iter().map(|slope| slope * self.course.signed(length)).collect();
-        self.table.set_from(0, &[origin.y.as_slice(), &differences].concat());
-        self.b.for_range(2 * self.size, COLUMNS * self.size, |k| self.table.set(k, 0.0));
+    fn restart(&self, fresh: &ConsistentState) {
+        let length = self.driver.step.get();
+        let differences: Vec<_> = fresh.slope.iter().map(|slope| slope * self.driver.signed(length)).collect();
+        PORTS.table.set_from(0, &[fresh.y.as_slice(), &differences].concat());
+        self.b.for_range(2 * self.size, COLUMNS * self.size, |k| PORTS.table.set(k, 0.0));
         self.length.set(length);
         self.corrector.order.set(1);
         self.steady_steps.set(0);
@@ -188,50 +187,50 @@ impl Step for Lane<'_> {
     }
 }
 
-/// The program that starts every lane, and how many reals and integers a lane saves.
-pub(super) fn begin(model: &Model<'_>) -> Result<(Program, (usize, usize))> {
-    let mut counts = (0, 0);
-    let program = Program::build(|b| {
-        let (equations, memory) = (Equations::new(b, model), Memory::saved(b));
-        let lane = Lane::new(&equations, &memory);
-        lane.course.begin(|origin| lane.restart(origin));
+/// The program that starts every lane, and the size of the state that a lane saves.
+pub(super) fn begin(model: &Model<'_>) -> Result<(Program, SavedLen)> {
+    let mut len = SavedLen::default();
+    let program = build_program(|b| {
+        let (equations, mut saved) = (Equations::new(b, model), SavedState::fresh(b));
+        let lane = Lane::new(&equations, &mut saved);
+        lane.driver.begin(|fresh| lane.restart(fresh));
         lane.corrector.verdict.set(Verdict::Start);
-        b.output_i32("running").set(0, 1);
-        memory.save();
-        counts = memory.counts();
+        PORTS.running.output.set(0, 1);
+        saved.store(PORTS.saved);
+        len = saved.len();
     })?;
-    Ok((program, counts))
+    Ok((program, len))
 }
 
 /// The program that acts on each running lane's verdict.
 pub(super) fn advance(model: &Model<'_>) -> Result<Program> {
-    Program::build(|b| {
-        let running = b.output_i32("running");
+    build_program(|b| {
+        let running = PORTS.running.output;
         b.when(running.get(0).ne(0), || {
-            let (equations, memory) = (Equations::new(b, model), Memory::saved(b));
-            let lane = Lane::new(&equations, &memory);
-            let (course, verdict) = (&lane.course, lane.corrector.verdict.get());
+            let (equations, mut saved) = (Equations::new(b, model), SavedState::resumed(b, PORTS.saved));
+            let lane = Lane::new(&equations, &mut saved);
+            let (driver, verdict) = (&lane.driver, lane.corrector.verdict.get());
             let (ratio, refactor) = (b.var(1.0), b.var_bool(false));
             b.when(verdict.ne(Verdict::Iterate), || {
-                b.when(verdict.eq(Verdict::Accept), || course.accept(lane.target.get(), &lane));
+                b.when(verdict.eq(Verdict::Accept), || driver.accept(lane.target.get(), &lane));
                 b.when(verdict.eq(Verdict::TooInaccurate) | verdict.eq(Verdict::Diverged), || lane.reject(verdict));
                 let go_on = || {
                     let planned = lane.plan(verdict.eq(Verdict::Stale) | verdict.eq(Verdict::Diverged));
-                    ratio.set(planned.0);
-                    refactor.set(planned.1);
+                    ratio.set(planned.ratio);
+                    refactor.set(planned.refactor);
                 };
                 let retire = || {
-                    course.finish(&lane.end_state(), lane.factorizations.get());
+                    driver.finish(&lane.end_state(), lane.factorizations.get());
                     running.set(0, 0);
                 };
-                b.branch(course.is_running() & course.attempts().lt(b.uniform::<Int>("max steps")), go_on, retire);
+                b.branch(driver.is_running() & driver.attempts().lt(PORTS.max_steps.get()), go_on, retire);
             });
             b.when(ratio.get().ne(1.0) | lane.stored_ratio.get().ne(1.0), || {
-                b.output("resampling").set_from(0, &formulas::resampling(lane.corrector.order.get(), ratio.get()));
+                PORTS.resampling.set_from(0, &formulas::resampling(lane.corrector.order.get(), ratio.get()));
                 lane.stored_ratio.set(ratio.get());
             });
-            b.output_i32("refactor").set(0, Int::select(refactor.get(), 1, 0));
-            memory.save();
+            PORTS.refactor.output.set(0, Int::select(refactor.get(), 1, 0));
+            saved.store(PORTS.saved);
         });
     })
 }

@@ -1,0 +1,207 @@
+//! Variables and control flow: what a solver writes its program with.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use super::{Int, Scratch, Symbol};
+use crate::Status;
+use crate::program::ir::{Loop, Node, Statement, VarId};
+use crate::program::trace::{self, LOST, Recorder, Stamp, Value};
+use crate::program::{Condition, Expr};
+
+/// A variable, visible to the end of the block that declared it.
+#[derive(Clone, Copy, Debug)]
+pub struct Var<S: Symbol = Expr> {
+    stamp: Stamp,
+    id: VarId,
+    symbol: PhantomData<*const S>,
+}
+
+impl<S: Symbol> Var<S> {
+    /// The value that it has now.
+    pub fn get(self) -> S {
+        S::wrap(trace::try_value(|recorder| recorder.owns(self.stamp).then(|| recorder.read(self.id))))
+    }
+
+    /// Gives it a new value. Values got earlier do not change.
+    pub fn set(self, value: impl Into<S>) {
+        let value = value.into().value();
+        trace::within(self.stamp, |recorder| {
+            let id = recorder.id(value);
+            recorder.assign(self.id, id);
+        });
+    }
+}
+
+/// Records a program. Rust's own loops unroll; those here run on the backend.
+///
+/// A value is visible to the end of the block that made it, so results leave a block through a
+/// [`Var`] or an array. Repeated arithmetic is shared, unused arithmetic is dropped, and
+/// arithmetic on values made outside a loop is lifted out of it.
+#[derive(Debug)]
+pub struct Builder {
+    stamp: Stamp,
+    /// The recording belongs to one thread.
+    thread: PhantomData<*const ()>,
+}
+
+/// A loop that is recorded, but not yet part of a block.
+struct BoundedLoop {
+    repeat: Loop,
+    /// Whether its condition still held when it ended.
+    wanted: Var<Condition>,
+}
+
+impl Builder {
+    pub(super) fn new(stamp: Stamp) -> Self {
+        Self { stamp, thread: PhantomData }
+    }
+
+    fn record<R>(&self, action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+        trace::within(self.stamp, action)
+    }
+
+    fn node(&self, make: impl FnOnce(&mut Recorder) -> usize) -> Value {
+        self.record(|recorder| {
+            let id = make(recorder);
+            recorder.value(id)
+        })
+        .unwrap_or(LOST)
+    }
+
+    /// Lets a product that feeds only a sum be fused with it, and so rounded once, throughout the program.
+    /// That is faster, but backends then differ in the last place.
+    pub fn fuse_multiply_add(&self) {
+        self.record(|recorder| recorder.contract = true);
+    }
+
+    /// The worker's lane, from 0.
+    pub fn lane(&self) -> Int {
+        Int(self.node(|recorder| recorder.intern(Node::Lane)))
+    }
+
+    /// The worker's position in its lane, if the launch has [several items](super::Launch::with_items) a lane.
+    pub fn item(&self) -> Int {
+        Int(self.node(|recorder| recorder.intern(Node::Item)))
+    }
+
+    /// `len` reals of the worker's own.
+    pub fn scratch(&self, len: usize) -> Scratch {
+        Scratch::new(self.stamp, len)
+    }
+
+    /// `len` integers of the worker's own.
+    pub fn scratch_int(&self, len: usize) -> Scratch<i64> {
+        Scratch::new(self.stamp, len)
+    }
+
+    /// The code of `status`, or of [`Status::IndexOutOfRange`] if this worker has used a bad index so far.
+    ///
+    /// A program ends by storing this in an output of `u32`, which [`Status::from_codes`] decodes.
+    pub fn checked_status(&self, status: impl Into<Int>) -> Int {
+        let faulted = Condition(self.node(|recorder| recorder.define(Node::Faulted)));
+        Int::select(faulted, Status::IndexOutOfRange, status)
+    }
+
+    fn variable<S: Symbol>(&self, initial: S) -> Var<S> {
+        let id = self.record(|recorder| recorder.declare(S::TYPE));
+        let variable = Var { stamp: id.map_or(Stamp::NONE, |_| self.stamp), id: id.unwrap_or(0), symbol: PhantomData };
+        variable.set(initial);
+        variable
+    }
+
+    /// A real variable.
+    pub fn var(&self, initial: impl Into<Expr>) -> Var {
+        self.variable(initial.into())
+    }
+
+    /// One real variable for each value.
+    pub fn vars(&self, initial: &[Expr]) -> Vec<Var> {
+        initial.iter().map(|value| self.var(value)).collect()
+    }
+
+    /// An integer variable.
+    pub fn var_int(&self, initial: impl Into<Int>) -> Var<Int> {
+        self.variable(initial.into())
+    }
+
+    /// A variable that is true or false.
+    pub fn var_bool(&self, initial: impl Into<Condition>) -> Var<Condition> {
+        self.variable(initial.into())
+    }
+
+    /// Runs `body` where `condition` holds. On the CPU, a tile of lanes pays for it if any of them does.
+    pub fn when(&self, condition: Condition, body: impl FnOnce()) {
+        if let Value::Constant(known) = condition.0 {
+            if known.is_true() {
+                body();
+            }
+            return;
+        }
+        let Some(id) = self.record(|recorder| recorder.id(condition.0)) else { return };
+        let block = self.block(false, body);
+        self.record(|recorder| recorder.branch(id, block));
+    }
+
+    /// Runs one body where `condition` holds and the other elsewhere.
+    pub fn branch(&self, condition: Condition, then: impl FnOnce(), otherwise: impl FnOnce()) {
+        self.when(condition, then);
+        self.when(!condition, otherwise);
+    }
+
+    fn block(&self, is_loop: bool, body: impl FnOnce()) -> Vec<Statement> {
+        let Some(place) = self.record(|recorder| recorder.open(is_loop)) else { return Vec::new() };
+        body();
+        self.record(|recorder| recorder.close(place)).unwrap_or_default()
+    }
+
+    fn bounded_loop(
+        &self,
+        rounds: Range<Int>,
+        condition: impl Fn() -> Condition,
+        body: impl FnOnce(Int),
+    ) -> BoundedLoop {
+        let (round, wanted) = (self.var_int(rounds.start), self.var_bool(condition()));
+        let flag = self.var_bool(wanted.get() & rounds.start.lt(rounds.end));
+        let body = self.block(true, || {
+            body(round.get());
+            round.set(round.get() + 1);
+            wanted.set(condition());
+            flag.set(wanted.get() & round.get().lt(rounds.end));
+        });
+        BoundedLoop { repeat: Loop { flag: flag.id, body }, wanted }
+    }
+
+    /// Runs `body` for each integer from `start` up to, but not including, `end`.
+    pub fn for_range(&self, start: impl Into<Int>, end: impl Into<Int>, body: impl FnOnce(Int)) {
+        let BoundedLoop { repeat, .. } = self.bounded_loop(start.into()..end.into(), || true.into(), body);
+        self.record(|recorder| recorder.push(Statement::While(repeat)));
+    }
+
+    /// Repeats `body`, which is given the round from 0, while `condition` holds and at most `limit` times.
+    /// Each lane stops on its own. Returns whether the limit ended the loop.
+    pub fn repeat_while(
+        &self,
+        limit: impl Into<Int>,
+        condition: impl Fn() -> Condition,
+        body: impl FnOnce(Int),
+    ) -> Condition {
+        let BoundedLoop { repeat, wanted } = self.bounded_loop(0.into()..limit.into(), condition, body);
+        self.record(|recorder| recorder.push(Statement::While(repeat)));
+        wanted.get()
+    }
+
+    /// Like [`repeat_while`](Self::repeat_while), for the program's one main loop, which must
+    /// be outside any block. Between its rounds a backend hands a finished worker's place to a
+    /// waiting one, reports progress and notices cancellation.
+    pub fn iterate(
+        &self,
+        limit: impl Into<Int>,
+        condition: impl Fn() -> Condition,
+        body: impl FnOnce(Int),
+    ) -> Condition {
+        let BoundedLoop { repeat, wanted } = self.bounded_loop(0.into()..limit.into(), condition, body);
+        self.record(|recorder| recorder.set_main_loop(repeat));
+        wanted.get()
+    }
+}

@@ -1,0 +1,41 @@
+//! Small operations on symbolic vectors.
+
+use la_core::program::build::Var;
+use la_core::program::{Condition, Expr, Gradient};
+
+/// The derivative by one variable, unless that is always zero.
+pub(crate) fn entry(gradient: &Gradient, column: usize) -> Option<Expr> {
+    gradient.binary_search_by_key(&column, |entry| entry.0).ok().map(|at| gradient[at].1)
+}
+
+/// `x * 0` is NaN exactly when `x` is NaN or infinite, so one comparison tests every value.
+pub(crate) fn all_finite(values: &[Expr]) -> Condition {
+    values.iter().map(|value| value * 0.0).sum::<Expr>().eq(0.0)
+}
+
+pub(crate) fn any(conditions: impl IntoIterator<Item = Condition>) -> Condition {
+    conditions.into_iter().fold(false.into(), |any, condition| any | condition)
+}
+
+pub(crate) fn all(conditions: impl IntoIterator<Item = Condition>) -> Condition {
+    conditions.into_iter().fold(true.into(), |all, condition| all & condition)
+}
+
+/// `Σ weight·vector`, component by component.
+pub(crate) fn combination(weights: &[impl Into<Expr> + Copy], vectors: &[Vec<Expr>]) -> Vec<Expr> {
+    let component = |i: usize| weights.iter().zip(vectors).map(|(&w, v)| w.into() * v[i]).sum();
+    (0..vectors[0].len()).map(component).collect()
+}
+
+/// `a·x + y`.
+pub(crate) fn axpy(a: impl Into<Expr> + Copy, x: &[Expr], y: &[Expr]) -> Vec<Expr> {
+    y.iter().zip(x).map(|(y, x)| y + x * a).collect()
+}
+
+pub(crate) fn get_all(variables: &[Var]) -> Vec<Expr> {
+    variables.iter().map(|variable| variable.get()).collect()
+}
+
+pub(crate) fn set_all(variables: &[Var], values: &[Expr]) {
+    variables.iter().zip(values).for_each(|(variable, value)| variable.set(value));
+}

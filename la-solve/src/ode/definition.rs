@@ -1,0 +1,158 @@
+//! The equations, as the user states them.
+
+use std::sync::Arc;
+
+use la_core::Result;
+use la_core::backend::check;
+use la_core::program::{Expr, Function};
+
+use super::mass::Mass;
+use super::plan::Plan;
+use super::system::{Crossing, Event, MAX_STATES, System};
+use super::variant::Variant;
+use super::{OPERATION, invalid};
+use crate::lane::Cache;
+
+/// A system of differential equations `M·y' = f(t, y, p)`, with its events.
+///
+/// Each closure takes the time, the states and the parameters, and is traced once. The system
+/// keeps what has been compiled from it, so solving it again compiles nothing.
+#[derive(Clone, Debug)]
+pub struct Ode {
+    pub(super) system: System,
+    plans: Cache<Variant, Plan>,
+}
+
+fn trace<O: IntoIterator<Item = Expr>>(
+    states: usize,
+    parameters: usize,
+    body: impl FnOnce(Expr, &[Expr], &[Expr]) -> O,
+) -> Result<Function> {
+    let inputs = parameters.saturating_add(1 + states);
+    Function::trace(inputs, |x| body(x[0], &x[1..=states], &x[1 + states..]))
+}
+
+impl Ode {
+    /// The system `y' = rate(t, y, p)`.
+    ///
+    /// # Errors
+    /// If there are no states or over 4,096, or `rate` does not return one value for each.
+    pub fn new<O: IntoIterator<Item = Expr>>(
+        states: usize,
+        parameters: usize,
+        rate: impl FnOnce(Expr, &[Expr], &[Expr]) -> O,
+    ) -> Result<Self> {
+        if states == 0 {
+            return Err(invalid("a system needs at least one state"));
+        }
+        check::limit(OPERATION, "the number of states", MAX_STATES, states)?;
+        let rate = trace(states, parameters, rate)?;
+        if rate.outputs() != states {
+            return Err(invalid(format!("{} rates for {states} states", rate.outputs())));
+        }
+        Ok(Self::of(System { states, parameters, rate, events: Vec::new(), mass: None }))
+    }
+
+    /// A changed system has nothing compiled yet.
+    fn of(system: System) -> Self {
+        Self { system, plans: Cache::default() }
+    }
+
+    /// How many states it has.
+    pub fn states(&self) -> usize {
+        self.system.states
+    }
+
+    /// How many parameters it has.
+    pub fn parameters(&self) -> usize {
+        self.system.parameters
+    }
+
+    /// Stops a lane where `root` crosses zero. Events are numbered in the order added.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let ode = Ode::new(1, 0, |_, y, _| [-y[0]])?.stop_at(Crossing::Falling, |_, y, _| y[0] - 0.5)?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[1.0][..], &[], &[0.0, 2.0]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Tsit5).solve(&start?, &none?, &times?)?;
+    /// assert!((solution.event_times().get(0, 0)? - 2.0_f64.ln()).abs() < 1e-5);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `root` cannot be traced.
+    pub fn stop_at(self, crossing: Crossing, root: impl FnOnce(Expr, &[Expr], &[Expr]) -> Expr) -> Result<Self> {
+        self.with_event(crossing, root, None)
+    }
+
+    /// Replaces a lane's state by `reset` of it where `root` crosses zero, and goes on.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let ramp = Ode::new(1, 0, |_, _, _| [Expr::from(1.0)])?;
+    /// let ode = ramp.reset_at(Crossing::Rising, |_, y, _| y[0] - 1.0, |_, y, _| [y[0] - 1.0])?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[0.0][..], &[], &[0.0, 2.5]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Tsit5).solve(&start?, &none?, &times?)?;
+    /// assert!((solution.end_states().get(0, 0)? - 0.5).abs() < 1e-6);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `reset` does not return one value for each state.
+    pub fn reset_at<O: IntoIterator<Item = Expr>>(
+        self,
+        crossing: Crossing,
+        root: impl FnOnce(Expr, &[Expr], &[Expr]) -> Expr,
+        reset: impl FnOnce(Expr, &[Expr], &[Expr]) -> O,
+    ) -> Result<Self> {
+        let reset = trace(self.system.states, self.system.parameters, reset)?;
+        if reset.outputs() != self.system.states {
+            let (given, states) = (reset.outputs(), self.system.states);
+            return Err(invalid(format!("a reset gives {given} values for {states} states")));
+        }
+        self.with_event(crossing, root, Some(reset))
+    }
+
+    fn with_event(
+        mut self,
+        crossing: Crossing,
+        root: impl FnOnce(Expr, &[Expr], &[Expr]) -> Expr,
+        reset: Option<Function>,
+    ) -> Result<Self> {
+        let root = trace(self.system.states, self.system.parameters, |t, y, p| [root(t, y, p)])?;
+        self.system.events.push(Event { root, crossing, reset });
+        Ok(Self::of(self.system))
+    }
+
+    /// Sets the constant mass matrix `M`, column after column. It needs a stiff method.
+    ///
+    /// A singular `M` makes an index-1 differential-algebraic system. At the start, and after
+    /// each dose or reset, the state then moves along the null space of `M` to meet the
+    /// constraints.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// // The second equation is the constraint y₁ = y₀².
+    /// let ode = Ode::new(2, 0, |_, y, _| [-y[0], y[1] - y[0] * y[0]])?.with_mass(&[1.0, 0.0, 0.0, 0.0])?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[1.0, 1.0][..], &[], &[0.0, 1.0]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Rosenbrock).solve(&start?, &none?, &times?)?;
+    /// assert!((solution.end_states().get(0, 1)? - (-2.0_f64).exp()).abs() < 1e-5);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrix has the wrong size or an entry that is not finite.
+    pub fn with_mass(self, entries: &[f64]) -> Result<Self> {
+        Ok(Self::of(System { mass: Some(Mass::new(self.system.states, entries)?), ..self.system }))
+    }
+
+    pub(super) fn plan(&self, variant: Variant) -> Result<Arc<Plan>> {
+        self.plans.get(variant.clone(), || Plan::new(&self.system, variant))
+    }
+}

@@ -1,0 +1,263 @@
+//! Finding the first event of a step, and watching for the next after a jump.
+
+use la_core::program::build::{Int, Var};
+use la_core::program::{Condition, Expr, Function};
+
+use super::equations::{ConsistentState, Equations};
+use super::timeline::Timeline;
+use crate::lane::SavedState;
+use crate::lane::algebra::{all_finite, any, axpy};
+use crate::ode::model::{GuardedEvent, with_derivatives};
+use crate::ode::system::Crossing;
+
+/// Each step is searched in this many parts, so a root and its return can share a step.
+const PARTS: i32 = 4;
+const SEARCH_ROUNDS: i32 = 200;
+/// An event that fires again within this many rounding errors of the time is chattering.
+const CHATTER: f64 = 256.0;
+/// A function has jumped if, just past its root, it still has this share of its range over the first bracket.
+const JUMP: f64 = 1e-3;
+
+/// What a lane knows of one event.
+///
+/// The function has crossed once `side·g < margin`. Normally `side` is the sign of `g` and
+/// `margin` is tiny, so reaching zero counts. On the surface, as after the event's own reset, the
+/// sign of `g` is rounding noise. Then `side` is the way that `g` is heading, and `margin` is
+/// minus the noise, until `g` has left it.
+struct Watch<'a> {
+    event: &'a GuardedEvent,
+    value: Var,
+    side: Var,
+    margin: Var,
+    /// The time elapsed when it last fired.
+    last_firing: Var,
+}
+
+pub(super) struct Events<'a> {
+    equations: &'a Equations<'a>,
+    watches: Vec<Watch<'a>>,
+}
+
+/// The result of searching a step.
+pub(super) struct Search {
+    /// The clock just past the first root, or at the step's end.
+    pub reach: Expr,
+    pub fired: Vec<Condition>,
+    /// Whether each function went through zero, rather than jumping over it.
+    is_continuous: Vec<Condition>,
+    pub any: Condition,
+    pub finite: Condition,
+}
+
+/// When events fire.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub event: Expr,
+    /// The time for the rate that led there, which is just before if the rate switches at the event.
+    pub rate: Expr,
+}
+
+/// Unlike `Expr::sign`, this is 0 for NaN.
+fn sign(x: Expr) -> Expr {
+    x.gt(0.0).select(1.0, x.lt(0.0).select(-1.0, 0.0))
+}
+
+impl Watch<'_> {
+    fn fires_at(&self, g: Expr) -> Condition {
+        let side = self.side.get();
+        let wanted = match self.event.crossing {
+            Crossing::Any => true.into(),
+            Crossing::Rising => side.lt(0.0),
+            Crossing::Falling => side.gt(0.0),
+        };
+        wanted & (side * g).lt(self.margin.get())
+    }
+
+    /// Moves on to a point that the event has not fired before.
+    fn pass(&self, g: Expr, tiny: Expr) {
+        let clear = g.abs().gt(-self.margin.get());
+        self.value.set(g);
+        self.side.set(clear.select(sign(g), self.side.get()));
+        self.margin.set(clear.select(g.eq(0.0).select(0.0, tiny), self.margin.get()));
+    }
+}
+
+impl<'a> Events<'a> {
+    pub fn new(equations: &'a Equations<'a>, saved: &mut SavedState<'_>) -> Self {
+        let watch = |event| {
+            let [value, side, margin, last_firing] = std::array::from_fn(|_| saved.real(0.0));
+            Watch { event, value, side, margin, last_firing }
+        };
+        Self { equations, watches: equations.model.events.iter().map(watch).collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.watches.is_empty()
+    }
+
+    pub fn begin(&self) {
+        for watch in &self.watches {
+            watch.last_firing.set(f64::NEG_INFINITY);
+            watch.margin.set(self.equations.tiny);
+        }
+    }
+
+    /// Whether each event is a timed one whose function reaches zero at the first time.
+    pub fn due_at_start(&self, timeline: &Timeline<'_>, y: &[Expr]) -> Vec<Condition> {
+        let equations = self.equations;
+        let earlier = timeline.first - 4.0 * equations.epsilon * (timeline.first.abs() + timeline.span());
+        let is_due = |watch: &Watch<'_>| {
+            let arguments = |position: Expr| equations.arguments(timeline.direction * position, &y[..equations.n]);
+            let [before, now] =
+                [earlier, timeline.first].map(|position| watch.event.root.call(&arguments(position))[0]);
+            let (rises, falls) = (before.lt(0.0) & now.ge(0.0), before.gt(0.0) & now.le(0.0));
+            match watch.event.crossing {
+                _ if !watch.event.is_timed => false.into(),
+                Crossing::Any => rises | falls,
+                Crossing::Rising => rises,
+                Crossing::Falling => falls,
+            }
+        };
+        self.watches.iter().map(is_due).collect()
+    }
+
+    /// Starts watching from a new state, which is no crossing in itself.
+    pub fn arm(&self, timeline: &Timeline<'_>, fresh: &ConsistentState) {
+        let t = timeline.direction * timeline.position(0.0.into());
+        for watch in &self.watches {
+            let (g, speed) = self.equations.along(&watch.event.root, t, &fresh.y, &fresh.slope);
+            let (g, speed) = (g[0], speed[0] * timeline.direction);
+            let noise = 16.0 * speed.abs() * timeline.resolution(0.0.into()) - watch.margin.get();
+            let on_surface = g.eq(0.0) | (watch.margin.get().le(0.0) & g.abs().le(noise));
+            watch.value.set(g);
+            watch.side.set(sign(on_surface.select(speed, g)));
+            watch.margin.set(on_surface.select(-g.abs(), self.equations.tiny));
+        }
+    }
+
+    /// Searches a step from the clock `from` to `to`. `point` gives the time and state at a clock.
+    pub fn search(
+        &self,
+        timeline: &Timeline<'_>,
+        from: Expr,
+        to: Expr,
+        point: &dyn Fn(Expr) -> (Expr, Vec<Expr>),
+    ) -> Search {
+        if self.is_empty() {
+            let (fired, is_continuous) = (Vec::new(), Vec::new());
+            return Search { reach: to, fired, is_continuous, any: false.into(), finite: true.into() };
+        }
+        let (b, equations) = (self.equations.b, self.equations);
+        let (low, high) = (b.var(from), b.var(to));
+        let beyond = b.vars(&vec![0.0.into(); self.watches.len()]);
+        let (found, finite) = (b.var_bool(false), b.var_bool(true));
+        // Moves one end of the bracket to `clock`, and says whether it was the far end.
+        let probe = |clock: Expr| {
+            let (t, y) = point(clock);
+            let arguments = equations.arguments(t, &y[..equations.n]);
+            let values: Vec<_> = self.watches.iter().map(|watch| watch.event.root.call(&arguments)[0]).collect();
+            finite.set(finite.get() & all_finite(&values));
+            let fires = any(self.watches.iter().zip(&values).map(|(watch, &g)| watch.fires_at(g)));
+            b.when(fires, || {
+                high.set(clock);
+                beyond.iter().zip(&values).for_each(|(var, g)| var.set(g));
+            });
+            b.when(!fires, || {
+                low.set(clock);
+                self.watches.iter().zip(&values).for_each(|(watch, &g)| watch.pass(g, equations.tiny));
+            });
+            fires
+        };
+        b.repeat_while(
+            PARTS,
+            || !found.get(),
+            |part| {
+                let left = (Int::from(PARTS - 1) - part).to_real();
+                found.set(probe(to - (to - from) * left * (1.0 / f64::from(PARTS))));
+            },
+        );
+        let range = |(watch, beyond): (&Watch<'_>, &Var)| watch.value.get().abs() + beyond.get().abs();
+        let ranges: Vec<_> = self.watches.iter().zip(&beyond).map(range).collect();
+        // The Illinois method: false position, with less weight on an end that stays put.
+        let (bias, was_far) = (b.var(1.0), b.var_bool(true));
+        let open = || found.get() & (high.get() - low.get()).gt(timeline.resolution(high.get()));
+        b.repeat_while(SEARCH_ROUNDS, open, |round| {
+            let estimates = self.watches.iter().zip(&beyond).map(|(watch, beyond)| {
+                let (near, far) = (watch.value.get().abs() * bias.get(), beyond.get().abs());
+                let fraction = watch.margin.get().gt(0.0).select(near / (near + far), 0.5);
+                watch.fires_at(beyond.get()).select(fraction, 1.0)
+            });
+            let fraction = estimates.reduce(Expr::min).unwrap_or(0.5.into());
+            let bisect = (round % 4).eq(3) | fraction.is_nan();
+            let (start, end, gap) = (low.get(), high.get(), 0.5 * timeline.resolution(high.get()));
+            let clock = start + (end - start) * bisect.select(0.5, fraction);
+            let is_far = probe(clock.clamp(start + gap, end - gap));
+            let repeated = (is_far & was_far.get()) | (!is_far & !was_far.get());
+            bias.set(repeated.select(bias.get() * is_far.select(0.5, 2.0), 1.0));
+            was_far.set(is_far);
+        });
+        let fires = |(watch, g): (&Watch<'_>, &Var)| found.get() & watch.fires_at(g.get());
+        let fired: Vec<_> = self.watches.iter().zip(&beyond).map(fires).collect();
+        let is_continuous: Vec<_> =
+            beyond.iter().zip(ranges).map(|(g, range)| g.get().abs().le(JUMP * range)).collect();
+        for (k, watch) in self.watches.iter().enumerate() {
+            let noise = is_continuous[k].select(beyond[k].get().abs(), 0.0);
+            watch.margin.set(fired[k].select(-noise, watch.margin.get()));
+        }
+        // A timed event ends its step, and must not be found a rounding error before that.
+        let reach = (to - high.get()).le(timeline.resolution(to)).select(to, high.get());
+        Search { reach, fired, is_continuous, any: found.get(), finite: finite.get() }
+    }
+
+    /// Notes the firings of a search, and says whether one repeats too finely to follow: either the
+    /// time cannot tell it from the last, or the equations say that its function is heading the other
+    /// way, so that the whole excursion lies within the solution's error.
+    pub fn chatters(&self, timeline: &Timeline<'_>, t: Expr, arrival: &ConsistentState, search: &Search) -> Condition {
+        let elapsed = timeline.elapsed(search.reach);
+        any(self.watches.iter().enumerate().map(|(k, watch)| {
+            let last = watch.last_firing.get();
+            watch.last_firing.set(search.fired[k].select(elapsed, last));
+            let speed = self.equations.along(&watch.event.root, t, &arrival.y, &arrival.slope).1[0];
+            let is_leaving = (watch.side.get() * timeline.direction * speed).gt(0.0);
+            let is_spurious = last.is_finite() & search.is_continuous[k] & is_leaving & !watch.event.is_timed;
+            search.fired[k] & (is_spurious | (elapsed - last).le(CHATTER * timeline.resolution(search.reach)))
+        }))
+    }
+
+    /// Whether an event without a reset has fired.
+    pub fn stops(&self, fired: &[Condition]) -> Condition {
+        any(self.watches.iter().zip(fired).filter(|(watch, _)| watch.event.reset.is_none()).map(|(_, &fired)| fired))
+    }
+
+    /// The state after the resets. Each reads the old state, and changes only what it sets.
+    pub fn reset(&self, moment: Moment, old: &[Expr], fired: &[Condition]) -> Vec<Expr> {
+        let mut state = old.to_vec();
+        for (watch, &fired) in self.watches.iter().zip(fired) {
+            let Some(reset) = &watch.event.reset else { continue };
+            let new = match self.equations.model.blocks {
+                1 => reset.call(&self.equations.arguments(moment.event, old)),
+                _ => self.reset_with_sensitivities(&watch.event.root, reset, moment, old),
+            };
+            for ((value, new), &old) in state.iter_mut().zip(new).zip(old) {
+                *value = (fired & new.ne(old)).select(new, *value);
+            }
+        }
+        state
+    }
+
+    /// The time of the event moves with the parameters. So the sensitivities follow the old
+    /// trajectory over that delay, pass through the reset, and follow the new one back.
+    fn reset_with_sensitivities(&self, root: &Function, reset: &Function, moment: Moment, y: &[Expr]) -> Vec<Expr> {
+        let (equations, n, t) = (self.equations, self.equations.n, moment.event);
+        let (rate, rest) = (|y: &[Expr]| equations.state_rate(moment.rate, y), equations.trailing_arguments());
+        let speed = equations.along(root, t, y, &rate(y)).1[0];
+        let shifts = with_derivatives(root, t, &[], y, &rest);
+        let delays: Vec<Expr> = shifts[1..].iter().map(|&shift| -shift / speed).collect();
+        let follow = |y: &[Expr], way: f64| -> Vec<Expr> {
+            let blocks = y[n..].chunks(n).zip(&delays);
+            let followed = blocks.flat_map(|(block, &delay)| axpy(way * delay, &rate(y), block));
+            y[..n].iter().copied().chain(followed).collect()
+        };
+        follow(&with_derivatives(reset, t, &delays, &follow(y, 1.0), &rest), -1.0)
+    }
+}

@@ -1,0 +1,122 @@
+//! A system, prepared for one way of solving it.
+
+mod graph;
+mod guard;
+mod rounding;
+mod signals;
+mod signs;
+
+use la_core::Result;
+use la_core::program::{Expr, Function};
+
+use self::graph::Graph;
+use self::guard::guarded;
+pub(super) use self::signals::Signals;
+use self::signals::Source;
+use super::system::{Crossing, System};
+use super::variant::{OdeMethod, Variant};
+use crate::lane::algebra::entry;
+
+/// An event, with functions that are [guarded] against dips.
+pub(super) struct GuardedEvent {
+    pub root: Function,
+    pub crossing: Crossing,
+    pub reset: Option<Function>,
+    /// Whether its function depends on the time, and on no state that moves between jumps.
+    pub is_timed: bool,
+}
+
+/// Every function here takes the time, the states, the parameters and the states' absolute tolerances.
+pub(super) struct Model<'a> {
+    pub system: &'a System,
+    pub variant: Variant,
+    /// 1 for the state, and 1 for its derivative by each parameter.
+    pub blocks: usize,
+    /// The rate of the states alone.
+    pub state_rate: Function,
+    /// The rate of every block. It takes every block in place of the states.
+    pub rate: Function,
+    /// The [rounding error](rounding::bound) of `state_rate`, if a tolerance follows the lane's scale.
+    pub rounding: Option<Function>,
+    pub events: Vec<GuardedEvent>,
+    pub signals: Option<Signals>,
+    /// Whether the rate or an event function depends on the time.
+    pub uses_time: bool,
+    /// Whether a derivative of the rate can be infinite where the rate is finite.
+    pub is_steep: bool,
+    /// Whether a derivative of the rate can overflow long before the rate does.
+    pub has_poles: bool,
+    /// For each state, whether to put it back when it dips below zero.
+    pub may_dip: Vec<bool>,
+    /// For each state, whether it matters however small it gets.
+    pub may_regrow: Vec<bool>,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(system: &'a System, variant: Variant) -> Result<Self> {
+        let (n, blocks) = (system.states, variant.blocks(system));
+        let moving: Vec<_> = (0..n).map(|i| system.is_moving(i)).collect();
+        let mut sources = vec![Source { graph: Graph::new(&system.rate, &moving), crossing: None }];
+        let mut events = Vec::new();
+        for event in &system.events {
+            let graph = Graph::new(&event.root, &moving);
+            events.push(GuardedEvent {
+                root: guarded(&event.root, n)?,
+                crossing: event.crossing,
+                reset: event.reset.as_ref().map(|reset| guarded(reset, n)).transpose()?,
+                is_timed: graph.is_timed(event.root.output_nodes()[0]),
+            });
+            sources.push(Source { graph, crossing: Some(event.crossing) });
+        }
+        let state_rate = guarded(&system.rate, n)?;
+        let tendencies = signs::tendencies(&system.rate);
+        // Testing a state costs little beside an implicit step, but an explicit one would notice.
+        let is_implicit = variant.method != OdeMethod::Tsit5;
+        let may_dip = |i: usize| moving[i] && !system.is_algebraic(i) && (is_implicit || tendencies[i].stays_positive);
+        // Sensitivities share their state's tolerance, and cancel to far more than a relative error.
+        let may_regrow = |i: usize| tendencies[i].may_regrow && blocks == 1 && !system.is_algebraic(i);
+        Ok(Self {
+            system,
+            rounding: variant.atol.is_scaled().then(|| rounding::bound(&state_rate, n)).transpose()?,
+            variant,
+            blocks,
+            rate: if blocks > 1 { with_sensitivities(system, &state_rate)? } else { state_rate.clone() },
+            state_rate,
+            events,
+            signals: Signals::new(&sources)?,
+            uses_time: sources.iter().any(|source| source.graph.function.uses(0)),
+            is_steep: sources[0].graph.is_steep(),
+            has_poles: sources[0].graph.has_poles(),
+            may_dip: (0..n).map(may_dip).collect(),
+            may_regrow: (0..n).map(may_regrow).collect(),
+        })
+    }
+
+    /// Whether a lane may have to start afresh on its way.
+    pub fn has_jumps(&self) -> bool {
+        self.variant.doses || !self.events.is_empty() || self.signals.is_some()
+    }
+}
+
+/// Calls a function of the time, the states and more. Its values are followed by their derivatives
+/// by each parameter, given the sensitivities in `y` and the `delays`, which are those of the time.
+/// `rest` holds the arguments after the states, of which the parameters are the first.
+pub(super) fn with_derivatives(function: &Function, t: Expr, delays: &[Expr], y: &[Expr], rest: &[Expr]) -> Vec<Expr> {
+    let n = function.inputs() - 1 - rest.len();
+    let count = y.len() / n - 1;
+    let (values, gradients) = function.chain(&[&[t], &y[..n], rest].concat(), |k| match k {
+        0 => delays.iter().copied().enumerate().collect(),
+        _ if k <= n => (0..count).map(|j| (j, y[(1 + j) * n + k - 1])).collect(),
+        _ if k <= n + count => vec![(k - 1 - n, 1.0.into())],
+        _ => Vec::new(),
+    });
+    let block = |j| gradients.iter().map(move |gradient| entry(gradient, j).unwrap_or(0.0.into()));
+    values.into_iter().chain((0..count).flat_map(block)).collect()
+}
+
+fn with_sensitivities(system: &System, rate: &Function) -> Result<Function> {
+    let size = system.states * (1 + system.parameters);
+    Function::trace(rate.inputs() - system.states + size, |x| {
+        with_derivatives(rate, x[0], &[], &x[1..=size], &x[1 + size..])
+    })
+}
