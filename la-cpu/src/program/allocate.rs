@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use la_core::program::ir::{ArrayInfo, Code, Storage, Type};
 
-use super::bytecode::{Bytecode, CHUNK, Instruction, Register};
+use super::bytecode::{Bytecode, CHUNK, Column, Instruction, Parts, Register};
 use super::lower::{Lowered, lower};
 
 /// Tiles are as wide as keeps their registers in this much cache, within the bounds below.
@@ -150,7 +150,7 @@ fn assign_rows(instructions: &mut [Instruction], pinned: &[bool], types: &[Type]
 }
 
 /// Drops the copies that renaming made idle, and moves the jumps to match.
-fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut [Range<usize>; 3]) {
+fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut Parts) {
     let mut moved = vec![0];
     for instruction in instructions.iter() {
         moved.push(moved[moved.len() - 1] + usize::from(!is_idle(instruction)));
@@ -161,7 +161,9 @@ fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut [Range<usize>; 3
             *at = moved[*at];
         }
     }
-    parts.iter_mut().for_each(|part| *part = moved[part.start]..moved[part.end]);
+    for part in [&mut parts.prologue, &mut parts.round, &mut parts.epilogue] {
+        *part = moved[part.start]..moved[part.end];
+    }
 }
 
 /// The bytecode of a program, or `None` if it uses anything that the evaluator does not know.
@@ -174,7 +176,7 @@ pub(super) fn compile(code: &Code) -> Option<Bytecode> {
         .chain([&mut interface.running, &mut interface.lane, &mut interface.item].into_iter().flatten())
         .chain(&mut interface.arrays)
         .chain(&mut interface.shared)
-        .chain(interface.carried.iter_mut().chain(&mut interface.kept).map(|(register, _)| register))
+        .chain(interface.carried.iter_mut().chain(&mut interface.kept).map(|column| &mut column.register))
         .collect();
     named.iter().for_each(|register| pinned[register.at as usize] = true);
 
@@ -202,9 +204,10 @@ pub(super) fn compile(code: &Code) -> Option<Bytecode> {
         if let Storage::Scratch(len) = array.storage {
             first_row.at = (rows * stride) as u32;
             let kind = array.cell.value_type();
-            let column = (rows..rows + len).map(|row| (Register { at: (row * stride) as u32, step: 1 }, kind));
-            interface.carried.extend(column.clone());
-            interface.kept.extend(column);
+            let columns = (rows..rows + len)
+                .map(|row| Column { register: Register { at: (row * stride) as u32, step: 1 }, kind });
+            interface.carried.extend(columns.clone());
+            interface.kept.extend(columns);
             rows += len;
         }
     }

@@ -1,5 +1,7 @@
 //! The instructions of the tile evaluator.
 
+use std::ops::Range;
+
 use la_core::program::ir::{ArrayId, NodeId, Op, Type};
 
 /// Slots that an instruction handles at a time. A tile is a whole number of chunks.
@@ -24,9 +26,33 @@ pub(super) struct Register {
 pub(super) struct Combination {
     /// What the chain starts from, if not its first product.
     pub start: Option<Register>,
-    pub terms: Vec<[Register; 2]>,
-    /// `[scale, base]`: the result is `scale·sum + base`.
-    pub finish: Option<[Register; 2]>,
+    pub terms: Vec<Term>,
+    pub finish: Option<Finish>,
+}
+
+/// One product of a [`Combination`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Term {
+    pub weight: Register,
+    pub value: Register,
+}
+
+/// A last step of a [`Combination`], whose result is then `scale·sum + base`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Finish {
+    pub scale: Register,
+    pub base: Register,
+}
+
+/// The signs in a [`Form`], each 1 or −1.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Signs {
+    /// `r`, inside the sum.
+    pub inner: f32,
+    /// `s`, on the first product.
+    pub product: f32,
+    /// `t`, on what is added to that.
+    pub term: f32,
 }
 
 /// Two operations in one, on operands `a` to `d` and with the signs `r`, `s` and `t`.
@@ -77,7 +103,7 @@ pub(super) enum Instruction {
         form: Form,
         to: Register,
         from: [Register; 4],
-        signs: [f32; 3],
+        signs: Signs,
     },
     Apply {
         op: Op,
@@ -138,7 +164,9 @@ impl Instruction {
             Self::Pair { from, .. } => from.iter_mut().for_each(visit),
             Self::Combine { sum, .. } => {
                 let Combination { start, terms, finish } = &mut **sum;
-                terms.iter_mut().chain(finish).flatten().chain(start).for_each(visit);
+                let factors = terms.iter_mut().flat_map(|Term { weight, value }| [weight, value]);
+                let last = finish.iter_mut().flat_map(|Finish { scale, base }| [scale, base]);
+                factors.chain(last).chain(start).for_each(visit);
             }
             Self::Copy { from, .. } => [from].into_iter().for_each(visit),
             Self::Load { index, mask, .. } => mask.iter_mut().chain(index.register()).for_each(visit),
@@ -149,6 +177,22 @@ impl Instruction {
             Self::Repeat { .. } => {}
         }
     }
+}
+
+/// A register whose slot moves with a worker from one tile to another.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Column {
+    pub register: Register,
+    pub kind: Type,
+}
+
+/// Where the instructions of each part of a program lie.
+#[derive(Debug, Default)]
+pub(super) struct Parts {
+    pub prologue: Range<usize>,
+    /// One round of the main loop.
+    pub round: Range<usize>,
+    pub epilogue: Range<usize>,
 }
 
 /// The registers that the scheduler reads and writes.
@@ -166,17 +210,16 @@ pub(super) struct Interface {
     /// For each of [`Bytecode::setup`], its register.
     pub shared: Vec<Register>,
     /// What moves with a worker into the main loop.
-    pub carried: Vec<(Register, Type)>,
+    pub carried: Vec<Column>,
     /// What moves with it to the epilogue.
-    pub kept: Vec<(Register, Type)>,
+    pub kept: Vec<Column>,
 }
 
 /// A compiled program, for either scalar type.
 #[derive(Debug)]
 pub(super) struct Bytecode {
     pub instructions: Vec<Instruction>,
-    /// The prologue, one round of the main loop, and the epilogue.
-    pub parts: [std::ops::Range<usize>; 3],
+    pub parts: Parts,
     pub interface: Interface,
     /// What each array holds.
     pub cells: Vec<Cell>,

@@ -7,18 +7,18 @@ use la_core::program::ir::{Op, Type};
 use pulp::{Arch, Simd, WithSimd};
 
 use super::access::{Access, Extent};
-use super::bytecode::{CHUNK, Combination, Form, Index, Instruction, Register};
+use super::bytecode::{CHUNK, Combination, Finish, Form, Index, Instruction, Register, Signs, Term};
 use super::tile::{Real, Registers, Tile};
 use super::{math, special};
 
 const HALF_CHUNK: usize = CHUNK / 2;
 
-/// Runs one part (0 to 2) of a tile's bytecode.
+/// Runs one part of a tile's bytecode.
 ///
 /// # Safety
-/// The tile's occupied slots meet the contract of [`Tile::transfer`] for each array that the part uses.
-pub(super) unsafe fn execute<T: Real>(arch: Arch, tile: &mut Tile<'_, T>, part: usize, extents: &[Extent]) {
-    let part = tile.code.parts[part].clone();
+/// `part` is one of the bytecode's own. The tile's occupied slots meet the contract of [`Tile::transfer`]
+/// for each array that it uses.
+pub(super) unsafe fn execute<T: Real>(arch: Arch, tile: &mut Tile<'_, T>, part: Range<usize>, extents: &[Extent]) {
     // A few workers are one narrow chunk, so that an instruction has no loop.
     match tile.count() {
         0 => {}
@@ -104,7 +104,7 @@ fn multiply_add<T: Real, S: Simd>(a: T, b: T, c: T) -> T {
     if S::IS_SCALAR { a * b + c } else { a.mul_add(b, c) }
 }
 
-/// Says whether any slot is left.
+/// Sets `to = mask & condition`, and says whether that holds in any slot.
 ///
 /// # Safety
 /// Here and below, as for [`Registers::get`] with every register and chunk given.
@@ -147,7 +147,7 @@ unsafe fn combine<T: Real, S: Simd, const W: usize, const N: usize>(
     // SAFETY: the caller's promise.
     unsafe {
         let (mut weights, mut values, mut steps) = ([T::zero(); N], [std::ptr::null_mut::<[T; W]>(); N], 0);
-        for (term, &[weight, value]) in terms.iter().enumerate() {
+        for (term, &Term { weight, value }) in terms.iter().enumerate() {
             (weights[term], values[term]) = (*registers.start(weight), registers.start(value));
             steps |= weight.step | (value.step ^ 1);
         }
@@ -165,7 +165,7 @@ unsafe fn combine<T: Real, S: Simd, const W: usize, const N: usize>(
                             total[k] = multiply_add::<T, S>(weight[k], value[k], total[k]);
                         }
                     }
-                    if let Some([scale, base]) = finish {
+                    if let Some(Finish { scale, base }) = finish {
                         let (scale, base) = (registers.get(scale, $chunk), registers.get(base, $chunk));
                         for k in 0..W {
                             total[k] = multiply_add::<T, S>(scale[k], total[k], base[k]);
@@ -175,10 +175,11 @@ unsafe fn combine<T: Real, S: Simd, const W: usize, const N: usize>(
                 }
             };
         }
+        // `steps` is 0 if every weight is shared and no value is. The weights then stay in registers.
         if steps == 0 && W > 1 {
             chain!(|chunk, term| [weights[term]; W], *values[term].add(chunk));
         } else {
-            chain!(|chunk, term| registers.get(terms[term][0], chunk), registers.get(terms[term][1], chunk));
+            chain!(|chunk, term| registers.get(terms[term].weight, chunk), registers.get(terms[term].value, chunk));
         }
     }
 }
@@ -207,9 +208,9 @@ unsafe fn pair<T: Real, S: Simd, const W: usize>(
     form: Form,
     to: Register,
     [a, b, c, d]: [Register; 4],
-    [r, s, t]: [f32; 3],
+    signs: Signs,
 ) {
-    let (r, s, t) = (T::of(r.into()), T::of(s.into()), T::of(t.into()));
+    let (r, s, t) = (T::of(signs.inner.into()), T::of(signs.product.into()), T::of(signs.term.into()));
     match form {
         Form::ScaledSum => {
             each_slot!(registers, chunks, to, |a: T = a, b: T = b, c: T = c| multiply_add::<T, S>(r, b, a) * c)

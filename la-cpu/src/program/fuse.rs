@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use la_core::program::ir::{Code, Loop, Node, NodeId, Op, Statement};
 
-use super::bytecode::{Combination, Form, Instruction, MAX_TERMS, Register};
+use super::bytecode::{Combination, Finish, Form, Instruction, MAX_TERMS, Register, Signs, Term};
 
 pub(super) struct Fusions<'a> {
     code: &'a Code,
@@ -30,6 +30,7 @@ impl<'a> Fusions<'a> {
     }
 
     fn block(&mut self, block: &[Statement]) {
+        // `private` holds the nodes of this block that have one use, and so may be taken into their user.
         let (mut defined, mut private) = (Vec::new(), HashSet::new());
         for statement in block {
             match *statement {
@@ -58,7 +59,9 @@ impl<'a> Fusions<'a> {
     fn sum_ending_at(&mut self, id: NodeId, private: &HashSet<NodeId>) -> Option<Combination> {
         let Node::Apply(op @ (Op::Mul | Op::MulAdd), [x, y, z]) = self.code.nodes[id] else { return None };
         let registers = self.registers;
-        let term = if registers[y].step == 0 { [y, x] } else { [x, y] }.map(|id| registers[id]);
+        // A factor that all slots share is the weight.
+        let (weight, value) = if registers[y].step == 0 { (y, x) } else { (x, y) };
+        let term = Term { weight: registers[weight], value: registers[value] };
         if op == Op::Mul {
             return Some(Combination { start: None, terms: vec![term], finish: None });
         }
@@ -72,7 +75,10 @@ impl<'a> Fusions<'a> {
         }
         for [scale, inner] in [[x, y], [y, x]] {
             if let Some(sum) = absorb(inner, 0) {
-                return Some(Combination { finish: Some([registers[scale], registers[z]]), ..sum });
+                return Some(Combination {
+                    finish: Some(Finish { scale: registers[scale], base: registers[z] }),
+                    ..sum
+                });
             }
         }
         Some(Combination { start: Some(registers[z]), terms: vec![term], finish: None })
@@ -93,11 +99,19 @@ impl<'a> Fusions<'a> {
             ways.find_map(|([sum, scale], op, sign)| {
                 let (a, b) = inner(sum, op)?;
                 let term = if form == Form::ScaledSum { scale } else { z };
-                Some((pair(form, [a, b, scale, term], [sign, product_sign, term_sign]), [sum; 2]))
+                Some((
+                    pair(form, [a, b, scale, term], Signs { inner: sign, product: product_sign, term: term_sign }),
+                    [sum; 2],
+                ))
             })
         };
         let multiply_add = |product_sign, term_sign| {
-            let products = |(c, d)| (pair(Form::Products, [x, y, c, d], [1.0, product_sign, term_sign]), [z; 2]);
+            let products = |(c, d)| {
+                (
+                    pair(Form::Products, [x, y, c, d], Signs { inner: 1.0, product: product_sign, term: term_sign }),
+                    [z; 2],
+                )
+            };
             inner(z, Op::Mul).map(products).or_else(|| scaled_sum(Form::ScaledSumPlus, product_sign, term_sign))
         };
         let quotient = |[above, reciprocal]: [NodeId; 2]| {
@@ -114,7 +128,7 @@ impl<'a> Fusions<'a> {
             Op::NegMulAdd => multiply_add(-1.0, 1.0)?,
             Op::Add => {
                 let (a, b) = (inner(x, Op::Abs)?.0, inner(y, Op::Abs)?.0);
-                (pair(Form::Sizes, [a, b, a, a], [1.0; 3]), [x, y])
+                (pair(Form::Sizes, [a, b, a, a], Signs { inner: 1.0, product: 1.0, term: 1.0 }), [x, y])
             }
             _ => return None,
         };

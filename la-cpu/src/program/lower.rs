@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use la_core::program::ir::{self, ArrayId, ArrayInfo, Code, Live, Node, NodeId, Op, Statement, Storage, Type};
 
-use super::bytecode::{Cell, Index, Instruction, Interface, Register};
+use super::bytecode::{Cell, Column, Index, Instruction, Interface, Parts, Register};
 use super::execute::implements;
 use super::fuse::Fusions;
 
 /// Instructions whose registers are numbered: nodes first, then variables, then the rest.
 pub(super) struct Lowered {
     pub instructions: Vec<Instruction>,
-    pub parts: [Range<usize>; 3],
+    pub parts: Parts,
     pub interface: Interface,
     pub cells: Vec<Cell>,
     pub types: Vec<Type>,
@@ -57,7 +57,7 @@ pub(super) fn lower(code: &Code) -> Option<Lowered> {
         code,
         out: Lowered {
             instructions: Vec::new(),
-            parts: Default::default(),
+            parts: Parts::default(),
             interface: Interface::default(),
             cells: code.arrays.iter().map(cell_of).collect::<Option<_>>()?,
             types,
@@ -74,16 +74,16 @@ pub(super) fn lower(code: &Code) -> Option<Lowered> {
         arrays: code.arrays.iter().map(|_| this.fresh(Type::Int)).collect(),
         ..Interface::default()
     };
-    for (part, block) in [&code.prologue, code.body(), &code.epilogue].into_iter().enumerate() {
-        let start = this.out.instructions.len();
-        this.block(block, None)?;
-        this.out.parts[part] = start..this.out.instructions.len();
-    }
+    this.out.parts = Parts {
+        prologue: this.part(&code.prologue)?,
+        round: this.part(code.body())?,
+        epilogue: this.part(&code.epilogue)?,
+    };
     if let Some(main) = &code.iteration {
         this.out.interface.carried = this.columns(&code.carried, &[&main.body, &code.epilogue]);
         this.out.interface.kept = this.columns(&code.kept, &[&code.epilogue]);
     }
-    // Fixed indices are in the instructions, and most constants are nothing else.
+    // Keep only the setup nodes that are read. Most constants are fixed indices, which the instructions hold themselves.
     let mut needed = vec![false; this.out.types.len()];
     code.setup.iter().flat_map(|&id| code.nodes[id].operands()).for_each(|&id| needed[id] = true);
     for instruction in &mut this.out.instructions {
@@ -109,7 +109,7 @@ impl Lowering<'_> {
     }
 
     /// The registers that `later` needs from before it. Scratch is left to the scheduler.
-    fn columns(&self, live: &Live, later: &[&[Statement]]) -> Vec<(Register, Type)> {
+    fn columns(&self, live: &Live, later: &[&[Statement]]) -> Vec<Column> {
         let (mut nodes, mut arrays) = (live.nodes.clone(), Vec::<ArrayId>::new());
         for block in later {
             ir::walk(block, &mut |statement| match *statement {
@@ -130,7 +130,7 @@ impl Lowering<'_> {
             .chain(live.variables.iter().map(|&variable| self.variable(variable)))
             .chain(arrays.iter().map(|&array| interface.arrays[array]))
             .chain([interface.faulted])
-            .map(|register| (register, self.out.types[register.at as usize]))
+            .map(|register| Column { register, kind: self.out.types[register.at as usize] })
             .collect()
     }
 
@@ -139,6 +139,13 @@ impl Lowering<'_> {
             Node::Int(index) => Index::Fixed(index as u64),
             _ => Index::In(self.node(id)),
         }
+    }
+
+    /// Lowers an outermost block, and says where its instructions lie.
+    fn part(&mut self, block: &[Statement]) -> Option<Range<usize>> {
+        let start = self.out.instructions.len();
+        self.block(block, None)?;
+        Some(start..self.out.instructions.len())
     }
 
     fn block(&mut self, block: &[Statement], mask: Option<Register>) -> Option<()> {

@@ -12,7 +12,7 @@ use la_core::program::ir::Number;
 use pulp::Arch;
 
 use super::access::Extent;
-use super::bytecode::{Bytecode, Cell, Register};
+use super::bytecode::{Bytecode, Cell, Parts, Register};
 use super::execute::execute;
 use super::tile::{Real, Tile};
 
@@ -51,10 +51,13 @@ impl<T: Real> Job<'_, T> {
         let mut fresh = Tile::new(self.code, &self.shared);
         let mut claimed = 0..0;
         // SAFETY: `admit` gives each worker the addresses of its own slices, and they move with it.
-        let run = |tile: &mut Tile<'_, T>, part| unsafe { execute(self.arch, tile, part, &self.extents) };
+        let run = |tile: &mut Tile<'_, T>, part: &Range<usize>| unsafe {
+            execute(self.arch, tile, part.clone(), &self.extents)
+        };
+        let Parts { prologue, round: one_round, epilogue } = &self.code.parts;
         let Some(flag) = self.code.interface.running else {
             while self.admit(&mut fresh, &mut claimed, shares) {
-                run(&mut fresh, 0);
+                run(&mut fresh, prologue);
             }
             return;
         };
@@ -74,14 +77,14 @@ impl<T: Real> Job<'_, T> {
                     leaving.push_finished(&mut running, slot);
                     done += 1;
                     if leaving.count() == self.code.width {
-                        run(&mut leaving, 2);
+                        run(&mut leaving, epilogue);
                         leaving.resize(0);
                     }
                 }
                 if more && fresh.count() == 0 {
                     more = self.admit(&mut fresh, &mut claimed, shares);
                     if more {
-                        run(&mut fresh, 0);
+                        run(&mut fresh, prologue);
                     }
                 }
                 if fresh.count() > 0 {
@@ -95,10 +98,10 @@ impl<T: Real> Job<'_, T> {
             if running.count() == 0 || (round % ROUNDS_PER_POLL == 0 && !self.report(std::mem::take(&mut done))) {
                 break;
             }
-            run(&mut running, 1);
+            run(&mut running, one_round);
         }
         if leaving.count() > 0 {
-            run(&mut leaving, 2);
+            run(&mut leaving, epilogue);
         }
     }
 

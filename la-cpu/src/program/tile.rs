@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use la_core::Scalar;
 use la_core::program::ir::{Number, Type};
 
-use super::bytecode::{Bytecode, CHUNK, Register};
+use super::bytecode::{Bytecode, CHUNK, Column, Register};
 use super::math;
 
 /// `f32` or `f64`, with the integer of the same size that holds a truth value.
@@ -177,15 +177,15 @@ impl<'a, T: Real> Tile<'a, T> {
         self.resize(last);
     }
 
-    fn copy_slot(&mut self, slot: usize, from: Registers, source: usize, columns: &[(Register, Type)]) {
+    fn copy_slot(&mut self, slot: usize, from: Registers, source: usize, columns: &[Column]) {
         self.resize(self.count.max(slot + 1));
         let own = self.registers();
         self.copy_between(own, slot, from, source, columns);
     }
 
-    fn copy_between(&self, to: Registers, slot: usize, from: Registers, source: usize, columns: &[(Register, Type)]) {
+    fn copy_between(&self, to: Registers, slot: usize, from: Registers, source: usize, columns: &[Column]) {
         assert!(slot.max(source) < self.code.width);
-        for &(register, kind) in columns {
+        for &Column { register, kind } in columns {
             // SAFETY: a launch's tiles share one bytecode, which these registers belong to, and
             // both slots are within its width.
             unsafe {
