@@ -47,6 +47,14 @@ pub enum Warning {
         /// How many fits there are.
         total: usize,
     },
+    /// Some fits failed from the given start, and converged from a rescaled one.
+    #[non_exhaustive]
+    StartRescaled {
+        /// How many did.
+        fits: usize,
+        /// How many fits there are.
+        total: usize,
+    },
 }
 
 impl Warning {
@@ -73,6 +81,11 @@ impl Warning {
             Self::FittedInF64 { fits, total } => {
                 format!("{fits} of {total} fits ran in f64, because f32 cannot hold the differences between their rows")
             }
+            Self::StartRescaled { fits, total } => format!(
+                "{fits} of {total} fits failed from the start, and converged once a parameter of it was rescaled; give {} \
+                 values nearer the answer",
+                wording.start
+            ),
         }
     }
 }

@@ -154,3 +154,42 @@ pub fn a_zero_dose_or_an_onset_has_finite_derivatives<T: Scalar, C: Context>(con
     assert_near(&fit.parameters, &[3.0, 2.0], close);
     Ok(())
 }
+
+/// From a rate of 1, only the first row feels the slow decay, and the fast one is as good as a line.
+pub fn a_start_in_the_wrong_units_is_rescaled<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let model = CurveFit::new(1, 3, |x, b| b[0] * (-(x[0] / b[1]).powf(b[2])).exp())?;
+    for tau in [2e-3, 300.0, 2000.0] {
+        let (x, curve) = (grid(15, 0.0, 6.0 * tau), |x: f64| 40.0 * (-(x / tau).powf(0.8)).exp());
+        let fit = fit_one::<T, C>(context, &model, &x, curve, &[1.0; 3], &FitOptions::new())?;
+        assert_near(&fit.parameters, &[40.0, tau, 0.8], tolerance::<T>(1e-7, 1e-3));
+    }
+    Ok(())
+}
+
+/// With both parameters at 0, neither has a derivative.
+pub fn a_dead_start_on_its_bounds_is_no_success<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let model = CurveFit::new(1, 2, |x, b| b[0] * (1.0 - (-b[1] * x[0]).exp()))?;
+    let options = FitOptions::new().bound(0, 0.0, f64::INFINITY).bound(1, 0.0, f64::INFINITY);
+    let column = |values: &[f64]| vector::<T, C>(context, 1, values);
+    let (x, y) = (column(&[0.0, 10.0, 20.0, 40.0, 100.0])?, column(&[0.2, 39.1, 63.5, 86.2, 99.1])?);
+    let sigma = column(&[0.1; 5])?;
+    for data in [FitData::new(&y).predictor(&x), FitData::new(&y).predictor_with_sigma(&x, &sigma)] {
+        assert_eq!(model.fit_with(&data, &column(&[0.0; 2])?, &options)?.statuses()?, [Status::Undetermined]);
+    }
+    Ok(())
+}
+
+/// A logistic curve becomes an exponential as its height and its midpoint grow, and a decay a line as its rate falls.
+pub fn a_run_to_infinity_is_no_success<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let logistic = CurveFit::new(1, 3, |x, b| b[0] / (1.0 + (-b[1] * (x[0] - b[2])).exp()))?;
+    let (x, options) = (grid(20, 0.0, 1.0), FitOptions::new());
+    // The data curve upwards more than any logistic curve can.
+    let fit = fit_one::<T, C>(context, &logistic, &x, |x| (2.0 * x + x * x).exp(), &[1.0; 3], &options)?;
+    assert!(!fit.status.is_success(), "{fit:?}");
+
+    let relaxation = CurveFit::new(1, 3, |x, b| b[0] * (1.0 + b[1] * (-b[2] * x[0]).exp()))?;
+    let curve = |x: f64| 25_000.0 - 35.0 * (-6.0 * x).exp() + 0.3 * (400.0 * x).sin();
+    let fit = fit_one::<T, C>(context, &relaxation, &x, curve, &[1.0; 3], &options)?;
+    assert!(!fit.status.is_success() || fit.rss < 1.0, "{fit:?}");
+    Ok(())
+}

@@ -48,6 +48,19 @@ pub fn a_population_recovers_from_a_deep_trough<C: Context>(context: &C) -> Outc
     Ok(())
 }
 
+pub fn states_that_make_each_other_recover_together<C: Context>(context: &C) -> Outcome {
+    // Their sum falls to e⁻⁴⁰ and comes back, while their difference only falls.
+    let ode = Ode::new(2, 0, |t, y, _| {
+        let gain = t.lt(40.0).select(0.0, 2.0);
+        [gain * y[1] - y[0], gain * y[0] - y[1]]
+    })?;
+    for method in METHODS {
+        let (solved, _) = solve(context, by_default(&ode, method), &[[1.0, 3.0]], &[[]], &[[0.0, 80.0]])?;
+        assert_solved(&solved, 0, &[2.0, 2.0], 2e-3, method);
+    }
+    Ok(())
+}
+
 pub fn a_state_that_is_only_rounding_error_stops_no_lane<T: Scalar, C: Context>(context: &C) -> Outcome {
     // The first two states are equal but for rounding, and the third sums their difference.
     let noisy = Ode::new(4, 0, |_, y, _| [-0.3 * y[0], -0.1 * y[1] - 0.2 * y[1], y[0] - y[1], 0.0 * y[3]])?;

@@ -1,6 +1,7 @@
 //! Differential equations, against closed forms.
 
 mod accuracy;
+mod domains;
 mod edges;
 mod events;
 mod lanes;
@@ -10,6 +11,7 @@ mod structure;
 mod timing;
 
 pub use accuracy::*;
+pub use domains::*;
 pub use edges::*;
 pub use events::*;
 use la_core::{Context, Result, Scalar, Vector};
@@ -89,6 +91,7 @@ macro_rules! ode_cases {
                 errors_fall_with_the_tolerance, spans_differ_by_lane, the_default_tolerance_follows_each_state,
                 a_state_that_is_only_rounding_error_stops_no_lane, a_chain_that_starts_empty_is_right_at_any_dose,
                 a_time_too_coarse_for_the_rate_is_no_success, random_models_have_no_wrong_success,
+                a_root_of_a_decaying_state_adds_up_rightly, a_root_may_vanish_at_any_state,
             ],
             once: [
                 one_step_methods_and_their_interpolants_have_their_orders, bdf_and_its_interpolant_reach_order_five,
@@ -106,7 +109,9 @@ macro_rules! ode_cases {
                 a_state_that_is_meant_to_be_negative_stays_so, a_pulse_is_not_stepped_over,
                 a_system_at_rest_takes_few_steps, a_test_of_the_time_ends_a_step, an_event_can_move_a_switch,
                 sensitivities_follow_a_switch, brief_crossings_are_seen, timed_events_fire_every_time,
-                a_span_may_start_anywhere,
+                a_span_may_start_anywhere, a_logarithm_of_a_trace_is_right, saturated_elimination_stops_at_zero,
+                a_state_may_lie_beyond_a_pole, states_that_make_each_other_recover_together,
+                periodic_pulses_are_not_stepped_over, narrow_windows_of_curved_tests_are_found,
             ],
         );
         $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,

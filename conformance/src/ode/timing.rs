@@ -23,6 +23,30 @@ pub fn a_pulse_is_not_stepped_over<C: Context>(context: &C) -> Outcome {
     Ok(())
 }
 
+pub fn periodic_pulses_are_not_stepped_over<C: Context>(context: &C) -> Outcome {
+    // A hundredth of the span is one period. The mean of sin²ⁿ is a central binomial coefficient over 4ⁿ.
+    let ode = Ode::new(1, 1, |t, _, p| [(PI * t).sin().powi(2).powf(p[0])])?;
+    let mean = |n: i32| (1..=n).map(|k| 1.0 - 0.5 / f64::from(k)).product::<f64>();
+    for method in METHODS {
+        let (solved, _) = solve(context, by_default(&ode, method), &[[0.0]], &[[10.0], [100.0]], &[[0.0, 100.0]])?;
+        assert_solved(&solved, 0, &[100.0 * mean(10)], 2e-3, method);
+        assert_solved(&solved, 1, &[100.0 * mean(100)], 2e-3, method);
+    }
+    Ok(())
+}
+
+pub fn narrow_windows_of_curved_tests_are_found<C: Context>(context: &C) -> Outcome {
+    let ode = Ode::new(2, 0, |t, _, _| {
+        let (cubic, bell) = ((t - 37.3) * (t - 37.4) * (t - 37.5), (-((t - 61.7) / 0.01).powi(2)).exp());
+        [cubic.lt(0.0), bell.gt(0.5)].map(|test| test.select(1.0, 0.0))
+    })?;
+    for method in METHODS {
+        let (solved, _) = solve(context, by_default(&ode, method), &[[0.0; 2]], &[[]], &[[0.0, 100.0]])?;
+        assert_solved(&solved, 0, &[37.4, 0.02 * 2_f64.ln().sqrt()], 1e-6, method);
+    }
+    Ok(())
+}
+
 pub fn a_system_at_rest_takes_few_steps<C: Context>(context: &C) -> Outcome {
     let (ode, times): (_, Vec<_>) = (Ode::new(1, 0, |_, y, _| [1.0 - y[0]])?, (0..=1000).map(f64::from).collect());
     for method in METHODS {

@@ -152,6 +152,13 @@ fn dead_start_gets_a_hint() {
 }
 
 #[test]
+fn a_rescaled_start_gets_a_note() {
+    let rows = "x,y 0,9 800,5.5 1600,3.75 2400,2.875 3200,2.4375 4000,2.21875";
+    let outcome = fit(rows, "--model 'y = a*exp(-k*x) + c' --start a=1,k=1,c=1").says("a parameter of it was rescaled");
+    assert_finds(outcome, &[("a", 7.0), ("k", std::f64::consts::LN_2 / 800.0), ("c", 2.0)]);
+}
+
+#[test]
 fn each_kind_of_failure_has_its_cause() {
     let rows = "g,x,y,s A,1,2,1 A,2,-1,1 A,3,5,-1 A,4,9,1 B,1,1,1";
     for (flags, cause) in [

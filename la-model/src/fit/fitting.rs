@@ -58,6 +58,8 @@ pub struct GroupFit {
     pub rss: f64,
     /// The steps that it tried.
     pub iterations: usize,
+    /// Its [attempts](Fits::attempts).
+    pub attempts: usize,
     /// The type that it was computed in.
     pub precision: ScalarKind,
 }
@@ -132,8 +134,12 @@ impl<'a> Fitting<'a> {
             Progress::report(&mut progress, end as u64, total as u64)?;
         }
         let widened = fits.iter().filter(|fit| fit.precision != self.precision).count();
-        let warning = (widened > 0).then_some(Warning::FittedInF64 { fits: widened, total });
-        Ok(GroupFits { fits, warnings: warning.into_iter().collect() })
+        let rescued = fits.iter().filter(|fit| fit.status.is_success() && fit.attempts > 2).count();
+        let warnings = [
+            (widened > 0).then_some(Warning::FittedInF64 { fits: widened, total }),
+            (rescued > 0).then_some(Warning::StartRescaled { fits: rescued, total }),
+        ];
+        Ok(GroupFits { fits, warnings: warnings.into_iter().flatten().collect() })
     }
 
     /// Fits in `f32`, but for the groups whose data it cannot hold.
@@ -203,7 +209,7 @@ fn download<T: Scalar, C: Context>(fits: &Fits<T, C>, parameter_count: usize) ->
     let parameters = read(fits.parameters())?;
     let last_parameters = read(fits.last_parameters())?;
     let standard_errors = read(fits.standard_errors())?;
-    let (rss, iterations) = (read(fits.rss())?, fits.iterations()?);
+    let (rss, iterations, attempts) = (read(fits.rss())?, fits.iterations()?, fits.attempts()?);
     let fit = |(lane, status)| {
         let of_lane = |values: &[f64]| values[lane * parameter_count..][..parameter_count].to_vec();
         GroupFit {
@@ -213,6 +219,7 @@ fn download<T: Scalar, C: Context>(fits: &Fits<T, C>, parameter_count: usize) ->
             standard_errors: of_lane(&standard_errors),
             rss: rss[lane],
             iterations: iterations[lane],
+            attempts: attempts[lane],
             precision: T::KIND,
         }
     };

@@ -34,6 +34,8 @@ pub(super) struct Standing {
 }
 
 pub(super) struct Closeness {
+    /// Whether the next step is as short as was asked, or the residuals are nothing but rounding.
+    pub within_tolerance: Condition,
     /// Whether no further step is worth trying.
     pub stationary: Condition,
     /// Whether the point is an answer if rounding keeps it from getting better.
@@ -60,6 +62,7 @@ impl Closeness {
         });
         let resolution = rounding.min(HIDDEN_STEP * yardstick.get());
         Self {
+            within_tolerance: remaining.le(criteria.tolerance * sigma) | cost.le((STALLED_NOISE * rounding).powi(2)),
             stationary: remaining.le((criteria.tolerance * sigma).max(resolution)) & !blurred.get(),
             close_enough: remaining.le(CLOSE_ENOUGH * yardstick.get()) & !blurred.get(),
             resolution,

@@ -1,6 +1,6 @@
 //! The bounds and the options, which both kinds of fit share.
 
-use la_core::program::build::Int;
+use la_core::program::build::{Input, Int};
 use la_core::program::{Condition, Expr};
 
 use super::ports::PORTS;
@@ -21,6 +21,8 @@ pub(super) mod held {
     pub const DEPENDENT: f64 = 2.0;
     /// It has no effect on the model.
     pub const VANISHED: f64 = 3.0;
+    /// It is on a bound, and has no effect there.
+    pub const FLAT_AT_BOUND: f64 = 4.0;
 }
 
 /// The options of a fit, as a program sees them.
@@ -94,6 +96,11 @@ impl Bounds {
     pub fn is_fixed(self, j: Int) -> Condition {
         let (lower, upper) = self.of(j);
         lower.eq(upper)
+    }
+
+    /// Whether a parameter that is free to move is still where it started.
+    pub fn is_stuck(self, j: Int, value: Expr, start: Input) -> Condition {
+        !self.is_fixed(j) & value.eq(self.clamp(j, start.get(j)))
     }
 
     /// Whether the parameter is on a bound, and the sign of `downhill` does not lead away from it.

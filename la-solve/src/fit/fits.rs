@@ -17,6 +17,7 @@ pub struct Fits<T: Scalar, C: Context> {
     covariance: Matrix<T, C>,
     rss: Vector<T, C>,
     iterations: Buffer<u32, C>,
+    attempts: Buffer<u32, C>,
     pub(super) status_codes: Buffer<u32, C>,
     pub(super) latents: Option<Vector<T, C>>,
 }
@@ -30,6 +31,7 @@ impl<T: Scalar, C: Context> Fits<T, C> {
             covariance: Matrix::scratch(context, p, p, lanes)?,
             rss: Vector::scratch(context, 1, lanes)?,
             iterations: Buffer::scratch(context, lanes)?,
+            attempts: Buffer::scratch(context, lanes)?,
             status_codes: Buffer::scratch(context, lanes)?,
             latents: None,
         })
@@ -43,6 +45,7 @@ impl<T: Scalar, C: Context> Fits<T, C> {
             .output(PORTS.covariance, self.covariance.as_vector_mut())
             .output(PORTS.rss, &mut self.rss)
             .output_buffer(PORTS.iterations, &mut self.iterations)
+            .output_buffer(PORTS.attempts, &mut self.attempts)
             .output_buffer(PORTS.status.output, &mut self.status_codes)
     }
 
@@ -95,6 +98,11 @@ impl<T: Scalar, C: Context> Fits<T, C> {
     /// Reads why each lane stopped.
     pub fn statuses(&self) -> Result<Vec<Status>> {
         Status::from_codes(&self.status_codes.to_vec()?)
+    }
+
+    /// Reads how many attempts each lane made. The first two begin at the given start, and later ones at a rescaled one.
+    pub fn attempts(&self) -> Result<Vec<usize>> {
+        Ok(self.attempts.to_vec()?.into_iter().map(|count| count as usize).collect())
     }
 
     /// Reads how many steps each lane tried.

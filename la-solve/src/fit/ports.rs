@@ -65,5 +65,6 @@ crate::lane::ports! {
     covariance: Output,
     rss: Output,
     iterations: Output<u32>,
+    attempts: Output<u32>,
     status: Passed<u32>,
 }

@@ -1,6 +1,7 @@
 //! Storing the results of a lane that has stopped.
 
 use la_core::Status;
+use la_core::program::build::Int;
 use la_core::program::{Condition, Expr};
 
 use super::controller::Controller;
@@ -12,6 +13,7 @@ use crate::lane::{LocalArray, Unroller};
 /// What a fit knows at its last accepted point.
 pub(super) struct Summary<'a, 'b> {
     pub controller: Controller,
+    pub attempts: Int,
     pub parameters: &'a LocalArray,
     pub cost: Expr,
     /// Observations less unknowns.
@@ -53,6 +55,7 @@ impl Summary<'_, '_> {
         });
 
         PORTS.iterations.set(0, self.controller.iterations.get().max(0));
+        PORTS.attempts.set(0, self.attempts);
         PORTS.status.output.set(0, b.checked_status(self.controller.status()));
     }
 }

@@ -70,8 +70,10 @@ pub(super) fn assemble_border(residuals: &Residuals, loss: Loss) -> Result<Progr
             let entry = |i: Int, j: Int| sums.get(i * (i + 1) / 2 + j + linear_sums::GRADIENT + p);
             unroller.each(0, p, |i| {
                 let (diagonal, uphill) = (entry(i, i), sums.get(i + linear_sums::GRADIENT));
-                let reason = criteria.has_vanished(diagonal.sqrt()).select(held::VANISHED, held::FREE);
-                let reason = bounds.holds(i, state.iterate.parameters.get(i), -uphill).select(held::AT_BOUND, reason);
+                let (parameter, vanished) = (state.iterate.parameters.get(i), criteria.has_vanished(diagonal.sqrt()));
+                let is_held =
+                    bounds.holds(i, parameter, -uphill) & !(vanished & bounds.is_stuck(i, parameter, PORTS.start));
+                let reason = is_held.select(held::AT_BOUND, vanished.select(held::VANISHED, held::FREE));
                 let scale = diagonal.max(SCALE_MEMORY.powi(2) * state.scale.get(i));
                 state.iterate.held.set(i, reason);
                 state.scale.set(i, scale);
@@ -135,6 +137,7 @@ pub(super) fn judge(residuals: &Residuals, loss: Loss) -> Result<Program> {
                 unroller.each(0, p, |i| unroller.each(i, p, |j| triangle.set(i, j, factor.get(i * p + j))));
                 let summary = Summary {
                     controller: state.controller,
+                    attempts: 1.into(),
                     parameters,
                     cost: state.cost.get(),
                     freedom,

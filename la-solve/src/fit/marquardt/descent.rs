@@ -3,14 +3,14 @@
 //! A lane descends in one of two manners. The *plain* one treats all parameters alike, and is the
 //! faster from a good start. The *careful* one keeps the linear parameters solved for, and limits the
 //! relative change of the others. The first pass chooses between them, and a lane that fails in one
-//! starts again in the other.
+//! starts again in the other, and then from rescaled starts.
 
 use la_core::Status;
-use la_core::program::build::{Input, Var};
+use la_core::program::build::{Int, Var};
 use la_core::program::{Condition, Expr};
 
 use super::Setting;
-use super::attempt::FailedAttempt;
+use super::attempt::Attempts;
 use super::linear::LinearSolution;
 use super::pass::Pass;
 use super::point::Point;
@@ -33,6 +33,8 @@ const WORTH_A_STEP: f64 = 0.25;
 const SHORTEST_CAREFUL: f64 = 1e-3;
 /// A step that changes nothing is on a plateau if it is this long, as a share of the residuals.
 const PLATEAU_STEP: f64 = 0.01;
+/// Two attempts that fail within this many steps never got going.
+const FEW_STEPS: i32 = 10;
 
 /// Everything that a lane keeps from one pass to the next.
 pub(super) struct Descent<'b> {
@@ -55,9 +57,9 @@ pub(super) struct Descent<'b> {
     careful: Var<Condition>,
     /// Whether the first attempt began in the careful manner.
     began_carefully: Var<Condition>,
-    second_attempt: Var<Condition>,
-    /// Set once the second attempt has begun.
-    first_attempt: FailedAttempt<'b>,
+    /// Whether an attempt has failed.
+    has_retried: Var<Condition>,
+    attempts: Attempts<'b>,
     /// How many parameters can mimic others without that being the fault of the point.
     redundancy: Var,
     /// Its iterations are the passes made, less one.
@@ -80,8 +82,8 @@ impl<'b> Descent<'b> {
             correcting: saved.flag(false),
             careful: saved.flag(false),
             began_carefully: saved.flag(false),
-            second_attempt: saved.flag(false),
-            first_attempt: FailedAttempt::new(setting.unroller, saved),
+            has_retried: saved.flag(false),
+            attempts: Attempts::new(setting, saved),
             redundancy: saved.real(PORTS.redundancy.get()),
             controller: Controller::new(&setting.criteria, setting.rows, saved),
         }
@@ -89,12 +91,12 @@ impl<'b> Descent<'b> {
 
     pub fn begin(&self) {
         self.controller.iterations.set(-1);
-        self.start_at(PORTS.start);
+        self.start_at(|j| PORTS.start.get(j));
         self.setting.unroller.fill(&self.best.parameters, |j| self.trial.get(j));
     }
 
-    fn start_at(&self, start: Input) {
-        self.setting.unroller.fill(&self.trial, |j| self.setting.bounds.clamp(j, start.get(j)));
+    fn start_at(&self, start: impl Fn(Int) -> Expr) {
+        self.setting.unroller.fill(&self.trial, |j| self.setting.bounds.clamp(j, start(j)));
     }
 
     fn aim_at(&self, target: &LocalArray) {
@@ -152,14 +154,13 @@ impl<'b> Descent<'b> {
             });
             b.when(!self.opening.get(), || self.decide(accepted, verdict.unmeasurable, spread));
             // The careful manner throws nothing, so turn to it if it is still to come.
-            self.controller
-                .stop_if(thrown & !self.began_carefully.get() & !self.second_attempt.get(), Status::NoProgress);
-            b.when(self.has_failed() & !self.second_attempt.get(), || self.start_again());
+            self.controller.stop_if(thrown & !self.began_carefully.get() & !self.has_retried.get(), Status::NoProgress);
 
             let worthwhile = opening | linear.fall.get().gt(WORTH_A_STEP * best.cost.get());
             let solves = self.careful.get() & accepted & worthwhile & linear.fall.get().gt(best.noise());
             b.when(self.is_running() & !self.opening.get(), || self.propose(solves, &linear));
         });
+        b.when(self.has_failed() | (self.has_retried.get() & !self.is_running()), || self.review_attempt());
         self.controller.stop_at_limit();
     }
 
@@ -243,7 +244,8 @@ impl<'b> Descent<'b> {
             // Parameters that are redundant everywhere are the model's doing, and any minimum will do.
             // Any more have run onto a plateau or towards infinity, or have never left one.
             let mimics = best.count_held(held::DEPENDENT).gt(self.redundancy.get());
-            self.controller.stop_at_rest(true.into(), mimics | best.count_held(held::VANISHED).gt(0.0));
+            let is_lost = mimics | best.count_held(held::VANISHED).gt(0.0) | best.has_dead_start();
+            self.controller.stop_at_rest(true.into(), is_lost | best.is_in_endless_valley(!closeness.within_tolerance));
         });
         // The region does not restrain the linear parameters of a careful step, so shrinking it does
         // not help if they are what fails, as they can at a bound or with a Poisson loss.
@@ -281,27 +283,46 @@ impl<'b> Descent<'b> {
         self.controller.status().eq(Status::NoProgress) | self.controller.status().eq(Status::Undetermined)
     }
 
-    /// Sets the first attempt aside, and begins the second in the other manner.
-    fn start_again(&self) {
-        self.first_attempt.set(&self.best.parameters, self.best.cost.get(), self.controller.status());
-        self.start_at(PORTS.start_again);
-        self.careful.set(!self.began_carefully.get());
-        self.second_attempt.set(true);
-        self.opening.set(true);
-        self.controller.resume();
+    /// Sets an attempt that has ended aside and begins another, unless it is the answer or there is none left.
+    fn review_attempt(&self) {
+        let (b, best, attempts, controller) = (self.setting.unroller.b, &self.best, &self.attempts, self.controller);
+        // A minimum that is worse than where an earlier attempt failed is not the answer.
+        let is_worse = attempts.cost().lt(best.cost.get() - STALLED_NOISE * best.noise());
+        b.when(controller.status().ne(Status::Success) | is_worse, || {
+            attempts.add(
+                &best.parameters,
+                self.has_failed().select(best.cost.get(), f64::INFINITY),
+                controller.status(),
+            );
+            self.has_retried.set(true);
+            controller.revert_to(attempts.status());
+            // A start whose linear parameters are about right was made from the data, which are then at fault.
+            let is_unchecked = Condition::from(!self.setting.model.is_separable());
+            let suspects_start = self.began_carefully.get() | is_unchecked | controller.iterations.get().lt(FEW_STEPS);
+            b.when(attempts.has_rescalings_left() & (!attempts.is_rescaling() | suspects_start), || {
+                self.start_at(|j| attempts.next_start(j));
+                self.careful.set(attempts.is_rescaling() | !self.began_carefully.get());
+                self.opening.set(true);
+                controller.resume();
+            });
+        });
     }
 
     pub fn store_results(&self) {
         let (Setting { unroller, criteria, bounds, .. }, best) = (self.setting, &self.best);
-        // A minimum that is worse than where the first attempt failed is not the answer.
-        unroller.b.when(self.second_attempt.get(), || {
-            unroller.b.when(self.first_attempt.cost().lt(best.cost.get() - STALLED_NOISE * best.noise()), || {
-                unroller.fill(&best.parameters, |j| self.first_attempt.parameters.get(j));
-                self.controller.revert_to(self.first_attempt.status());
+        let (b, attempts) = (unroller.b, unroller.b.var_int(1));
+        b.when(self.has_retried.get(), || {
+            let status = self.controller.status();
+            let was_cut_short = status.eq(Status::IterationLimit);
+            attempts.set(self.attempts.failures() + Int::select(status.eq(Status::Success) | was_cut_short, 1, 0));
+            b.when(self.has_failed() | (was_cut_short & self.attempts.cost().lt(best.cost.get())), || {
+                unroller.fill(&best.parameters, |j| self.attempts.parameters.get(j));
+                self.controller.revert_to(self.attempts.status());
             });
         });
         let summary = Summary {
             controller: self.controller,
+            attempts: attempts.get(),
             parameters: &best.parameters,
             cost: best.cost.get(),
             freedom: self.setting.freedom(),

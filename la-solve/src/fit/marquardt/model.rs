@@ -15,6 +15,8 @@ pub(in crate::fit) struct Model {
     pub function: Option<Function>,
     /// The parameters that enter linearly, unless all do: then there is nothing to separate.
     linear: Vec<usize>,
+    /// The others, if the model has a graph.
+    nonlinear: Vec<usize>,
     /// The denominators that depend on the parameters and on the row.
     pub row_denominators: Vec<Function>,
     /// Those that depend on the parameters alone, and so cost nothing in a pass.
@@ -32,6 +34,7 @@ impl Model {
         Ok(Self {
             p,
             function: Some(function.clone()),
+            nonlinear: (0..p).filter(|j| !linear.contains(j)).collect(),
             linear: if linear.len() < p { linear } else { Vec::new() },
             row_denominators,
             shared_denominators,
@@ -39,7 +42,14 @@ impl Model {
     }
 
     pub fn supplied(p: usize) -> Self {
-        Self { p, function: None, linear: Vec::new(), row_denominators: Vec::new(), shared_denominators: Vec::new() }
+        Self {
+            p,
+            function: None,
+            linear: Vec::new(),
+            nonlinear: Vec::new(),
+            row_denominators: Vec::new(),
+            shared_denominators: Vec::new(),
+        }
     }
 
     pub fn predictors(&self) -> usize {
@@ -49,6 +59,10 @@ impl Model {
     /// Whether some parameters enter linearly and others do not.
     pub fn is_separable(&self) -> bool {
         !self.linear.is_empty()
+    }
+
+    pub(super) fn nonlinear(&self) -> &[usize] {
+        &self.nonlinear
     }
 
     pub(super) fn is_linear(&self, j: Int) -> Condition {

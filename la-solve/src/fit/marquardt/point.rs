@@ -1,14 +1,20 @@
 //! What a pass says about the point at which it was made.
 
-use la_core::program::build::Var;
+use la_core::program::build::{Int, Var, rough_recip};
 use la_core::program::{Condition, Expr};
 
 use super::Setting;
 use super::pass::Pass;
 use crate::fit::criteria::{held, length};
+use crate::fit::ports::PORTS;
 use crate::fit::triangle::Triangle;
 use crate::lane::LocalArray;
 use crate::lane::SavedState;
+
+/// A step leads along a valley if it changes a parameter by this share of itself, and the others cancel all
+/// but this share of that one's effect.
+const LONG_STEP: f64 = 0.1;
+const UNCANCELLED: f64 = 0.01;
 
 pub(super) struct Point<'b> {
     setting: Setting<'b>,
@@ -62,14 +68,19 @@ impl<'b> Point<'b> {
         let squares =
             unroller.add(pass.data_squares.get(), 0, unroller.size, |j| (columns.get(j) * parameters.get(j)).powi(2));
         let held = unroller.array(unroller.size);
-        let least_independence = (128.0 * criteria.epsilon).max(criteria.precision);
+        let least_independence = b.var((128.0 * criteria.epsilon).max(criteria.precision));
         unroller.each(0, unroller.size, |j| {
-            let dependent = triangle.get(j, j).le(least_independence * columns.get(j));
+            // The triangle's floor lends a tiny column, and those that mimic it, an independence that they lack.
+            let least = least_independence.get().max(4.0 * criteria.floor * rough_recip(columns.get(j)));
+            let dependent = triangle.get(j, j).le(least * columns.get(j));
             let reason = dependent.select(held::DEPENDENT, held::FREE);
-            let reason = criteria.has_vanished(columns.get(j)).select(held::VANISHED, reason);
+            let vanished = criteria.has_vanished(columns.get(j));
+            let reason = vanished.select(held::VANISHED, reason);
+            let at_bound = vanished.select(held::FLAT_AT_BOUND, held::AT_BOUND);
             let downhill = triangle.column_product(j, unroller.size);
-            let reason = bounds.holds(j, parameters.get(j), downhill).select(held::AT_BOUND, reason);
+            let reason = bounds.holds(j, parameters.get(j), downhill).select(at_bound, reason);
             held.set(j, reason);
+            least_independence.set(reason.eq(held::FREE).select(least, least_independence.get()));
             b.when(reason.ne(held::FREE), || triangle.remove_column(j));
         });
         let scatter = pass.influence.map(|sums| sums.map(Var::get).scatter(setting.rows.to_real(), setting.freedom()));
@@ -112,6 +123,35 @@ impl<'b> Point<'b> {
     /// How many parameters are held for this reason.
     pub fn count_held(&self, reason: f64) -> Expr {
         self.setting.unroller.sum(|j| self.held.get(j).eq(reason).select(1.0, 0.0))
+    }
+
+    /// Whether a parameter has no effect on the bound that it started on, as both of `a*(1 - exp(-k*x))` at 0.
+    /// Its gradient then says nothing of whether the cost falls further in.
+    pub fn has_dead_start(&self) -> Condition {
+        let Setting { unroller, bounds, .. } = self.setting;
+        let (is_flat, is_dead) = (|j: Int| self.held.get(j).eq(held::FLAT_AT_BOUND), unroller.b.var_bool(false));
+        unroller.b.when(unroller.any(is_flat), || {
+            is_dead.set(unroller.any(|j| is_flat(j) & bounds.is_stuck(j, self.parameters.get(j), PORTS.start_again)));
+        });
+        is_dead.get()
+    }
+
+    /// Whether rounding has stopped a `suspected` lane in a valley that goes on, as one towards infinity does.
+    /// Its next step is small in standard errors only because those are huge.
+    pub fn is_in_endless_valley(&self, suspected: Condition) -> Condition {
+        let Setting { unroller, model, .. } = self.setting;
+        let is_endless = unroller.b.var_bool(false);
+        let is_linear = model.function.is_some() && model.nonlinear().is_empty();
+        unroller.b.when(suspected & Condition::from(!is_linear), || {
+            let step = unroller.array(unroller.size);
+            self.triangle.solve(&step);
+            is_endless.set(unroller.any(|j| {
+                let effect_squared = self.triangle.column_product(j, j) * step.get(j).powi(2);
+                let is_cancelled = self.remaining.get().powi(2).lt(UNCANCELLED.powi(2) * effect_squared);
+                is_cancelled & step.get(j).abs().gt(LONG_STEP * self.parameters.get(j).abs())
+            }));
+        });
+        is_endless.get()
     }
 
     /// Whether going to `other` takes some row across a pole of the model.

@@ -28,36 +28,75 @@ pub(super) struct Arrival<'a> {
     pub y: &'a [Expr],
 }
 
-/// Calls `replace` in the lanes where a state has just crossed zero, though its rate there points
-/// the other way. `departure` gives the state that the step started from.
+/// How far below zero the states that cross it are taken.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    /// No further than the error of a step explains.
+    Shallow,
+    Deep,
+}
+
+/// Calls `react` in the lanes where a state may have just crossed zero to this depth, though its rate there points
+/// the other way. It is told which states have, and the state that the step started from, which `departure` gives.
+fn on_false_crossing(
+    equations: &Equations<'_>,
+    arrival: &Arrival<'_>,
+    departure: impl FnOnce() -> Vec<Expr>,
+    depth: Depth,
+    react: impl FnOnce(Vec<Condition>, &[Expr]),
+) {
+    let (b, n, y, watched) = (equations.b, equations.n, arrival.y, &equations.model.may_dip);
+    let Some(lowest) = (0..n).filter(|&i| watched[i]).map(|i| y[i]).reduce(Expr::min) else { return };
+    b.when(lowest.lt(0.0), || {
+        // The error test is on a root mean square, so one state may have √n times its tolerance.
+        let tolerances = DEPTH_AFTER_A_STEP.max(2.0 * (y.len() as f64).sqrt());
+        let (from, atol) = (departure(), equations.atol());
+        let has_crossed = |i: usize| {
+            // BDF rebuilds the last state from differences, so a zero may come back slightly negative.
+            let is_new = from[i].gt(1e-3 * y[i]);
+            let is_shallow = y[i].gt(-tolerances * (atol[i] + equations.rtol * from[i]));
+            Condition::from(watched[i])
+                & y[i].lt(0.0)
+                & is_new
+                & if depth == Depth::Shallow { is_shallow } else { !is_shallow }
+        };
+        let crossed: Vec<_> = (0..n).map(has_crossed).collect();
+        b.when(any(crossed.iter().copied()), || {
+            let at_zero: Vec<_> = crossed.iter().zip(y).map(|(crossed, y)| crossed.select(0.0, y)).collect();
+            let slope = equations.free_slope(&equations.state_rate(arrival.t, &at_zero));
+            react((0..n).map(|i| crossed[i] & (arrival.direction * slope[i]).ge(0.0)).collect(), &from);
+        });
+    });
+}
+
+/// Calls `replace` in the lanes where a state has dipped.
 pub(super) fn lift(
     equations: &Equations<'_>,
     arrival: &Arrival<'_>,
     departure: impl FnOnce() -> Vec<Expr>,
     replace: impl FnOnce(&Lifted),
 ) {
-    let (b, n, y, watched) = (equations.b, equations.n, arrival.y, &equations.model.may_dip);
-    let Some(lowest) = (0..n).filter(|&i| watched[i]).map(|i| y[i]).reduce(Expr::min) else { return };
-    b.when(lowest.lt(0.0), || {
-        // The error test is on a root mean square, so one state may have √n times its tolerance.
-        let depth = DEPTH_AFTER_A_STEP.max(2.0 * (y.len() as f64).sqrt());
-        let (from, atol) = (departure(), equations.atol());
-        let has_dipped = |i: usize| {
-            // BDF rebuilds the last state from differences, so a zero may come back slightly negative.
-            let is_new = from[i].gt(1e-3 * y[i]);
-            let is_shallow = y[i].gt(-depth * (atol[i] + equations.rtol * from[i]));
-            Condition::from(watched[i]) & y[i].lt(0.0) & is_new & is_shallow
-        };
-        let dipped: Vec<_> = (0..n).map(has_dipped).collect();
-        b.when(any(dipped.iter().copied()), || {
-            let at_zero: Vec<_> = dipped.iter().zip(y).map(|(dipped, y)| dipped.select(0.0, y)).collect();
-            let slope = equations.free_slope(&equations.state_rate(arrival.t, &at_zero));
-            let changed: Vec<_> = (0..n).map(|i| dipped[i] & (arrival.direction * slope[i]).ge(0.0)).collect();
-            let mut lifted = y.to_vec();
-            for i in 0..n {
-                lifted[i] = changed[i].select(REBOUND * (-y[i]).min(from[i].max(0.0)), y[i]);
-            }
-            replace(&Lifted { y: lifted, changed });
-        });
+    on_false_crossing(equations, arrival, departure, Depth::Shallow, |changed, from| {
+        let mut y = arrival.y.to_vec();
+        for i in 0..equations.n {
+            y[i] = changed[i].select(REBOUND * (-y[i]).min(from[i].max(0.0)), y[i]);
+        }
+        replace(&Lifted { y, changed });
     });
+}
+
+/// Whether a step has leapt far below zero, where the equations would have stopped it.
+///
+/// The rate `−s/(K + s)` is the same on both sides of a narrow gap that holds both zero and its pole, so
+/// the error test sees nothing.
+pub(super) fn has_leapt(
+    equations: &Equations<'_>,
+    arrival: &Arrival<'_>,
+    departure: impl FnOnce() -> Vec<Expr>,
+) -> Condition {
+    let leapt = equations.b.var_bool(false);
+    if equations.model.has_poles {
+        on_false_crossing(equations, arrival, departure, Depth::Deep, |crossed, _| leapt.set(any(crossed)));
+    }
+    leapt.get()
 }

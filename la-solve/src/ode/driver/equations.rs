@@ -63,7 +63,7 @@ impl<'a> Equations<'a> {
 
     /// The arguments of a model's functions that come after the states.
     pub fn trailing_arguments(&self) -> Vec<Expr> {
-        [self.parameters.as_slice(), &self.tolerances.get(self.n)].concat()
+        [self.parameters.as_slice(), &self.tolerances.get(self.n), &[self.rtol]].concat()
     }
 
     pub fn arguments(&self, t: Expr, y: &[Expr]) -> Vec<Expr> {
@@ -114,8 +114,20 @@ impl<'a> Equations<'a> {
         if self.model.is_steep {
             // An entry stays exact unless it is far steeper than it is nearby. So a zero stays zero.
             let (_, nearby) = at(&self.nudged(y, &self.atol()));
-            for ((_, exact), &(_, near)) in gradients.iter_mut().flatten().zip(nearby.iter().flatten()) {
-                *exact = self.usable((exact.abs().le(2.0 * near.abs()) | exact.eq(0.0)).select(*exact, near));
+            let is_gentle = |exact: Expr, near: Expr| exact.abs().le(2.0 * near.abs()) | exact.eq(0.0);
+            // A state that decays by its own rate keeps to its own scale, however far below its tolerance that is.
+            let is_decaying = |j: usize| {
+                let (Some(own), Some(near)) = (entry(&gradients[j], 1 + j), entry(&nearby[j], 1 + j)) else {
+                    return false.into();
+                };
+                let share = rate[j] / (own * y[j]);
+                is_gentle(own, near) & share.gt(0.0) & share.le(2.0)
+            };
+            let by_time = std::iter::once(false.into());
+            let is_trusted: Vec<Condition> = by_time.chain((0..self.n).map(is_decaying)).collect();
+            for ((column, exact), &(_, near)) in gradients.iter_mut().flatten().zip(nearby.iter().flatten()) {
+                let stays = is_gentle(*exact, near) | (is_trusted[*column] & exact.is_finite());
+                *exact = self.usable(stays.select(*exact, near));
             }
         }
         (rate, gradients)

@@ -36,6 +36,8 @@ const STRETCH: f64 = 1.01;
 const COARSEST_TIME: f64 = 1e-3;
 /// A step within this factor of the shortest one can be cut only once or twice more.
 const NEARLY_SHORTEST: f64 = 32.0;
+/// The cut after a step that has leapt below zero.
+const LEAP_CUT: f64 = 0.25;
 
 /// What the driver needs of a method's step.
 pub(super) trait Step {
@@ -94,7 +96,7 @@ impl<'a> Driver<'a> {
             doses: model.variant.doses.then(|| Doses::new(equations, saved)),
             events: Events::new(equations, saved),
             phase: model.signals.as_ref().map(|signals| Phase::new(equations, signals, saved)),
-            pace: model.variant.is_paced(model.system).then(|| Pace::new(b, saved)),
+            pace: model.variant.is_paced(model.system).then(|| Pace::new(equations, saved)),
             scaling: Scaling::new(equations),
             first_order,
             clock: saved.real(0.0),
@@ -282,8 +284,21 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Moves over an accepted step that ends at the clock `to`, or up to its first event.
+    /// Takes a step that has passed the error test and ends at the clock `to`, unless it has leapt below zero.
     pub fn accept(&self, to: Expr, step: &dyn Step) {
+        let arrival = Arrival { t: self.time(to), direction: self.timeline.direction, y: &step.end_state() };
+        let has_leapt = dips::has_leapt(self.equations, &arrival, || step.start_state());
+        self.b.branch(has_leapt, || self.retreat(to, step), || self.advance(to, step));
+    }
+
+    fn retreat(&self, to: Expr, step: &dyn Step) {
+        increment(self.rejected);
+        self.step.set(LEAP_CUT * (to - self.clock.get()));
+        step.restart(&self.consistent_state(self.time(self.clock.get()), &step.start_state()));
+    }
+
+    /// Moves over a step, or up to its first event.
+    fn advance(&self, to: Expr, step: &dyn Step) {
         let timeline = &self.timeline;
         increment(self.accepted);
         let point = |clock| (timeline.direction * self.position(clock), step.interpolate(clock));

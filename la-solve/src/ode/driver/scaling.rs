@@ -23,6 +23,9 @@ const ROUNDING: f64 = 16.0;
 /// terms of its rate would have as a state.
 const NOISE_SHARE: f64 = 0.01;
 
+/// A lane that would fail may have a tolerance this many times the usual limit, but not above `rtol`.
+const LAST_RESORT: f64 = 1e3;
+
 /// A step that failed the error test.
 pub(super) struct Rejection<'a> {
     /// The time and the state at its start.
@@ -113,9 +116,10 @@ impl<'a> Scaling<'a> {
         let Some(rounding) = &equations.model.rounding else { return };
         let atol = equations.atol();
         let allowed = |i: usize| atol[i] + equations.rtol * y[i].abs();
-        // A large state that drains to zero cannot be followed down to the usual limit.
+        // A large state that drains to zero, or a jump of the rate, may not let the clock meet the usual limit.
         let start = PORTS.start_again.first(equations.n);
-        let limit = |i: usize| self.share * step.is_shortest.select(start[i].abs().max(1.0), 1.0);
+        let loosest = equations.rtol.clamp(self.share, LAST_RESORT * self.share);
+        let limit = |i: usize| step.is_shortest.select(loosest * start[i].abs().max(1.0), self.share);
         let is_missed = |i: usize| step.error[i].abs().gt(allowed(i)) & allowed(i).lt(limit(i));
         equations.b.when(any(self.states.iter().map(|&i| is_missed(i))), || {
             let (terms, gradients) =

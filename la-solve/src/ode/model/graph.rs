@@ -1,7 +1,8 @@
 //! What the expression graph of a rate or an event function shows about it.
 
-use la_core::program::Function;
+use la_core::Result;
 use la_core::program::ir::{Node, NodeId, Op};
+use la_core::program::{Expr, Function};
 
 /// A function of the time, the states and the parameters, with what each of its values depends on.
 pub(super) struct Graph<'a> {
@@ -34,6 +35,27 @@ impl<'a> Graph<'a> {
     /// Whether a derivative can be infinite where the function is finite, as that of `sqrt(y)` is.
     pub fn is_steep(&self) -> bool {
         self.has(0, |op| has_edge_at_zero(op) || matches!(op, Op::Asin | Op::Acos | Op::Acosh))
+    }
+
+    /// The fastest that the angle of a sine or a cosine of the time turns, as a function of the time and the
+    /// parameters. `None` if there is no such angle.
+    pub fn angular_speed(&self, states: usize) -> Result<Option<Function>> {
+        let (function, on_states) =
+            (self.function, depends(self.function, |argument| (1..=states).contains(&argument)));
+        let timed_angle = |node: &Node| match *node {
+            Node::Apply(Op::Sin | Op::Cos, [angle, ..]) if self.on_time[angle] && !on_states[angle] => Some(angle),
+            _ => None,
+        };
+        let ids: Vec<NodeId> = function.nodes().iter().filter_map(timed_angle).collect();
+        if ids.is_empty() {
+            return Ok(None);
+        }
+        let angles = Function::trace(function.inputs() - states, |x| {
+            let values = function.node_values(&[&x[..1], &vec![0.0.into(); states], &x[1..]].concat());
+            ids.iter().map(|&id| values[id]).collect::<Vec<_>>()
+        })?;
+        let speeds = angles.jacobian(0..1)?;
+        Function::trace(speeds.inputs(), |x| speeds.call(x).into_iter().map(Expr::abs).reduce(Expr::max)).map(Some)
     }
 
     /// Whether it divides by something that changes along a solution.

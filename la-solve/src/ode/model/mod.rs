@@ -26,7 +26,8 @@ pub(super) struct GuardedEvent {
     pub is_timed: bool,
 }
 
-/// Every function here takes the time, the states, the parameters and the states' absolute tolerances.
+/// Every function here takes the time, the states, the parameters, the states' absolute tolerances and the
+/// relative one.
 pub(super) struct Model<'a> {
     pub system: &'a System,
     pub variant: Variant,
@@ -40,6 +41,8 @@ pub(super) struct Model<'a> {
     pub rounding: Option<Function>,
     pub events: Vec<GuardedEvent>,
     pub signals: Option<Signals>,
+    /// The [angular speed](Graph::angular_speed) of the rate.
+    pub angular_speed: Option<Function>,
     /// Whether the rate or an event function depends on the time.
     pub uses_time: bool,
     /// Whether a derivative of the rate can be infinite where the rate is finite.
@@ -57,21 +60,23 @@ impl<'a> Model<'a> {
         let (n, blocks) = (system.states, variant.blocks(system));
         let moving: Vec<_> = (0..n).map(|i| system.is_moving(i)).collect();
         let mut sources = vec![Source { graph: Graph::new(&system.rate, &moving), crossing: None }];
-        let mut events = Vec::new();
+        let (mut events, every_state) = (Vec::new(), vec![true; n]);
         for event in &system.events {
             let graph = Graph::new(&event.root, &moving);
             events.push(GuardedEvent {
-                root: guarded(&event.root, n)?,
+                root: guarded(&event.root, &every_state)?,
                 crossing: event.crossing,
-                reset: event.reset.as_ref().map(|reset| guarded(reset, n)).transpose()?,
+                reset: event.reset.as_ref().map(|reset| guarded(reset, &every_state)).transpose()?,
                 is_timed: graph.is_timed(event.root.output_nodes()[0]),
             });
             sources.push(Source { graph, crossing: Some(event.crossing) });
         }
-        let state_rate = guarded(&system.rate, n)?;
-        let tendencies = signs::tendencies(&system.rate);
+        let (tendencies, is_implicit) = (signs::tendencies(&system.rate), variant.method != OdeMethod::Tsit5);
+        // An explicit step that takes a decaying state below zero is too long, and must fail. At that length
+        // the state would hover at its tolerance, and a root of it would add up over the span.
+        let may_reach_zero: Vec<_> = tendencies.iter().map(|tendency| is_implicit || tendency.may_reach_zero).collect();
+        let state_rate = guarded(&system.rate, &may_reach_zero)?;
         // Testing a state costs little beside an implicit step, but an explicit one would notice.
-        let is_implicit = variant.method != OdeMethod::Tsit5;
         let may_dip = |i: usize| moving[i] && !system.is_algebraic(i) && (is_implicit || tendencies[i].stays_positive);
         // Sensitivities share their state's tolerance, and cancel to far more than a relative error.
         let may_regrow = |i: usize| tendencies[i].may_regrow && blocks == 1 && !system.is_algebraic(i);
@@ -84,6 +89,7 @@ impl<'a> Model<'a> {
             state_rate,
             events,
             signals: Signals::new(&sources)?,
+            angular_speed: sources[0].graph.angular_speed(n)?,
             uses_time: sources.iter().any(|source| source.graph.function.uses(0)),
             is_steep: sources[0].graph.is_steep(),
             has_poles: sources[0].graph.has_poles(),

@@ -10,8 +10,10 @@ use la_core::program::ir::{Node, NodeId, Op};
 use la_core::program::{Condition, Expr, Function};
 
 use super::graph::Graph;
-use crate::lane::algebra::entry;
 use crate::ode::system::Crossing;
+
+/// The highest derivative of a polynomial whose sign is watched.
+const MAX_ORDER: usize = 5;
 
 /// A function of the time that is constant within a phase.
 #[derive(Clone, Copy)]
@@ -34,48 +36,61 @@ pub(super) struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// For each value, whether it is linear in the time between the switches of the values before it.
-    fn piecewise_linear(&self) -> Vec<bool> {
+    /// For each value, its degree in the time between the switches of the values before it, if it is a polynomial.
+    fn degrees(&self) -> Vec<Option<usize>> {
         let on_time = &self.graph.on_time;
-        let mut linear: Vec<bool> = Vec::new();
+        let mut degrees: Vec<Option<usize>> = Vec::new();
         for (node, &varies) in self.graph.function.nodes().iter().zip(on_time) {
-            linear.push(match *node {
+            let both = |a: NodeId, b: NodeId| degrees[a].zip(degrees[b]);
+            degrees.push(match *node {
                 Node::Apply(op, [a, b, c]) if varies => match op {
-                    Op::Floor | Op::Less | Op::LessEqual => true,
-                    Op::Neg | Op::Abs | Op::Add | Op::Sub | Op::Min | Op::Max => linear[a] && linear[b],
-                    Op::Select => linear[b] && linear[c],
-                    Op::Mul => linear[a] && linear[b] && !(on_time[a] && on_time[b]),
-                    Op::Div => linear[a] && !on_time[b],
-                    _ => false,
+                    Op::Floor | Op::Less | Op::LessEqual => Some(0),
+                    Op::Neg | Op::Abs | Op::Add | Op::Sub | Op::Min | Op::Max => both(a, b).map(|(a, b)| a.max(b)),
+                    Op::Select => both(b, c).map(|(b, c)| b.max(c)),
+                    Op::Mul => both(a, b).map(|(a, b)| a.saturating_add(b)),
+                    Op::Div if degrees[b] == Some(0) => degrees[a],
+                    _ => None,
                 },
-                _ => true,
+                _ => Some(usize::from(varies)),
             });
         }
-        linear
+        degrees
     }
 
-    /// A function can cross a level and come back between two looks. So the turning points of a
-    /// function under test, and the quarter turns of a sine within it, end a phase too.
+    /// A function can cross a level and come back between two looks. So the turning points of a function under
+    /// test end a phase too, as do those of an exponent within it, and the quarter turns of a sine within it.
     fn turning_points(&self, arguments: &[Expr], values: &[Expr], tested: &[NodeId]) -> Result<Vec<Signal>> {
-        let (function, linear) = (self.graph.function, self.piecewise_linear());
+        let (function, degrees) = (self.graph.function, self.degrees());
         let mut is_within = vec![false; values.len()];
         tested.iter().for_each(|&id| is_within[id] = true);
-        let mut signals = Vec::new();
+        let (mut signals, mut watched) = (Vec::new(), tested.to_vec());
         for (id, node) in function.nodes().iter().enumerate().rev() {
             if is_within[id] && self.graph.on_time[id] {
                 node.operands().iter().for_each(|&operand| is_within[operand] = true);
-                if let Node::Apply(Op::Sin | Op::Cos | Op::Tan, [angle, ..]) = *node {
-                    let quarter_turns = values[angle] * FRAC_2_PI;
-                    signals.push(Signal { level: quarter_turns.floor(), cause: quarter_turns });
+                match *node {
+                    Node::Apply(Op::Sin | Op::Cos | Op::Tan, [angle, ..]) => {
+                        let quarter_turns = values[angle] * FRAC_2_PI;
+                        signals.push(Signal { level: quarter_turns.floor(), cause: quarter_turns });
+                    }
+                    // The slope of a narrow bell underflows to zero on both sides of it.
+                    Node::Apply(Op::Exp, [exponent, ..]) => watched.push(exponent),
+                    _ => {}
                 }
             }
         }
-        let curved = Function::trace(function.inputs(), |arguments| {
-            let values = function.node_values(arguments);
-            tested.iter().filter(|&&id| !linear[id]).map(|&id| values[id]).collect::<Vec<_>>()
-        })?;
-        let slopes = curved.linearize(arguments, 0..1).1.into_iter().filter_map(|gradient| entry(&gradient, 0));
-        signals.extend(slopes.map(|slope| Signal::of_test(slope.lt(0.0), slope)));
+        for id in watched {
+            // A polynomial's slope can itself change sign twice between two looks, and so on down to a line.
+            let orders = degrees[id].map_or(1, |degree| degree.saturating_sub(1).min(MAX_ORDER));
+            if orders == 0 {
+                continue;
+            }
+            let mut derivative = Function::trace(function.inputs(), |x| [function.node_values(x)[id]])?;
+            for _ in 0..orders {
+                derivative = derivative.jacobian(0..1)?;
+                let slope = derivative.call(arguments)[0];
+                signals.push(Signal::of_test(slope.lt(0.0), slope));
+            }
+        }
         Ok(signals)
     }
 

@@ -77,50 +77,102 @@ fn sign_of_result(op: Op, operands: [NodeId; 3], [a, b, c]: [Sign; 3], vanishing
 pub(super) struct Tendency {
     /// Its rate is not negative where it is zero, as with a concentration.
     pub stays_positive: bool,
-    /// Its rate is in proportion to it, and of either sign, as with a population. However small it
-    /// gets, it may grow back, and keeps its relative error when it does.
+    /// It can get to zero in a finite time, as the level in a tank does and a decaying state does not.
+    pub may_reach_zero: bool,
+    /// However small it gets, it may grow back, and keeps its relative error when it does.
     pub may_regrow: bool,
 }
 
-/// The sign of the rate of `state`, with the state itself of the sign `own`.
-fn sign_of_rate(rate: &Function, state: usize, own: Sign, positive: &[bool], vanishing: Vanishing) -> Sign {
-    let (nodes, output) = (rate.nodes(), rate.output_nodes()[state]);
-    let (mut needed, mut pending) = (BTreeSet::new(), vec![output]);
-    while let Some(id) = pending.pop() {
-        if needed.insert(id) {
-            pending.extend(nodes[id].operands());
-        }
-    }
-    let mut signs = BTreeMap::new();
-    for id in needed {
-        let sign = match nodes[id] {
-            Node::Real(bits) => Sign { positive: f64::from_bits(bits) > 0.0, negative: f64::from_bits(bits) < 0.0 },
-            Node::Argument(argument) if argument == 1 + state => own,
-            Node::Argument(argument) if argument > 0 && positive.get(argument - 1) == Some(&false) => ANY,
-            Node::Argument(_) => NOT_NEGATIVE,
-            Node::Apply(op, operands) => sign_of_result(op, operands, operands.map(|id| signs[&id]), vanishing),
-            _ => ANY,
-        };
-        signs.insert(id, sign);
-    }
-    signs[&output]
+/// The part of the graph that one state's rate needs.
+struct Rate<'a> {
+    function: &'a Function,
+    /// In order, so that the last is the rate itself.
+    needed: BTreeSet<NodeId>,
 }
 
-pub(super) fn tendencies(rate: &Function) -> Vec<Tendency> {
-    let states = 0..rate.outputs();
-    let mut positive = vec![true; states.len()];
-    for _ in 0..ROUNDS {
-        let before = positive.clone();
-        for i in states.clone().filter(|&i| before[i]) {
-            positive[i] = !sign_of_rate(rate, i, ZERO, &positive, Vanishing::Anyhow).negative;
+impl<'a> Rate<'a> {
+    fn new(function: &'a Function, state: usize) -> Self {
+        let (mut needed, mut pending) = (BTreeSet::new(), vec![function.output_nodes()[state]]);
+        while let Some(id) = pending.pop() {
+            if needed.insert(id) {
+                pending.extend(function.nodes()[id].operands());
+            }
         }
-        if positive == before {
+        Self { function, needed }
+    }
+
+    fn state_of(&self, id: NodeId) -> Option<usize> {
+        let Node::Argument(argument) = self.function.nodes()[id] else { return None };
+        argument.checked_sub(1).filter(|&state| state < self.function.outputs())
+    }
+
+    /// The states that it depends on.
+    fn states(&self) -> impl Iterator<Item = usize> {
+        self.needed.iter().filter_map(|&id| self.state_of(id))
+    }
+
+    fn sign(&self, sign_of_state: impl Fn(usize) -> Sign, vanishing: Vanishing) -> Sign {
+        let mut signs = BTreeMap::new();
+        for &id in &self.needed {
+            let sign = match self.function.nodes()[id] {
+                Node::Real(bits) => Sign { positive: f64::from_bits(bits) > 0.0, negative: f64::from_bits(bits) < 0.0 },
+                Node::Argument(_) => self.state_of(id).map_or(NOT_NEGATIVE, &sign_of_state),
+                Node::Apply(op, operands) => sign_of_result(op, operands, operands.map(|id| signs[&id]), vanishing),
+                _ => ANY,
+            };
+            signs.insert(id, sign);
+        }
+        signs.into_values().next_back().unwrap_or(ANY)
+    }
+}
+
+/// Takes states out of a set until `belongs`, which is given the set so far, holds for the rest.
+fn narrowed(mut set: Vec<bool>, belongs: impl Fn(usize, &[bool]) -> bool) -> Vec<bool> {
+    for _ in 0..ROUNDS {
+        let before = set.clone();
+        for i in (0..set.len()).filter(|&i| before[i]) {
+            set[i] = belongs(i, &set);
+        }
+        if set == before {
             break;
         }
     }
-    let tendency = |i| {
-        let sign = |own| sign_of_rate(rate, i, own, &positive, Vanishing::InProportion);
-        Tendency { stays_positive: positive[i], may_regrow: sign(ZERO) == ZERO && sign(NOT_NEGATIVE) == ANY }
+    set
+}
+
+/// The states that make each other and have no source beside, as the exposed and the infectious of an epidemic.
+/// All their rates vanish when they do, so together they can grow back from a trace.
+fn populations(rates: &[Rate<'_>], positive: &[bool]) -> Vec<bool> {
+    let usual = |state: usize| if positive[state] { NOT_NEGATIVE } else { ANY };
+    let can_grow = |i: usize| positive[i] && rates[i].sign(usual, Vanishing::InProportion) == ANY;
+    let without_source = narrowed((0..rates.len()).map(can_grow).collect(), |i, set| {
+        rates[i].sign(|state| if set[state] { ZERO } else { usual(state) }, Vanishing::InProportion) == ZERO
+    });
+    let mut users = vec![Vec::new(); rates.len()];
+    for (i, rate) in rates.iter().enumerate() {
+        rate.states().for_each(|state| users[state].push(i));
+    }
+    narrowed(without_source, |i, set| {
+        let is_other = |state: usize| state != i && set[state];
+        rates[i].states().any(is_other) && users[i].iter().copied().any(is_other)
+    })
+}
+
+pub(super) fn tendencies(function: &Function) -> Vec<Tendency> {
+    let rates: Vec<_> = (0..function.outputs()).map(|state| Rate::new(function, state)).collect();
+    let sign_with = |i: usize, own: Sign, positive: &[bool], vanishing| {
+        let usual = |state: usize| if positive[state] { NOT_NEGATIVE } else { ANY };
+        rates[i].sign(|state| if state == i { own } else { usual(state) }, vanishing)
     };
-    states.map(tendency).collect()
+    let positive = narrowed(vec![true; rates.len()], |i, set| !sign_with(i, ZERO, set, Vanishing::Anyhow).negative);
+    let in_population = populations(&rates, &positive);
+    let tendency = |i: usize| {
+        let sign = |own| sign_with(i, own, &positive, Vanishing::InProportion);
+        Tendency {
+            stays_positive: positive[i],
+            may_reach_zero: sign(ZERO).negative,
+            may_regrow: in_population[i] || (sign(ZERO) == ZERO && sign(NOT_NEGATIVE) == ANY),
+        }
+    };
+    (0..rates.len()).map(tendency).collect()
 }

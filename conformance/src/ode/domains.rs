@@ -1,0 +1,68 @@
+//! Rates whose roots, logarithms and poles lie within a tolerance of the solution.
+
+use la_core::{Context, Scalar};
+use la_solve::ode::Ode;
+
+use super::{METHODS, STIFF_METHODS, assert_solved, by_default, distance, solve};
+use crate::harness::Outcome;
+
+pub fn a_root_of_a_decaying_state_adds_up_rightly<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let ode = Ode::new(2, 1, |_, y, p| [-y[0], y[0].powf(p[0])])?;
+    let powers = [[0.1], [0.3], [0.5]];
+    for method in METHODS {
+        let (solved, _) = solve(context, ode.solver::<T, C>(method), &[[1.0, 0.0]], &powers, &[[0.0, 1000.0]])?;
+        let close = if size_of::<T>() == 8 { 1e-3 } else { 2e-2 };
+        (0..3).for_each(|lane| assert_solved(&solved, lane, &[powers[lane][0].recip()], close, method));
+    }
+    Ok(())
+}
+
+pub fn a_logarithm_of_a_trace_is_right<C: Context>(context: &C) -> Outcome {
+    let ode = Ode::new(2, 0, |_, y, _| [-y[0], y[0].ln()])?;
+    for method in METHODS {
+        let (solved, _) = solve(context, by_default(&ode, method), &[[1.0, 0.0]], &[[]], &[[0.0, 100.0]])?;
+        assert_solved(&solved, 0, &[-5000.0], 1e-3, method);
+    }
+    Ok(())
+}
+
+pub fn a_root_may_vanish_at_any_state<T: Scalar, C: Context>(context: &C) -> Outcome {
+    // Two tanks level out, and a reaction of half order runs to its end.
+    let ode = Ode::new(3, 0, |_, y, _| {
+        let flow = (y[0] - y[1]).sqrt();
+        [-flow, flow, (1.0 - y[2]).sqrt()]
+    })?;
+    for method in METHODS {
+        let (solved, _) = solve(context, ode.solver::<T, C>(method), &[[2.0, 0.0, 0.0]], &[[]], &[[0.0, 20.0]])?;
+        assert_solved(&solved, 0, &[1.0; 3], if size_of::<T>() == 8 { 1e-4 } else { 1e-2 }, method);
+    }
+    Ok(())
+}
+
+pub fn saturated_elimination_stops_at_zero<C: Context>(context: &C) -> Outcome {
+    let ode = Ode::new(2, 1, |_, y, p| [-1.0, 1.0].map(|sign| sign * y[0] / (p[0] + y[0])))?;
+    let (starts, constants): (Vec<_>, Vec<_>) =
+        (0..12).map(|lane| ([5.0 + 0.7 * f64::from(lane), 0.0], [10_f64.powi(-3 - lane % 4)])).unzip();
+    for method in METHODS {
+        // The explicit method is held to steps of about the constant once the substrate is gone.
+        let (solved, _) =
+            solve(context, by_default(&ode, method).max_steps(5000), &starts, &constants, &[[0.0, 20.0]])?;
+        for ((states, report), [start, _]) in solved.states.iter().zip(&solved.reports).zip(&starts) {
+            let is_right = distance(&states[2..], &[0.0, *start]) < 1e-3;
+            assert!(
+                is_right || !(STIFF_METHODS.contains(&method) || report.status.is_success()),
+                "{method:?}: {states:?}"
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn a_state_may_lie_beyond_a_pole<C: Context>(context: &C) -> Outcome {
+    let ode = Ode::new(1, 0, |_, y, _| [(1.0 + y[0]).recip()])?;
+    for method in METHODS {
+        let (solved, _) = solve(context, by_default(&ode, method), &[[-3.0]], &[[]], &[[0.0, 6.0]])?;
+        assert_solved(&solved, 0, &[-5.0], 1e-4, method);
+    }
+    Ok(())
+}
