@@ -2,7 +2,13 @@
 // between @ signs, using only numbers and names of its own.
 #include "program/prelude.cuh"
 
-extern "C" __global__ void __launch_bounds__(128) lane_program(const Window window@PARAMETERS@) {
+#ifdef LEAST_BLOCKS
+#define LAUNCH_BOUNDS 128, LEAST_BLOCKS
+#else
+#define LAUNCH_BOUNDS 128
+#endif
+
+extern "C" __global__ void __launch_bounds__(LAUNCH_BOUNDS) lane_program(const Window window@PARAMETERS@) {
     const u64 thread = global_thread();
     if (thread >= window.count) return;
     const bool is_resumed = HAS_MAIN_LOOP && window.resumed;

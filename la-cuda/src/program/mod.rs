@@ -5,6 +5,7 @@ mod source;
 mod tests;
 
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 
 use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer, check};
 use la_core::program::ir::Number;
@@ -14,9 +15,12 @@ pub(crate) use tests::variants;
 
 use self::source::Generated;
 use crate::Cuda;
-use crate::runtime::{Argument, Divisor, Grid, Lanes};
+use crate::runtime::{Argument, Divisor, Grid, Kernel, Lanes, Source};
 
+const ENTRY: &str = "lane_program";
 const BLOCK: usize = 128;
+/// Registers of a thread. Three blocks fit a multiprocessor at up to 168.
+const NEARLY_THREE_BLOCKS: RangeInclusive<i32> = 169..=200;
 /// Bounds on the workers of one launch, when they need a workspace, and on that workspace.
 const LARGEST_WINDOW: usize = 1 << 22;
 const WORKSPACE_WORDS: usize = 1 << 27;
@@ -84,6 +88,18 @@ struct Prepared<T> {
     scalar: PhantomData<T>,
 }
 
+impl Cuda {
+    /// The compiler cannot tell which branches are rare, and keeps their values in registers too. Where that
+    /// narrowly costs a multiprocessor its third block, spilling a few of them is faster.
+    fn lane_kernel(&self, source: &Source) -> Result<Kernel<'_>> {
+        let kernel = self.kernel(source, ENTRY)?;
+        if NEARLY_THREE_BLOCKS.contains(&kernel.registers()?) {
+            return self.kernel(&source.clone().define("LEAST_BLOCKS", 3), ENTRY);
+        }
+        Ok(kernel)
+    }
+}
+
 impl ProgramKernels for Cuda {
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
         let prepared = op
@@ -99,7 +115,7 @@ impl ProgramKernels for Cuda {
         check::limit("lane program", "the number of arrays", MAX_BINDINGS, bound.len())?;
         check::limit("lane program", "the number of uniforms", MAX_UNIFORMS, uniforms.len())?;
         let Generated { ref source, words, round_size } = *generated;
-        let kernel = self.kernel(source, "lane_program")?;
+        let kernel = self.lane_kernel(source)?;
 
         let has_loop = program.code().iteration.is_some();
         let pitch =

@@ -56,7 +56,8 @@ pub(crate) fn variants() -> Vec<Source> {
         [ScalarKind::F32, ScalarKind::F64].map(|kind| source::generate(program.code(), kind).unwrap().source)
     };
     let special = "log2(log10(asin(acos(sinh(cosh(asinh(acosh(atanh(erf(erfc(gamma(lgamma(atan2(x, 2))))))))))))))";
-    [both(everything()), both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
+    let squeezed = both(everything()).map(|source| source.define("LEAST_BLOCKS", 3));
+    [both(everything()), squeezed, both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
 }
 
 #[test]

@@ -128,6 +128,14 @@ pub(crate) struct Kernel<'a> {
 }
 
 impl Kernel<'_> {
+    /// How many registers each of its threads takes.
+    pub(crate) fn registers(&self) -> Result<i32> {
+        self.stream.bound()?;
+        // SAFETY: the function's module stays loaded for as long as its device is open.
+        unsafe { result::function::get_function_attribute(self.function, CU_FUNC_ATTRIBUTE_NUM_REGS) }
+            .during(self.entry)
+    }
+
     /// Queues the kernel. A grid of no blocks does nothing.
     ///
     /// # Safety

@@ -21,7 +21,7 @@ pub(crate) use blas::{Gemm, GemmOperand};
 pub(crate) use device::Device;
 pub use device::DeviceInfo;
 pub(crate) use event::Event;
-pub(crate) use kernel::{Argument, Grid};
+pub(crate) use kernel::{Argument, Grid, Kernel};
 pub use libraries::CudaVersion;
 pub use order::CudaStream;
 pub(crate) use source::Source;

@@ -65,14 +65,15 @@ impl<'b> LinearSolution<'b> {
 
     /// Whether the linear parameters of `start` are so wrong that the derivatives by the others mislead.
     ///
-    /// A parameter that starts at 0, as a baseline often does, is measured against the other linear ones.
+    /// A background, or a parameter that starts at 0, is measured against all the linear ones together.
     pub fn shows_far_off(&self, start: &Point<'b>, columns: &LocalArray) -> Condition {
         let Setting { unroller, model, .. } = self.setting;
         let effect = |j: Int| columns.get(j) * start.parameters.get(j).abs();
         let total = unroller.sum(|j| model.is_linear(j).select(effect(j), 0.0));
         unroller.any(|j| {
             let change = columns.get(j) * (self.parameters.get(j) - start.parameters.get(j)).abs();
-            model.is_linear(j) & change.gt(FAR_OFF * start.parameters.get(j).eq(0.0).select(total, effect(j)))
+            let has_no_size = model.is_background(j) | start.parameters.get(j).eq(0.0);
+            model.is_linear(j) & change.gt(FAR_OFF * has_no_size.select(total, effect(j)))
         })
     }
 }

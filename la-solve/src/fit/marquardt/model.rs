@@ -5,6 +5,7 @@ use la_core::program::build::Int;
 use la_core::program::{Condition, Expr, Function};
 
 use crate::fit::structure::{denominators, linear_inputs};
+use crate::lane::algebra::any;
 
 /// Where a model's values and derivatives come from, and what is known of its shape.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub(in crate::fit) struct Model {
     pub function: Option<Function>,
     /// The parameters that enter linearly, unless all do: then there is nothing to separate.
     linear: Vec<usize>,
+    /// Those of them that scale no derivative by the others, as a baseline does.
+    background: Vec<usize>,
     /// The others, if the model has a graph.
     nonlinear: Vec<usize>,
     /// The denominators that depend on the parameters and on the row.
@@ -28,12 +31,21 @@ impl Model {
         let predictors = function.inputs() - p;
         let parameters = predictors..function.inputs();
         let linear: Vec<usize> = linear_inputs(function, parameters.clone()).iter().map(|at| at - predictors).collect();
+        let by_nonlinear = Function::trace(function.inputs(), |arguments| {
+            let gradient = function.linearize(arguments, parameters.clone()).1.swap_remove(0);
+            gradient
+                .into_iter()
+                .filter(|(j, _)| !linear.contains(j))
+                .map(|(_, derivative)| derivative)
+                .collect::<Vec<_>>()
+        })?;
         let uses_rows = |denominator: &Function| (0..predictors).any(|input| denominator.uses(input));
         let (row_denominators, shared_denominators) =
             denominators(function, parameters)?.into_iter().partition(uses_rows);
         Ok(Self {
             p,
             function: Some(function.clone()),
+            background: linear.iter().copied().filter(|j| !by_nonlinear.uses(predictors + j)).collect(),
             nonlinear: (0..p).filter(|j| !linear.contains(j)).collect(),
             linear: if linear.len() < p { linear } else { Vec::new() },
             row_denominators,
@@ -46,6 +58,7 @@ impl Model {
             p,
             function: None,
             linear: Vec::new(),
+            background: Vec::new(),
             nonlinear: Vec::new(),
             row_denominators: Vec::new(),
             shared_denominators: Vec::new(),
@@ -66,7 +79,11 @@ impl Model {
     }
 
     pub(super) fn is_linear(&self, j: Int) -> Condition {
-        self.linear.iter().fold(false.into(), |any, &linear| any | j.eq(linear))
+        any(self.linear.iter().map(|&linear| j.eq(linear)))
+    }
+
+    pub(super) fn is_background(&self, j: Int) -> Condition {
+        any(self.background.iter().map(|&background| j.eq(background)))
     }
 
     /// Whether a denominator that all rows share has different signs at two points.
