@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use la_core::Scalar;
 use la_core::program::Function;
+use la_core::{Error, Scalar};
 
 use super::doses::Doses;
 use super::lanes::Lanes;
@@ -26,7 +26,11 @@ impl<T: Scalar> Inputs<T> {
         let varies = |function: &Function| varied_parameters.iter().any(|&(&position, _)| function.uses(position));
         let (start_varies, doses_vary) = (varies(&model.start), varies(&model.doses));
 
-        let mut inputs = Self { start: Vec::new(), parameters: Vec::new(), doses: Doses::of(model) };
+        let mut inputs = Self {
+            start: room_for(chunk.len(), model.states.len())?,
+            parameters: room_for(chunk.len(), parameter_count)?,
+            doses: Doses::of(model),
+        };
         let (mut parameters, mut start) = (model.parameter_values.clone(), Vec::new());
         for lane in chunk.clone() {
             let is_first = lane == chunk.start;
@@ -47,4 +51,11 @@ impl<T: Scalar> Inputs<T> {
         }
         Ok(inputs)
     }
+}
+
+/// An empty list with room for `len` values in each of `lanes`, or an error if a chunk that large exceeds memory.
+fn room_for<T>(lanes: usize, len: usize) -> Result<Vec<T>> {
+    let (mut values, count) = (Vec::new(), lanes.saturating_mul(len));
+    values.try_reserve_exact(count).map_err(|_| Error::allocation::<T>("host", count))?;
+    Ok(values)
 }
