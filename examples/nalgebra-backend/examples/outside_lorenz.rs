@@ -8,7 +8,7 @@ use nalgebra_backend::Nalgebra;
 
 const LANES: usize = 20_000;
 const TOLERANCE: f64 = 1e-8;
-const REPEATS: usize = 15;
+const REPEATS: usize = 30;
 
 /// The sweep, with its inputs on a context.
 struct Sweep<C: Context> {
@@ -39,26 +39,30 @@ impl<C: Context> Sweep<C> {
         self.solve(TOLERANCE)?;
         Ok(1e3 * started.elapsed().as_secs_f64())
     }
-}
 
-/// Prints one backend's line, and returns its best time.
-fn measure<C: Context>(context: &C, exact: &[f64]) -> Result<f64> {
-    let sweep = Sweep::new(context)?;
-    let first = sweep.milliseconds()?;
-    let best = (0..REPEATS).try_fold(f64::INFINITY, |best, _| sweep.milliseconds().map(|time| time.min(best)))?;
-    let found = sweep.solve(TOLERANCE)?.end_states().to_vec()?;
-    let errors = found.iter().zip(exact).map(|(y, exact)| (y - exact).abs() / (exact.abs() + 1.0));
-    let error = errors.fold(0.0, Scalar::max_or_nan);
-    println!("{:8}  first call {first:6.1} ms  best of {REPEATS} {best:6.1} ms  error {error:.1e}", context.name());
-    Ok(best)
+    /// Prints the first of `times` and the best, with the largest error of any lane. Returns the best.
+    fn report(&self, times: &[f64], exact: &[f64]) -> Result<f64> {
+        let found = self.solve(TOLERANCE)?.end_states().to_vec()?;
+        let errors = found.iter().zip(exact).map(|(y, exact)| (y - exact).abs() / (exact.abs() + 1.0));
+        let (error, best) = (errors.fold(0.0, Scalar::max_or_nan), times.iter().copied().fold(f64::INFINITY, f64::min));
+        let (name, first) = (self.rho.context().name(), times[0]);
+        println!("{name:8}  first call {first:6.1} ms  best of {REPEATS} {best:6.1} ms  error {error:.1e}");
+        Ok(best)
+    }
 }
 
 fn main() -> Result<()> {
     let cpu = Cpu::with_threads(1)?;
-    let exact = Sweep::new(&cpu)?.solve(1e-13)?.end_states().to_vec()?;
+    let (tuned, outside) = (Sweep::new(&cpu)?, Sweep::new(&Nalgebra::default())?);
+    let (mut tuned_times, mut outside_times) = (Vec::new(), Vec::new());
+    // Taking turns spreads the machine's other load over both.
+    for _ in 0..REPEATS {
+        tuned_times.push(tuned.milliseconds()?);
+        outside_times.push(outside.milliseconds()?);
+    }
+    let exact = tuned.solve(1e-13)?.end_states().to_vec()?;
     println!("Lorenz, {LANES} lanes, one thread, {:?} on `Cpu`", cpu.simd());
-    let tuned = measure(&cpu, &exact)?;
-    let outside = measure(&Nalgebra::default(), &exact)?;
-    println!("ratio {:.2}", outside / tuned);
+    let tuned_best = tuned.report(&tuned_times, &exact)?;
+    println!("ratio {:.2}", outside.report(&outside_times, &exact)? / tuned_best);
     Ok(())
 }

@@ -1,5 +1,5 @@
-// The frame of every lane program: it runs the workers one after another. `source.rs` fills in each name
-// between @ signs, using only numbers and names of its own.
+// The frame of every lane program: `source.rs` fills in each name between @ signs, using only numbers
+// and names of its own.
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -11,7 +11,7 @@
 typedef @REAL@ real;
 #define FOR_REAL(builtin) _Generic((real)0, float: builtin##f, double: builtin)
 
-// Workers, or rounds of one worker's main loop, between two progress reports.
+// Turns between two progress reports.
 #define REPORT_EVERY 4096
 
 // `Value`, `Array` and `Launch` are also in `launch.rs`, with the same fields.
@@ -30,7 +30,7 @@ typedef struct {
 } Array;
 
 typedef struct {
-    size_t lanes;
+    size_t workers;
     size_t items;
     const Value *setup;
     const Array *arrays;
@@ -55,18 +55,43 @@ static inline int64_t to_int(real a) {
 }
 
 // A negative index becomes huge when unsigned, so one comparison checks both ends.
-#define IS_INSIDE(array, index) ((uint64_t)(index) < (array).len || (faulted = true, false))
-#define TICK() if (++ticks % REPORT_EVERY == 0 && !launch->report(launch->host, finished)) return
+#define IS_INSIDE(array, index) ((uint64_t)(index) < (array).len || (worker->faulted = true, false))
 
+// All that a worker keeps from one turn to the next.
+typedef struct {
+    bool has_started;
+    bool faulted;
+    size_t lane;
+    size_t item;
+@STATE@
+} Worker;
+
+// A round of a main loop is mostly one chain of operations, each waiting for the last. So a few workers take
+// turns of one round each, which lets the processor overlap their chains.
 void lane_program(const Launch *launch) {
-    size_t ticks = 0, finished = 0;
 @SETUP@
-    for (size_t lane = 0; lane < launch->lanes; lane++) {
-        for (size_t item = 0; item < launch->items; item++) {
-            bool faulted = false;
-@WORKER@
-            finished++;
-            TICK();
+    Worker slots[@SLOTS@] = {0};
+    size_t started = 0, finished = 0, turns = 0, lane = 0, item = 0;
+    for (size_t slot = 0; finished < launch->workers; slot = (slot + 1) % @SLOTS@) {
+        Worker *const worker = &slots[slot];
+@LOCALS@
+        if (!worker->has_started) {
+            if (started == launch->workers) continue;
+            worker->has_started = true;
+            worker->faulted = false;
+            worker->lane = lane;
+            worker->item = item;
+@PROLOGUE@
+            started++;
+            if (++item == launch->items) item = 0, lane++;
         }
+        if (@FLAG@) {
+@ROUND@
+        } else {
+@EPILOGUE@
+            worker->has_started = false;
+            finished++;
+        }
+        if (++turns % REPORT_EVERY == 0 && !launch->report(launch->host, finished)) return;
     }
 }

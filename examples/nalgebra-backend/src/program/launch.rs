@@ -18,6 +18,7 @@ const OPERATION: &str = "lane program";
 pub(super) struct Kernel {
     pub library: Arc<Library>,
     pub host_operations: Vec<Op>,
+    pub slots: usize,
 }
 
 /// `Value` of `frame.c`.
@@ -42,7 +43,7 @@ struct Array {
 /// `Launch` of `frame.c`.
 #[repr(C)]
 struct Launch<'a, 'b, T: Copy> {
-    lanes: usize,
+    workers: usize,
     items: usize,
     setup: *const Value<T>,
     arrays: *const Array,
@@ -116,7 +117,7 @@ impl Kernel {
     pub unsafe fn run<T: Scalar>(&self, call: Checked<RunProgram<'_, T, Nalgebra>>) -> Result<()> {
         let mut call = call.into_inner();
         let setup = call.setup_values(&call.program.code().setup).into_iter().map(value).collect::<Result<Vec<_>>>()?;
-        // No cell is wider than a `u64`.
+        // Scratch has a slice for each slot. No cell is wider than a `u64`.
         let mut scratch: Vec<Vec<u64>> = Vec::new();
         let mut arrays = Vec::new();
         for array in 0..call.arrays.len() {
@@ -124,7 +125,7 @@ impl Kernel {
             arrays.push(match &mut call.arrays[array] {
                 Some(binding) => bound(binding)?,
                 None => {
-                    let data = scratch.push_mut(host_zeros(len)?).as_mut_ptr().cast();
+                    let data = scratch.push_mut(host_zeros(self.slots * len)?).as_mut_ptr().cast();
                     Array { data, repeat: 1, lane_stride: 0, item_stride: 0, len }
                 }
             });
@@ -136,7 +137,7 @@ impl Kernel {
             outcome: Ok(Ok(())),
         };
         let launch = Launch {
-            lanes: call.workers / call.items,
+            workers: call.workers,
             items: call.items,
             setup: setup.as_ptr(),
             arrays: arrays.as_ptr(),

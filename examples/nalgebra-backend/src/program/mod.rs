@@ -70,7 +70,7 @@ impl<T: Scalar> Prepared<T> {
         let unknown = || Error::unavailable("nalgebra", "a lane program uses something that it cannot compile");
         let source = source::generate(code, T::KIND).ok_or_else(unknown)?;
         let library = compiler.library(source.text)?;
-        Ok(self.kernel.get_or_init(|| Kernel { library, host_operations: source.host_operations }))
+        Ok(self.kernel.get_or_init(|| Kernel { library, host_operations: source.host_operations, slots: source.slots }))
     }
 }
 

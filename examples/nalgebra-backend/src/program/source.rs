@@ -2,14 +2,21 @@
 //!
 //! Each function gives `None` for a variant that it does not know, and the launch is then handed back.
 
+use std::collections::HashSet;
+
 use la_core::ScalarKind;
-use la_core::program::ir::{ArrayId, Cell, Code, Loop, Node, NodeId, Op, Statement, Storage, Type};
+use la_core::program::ir::{ArrayId, Cell, Code, Loop, Node, NodeId, Op, Statement, Storage, Type, VarId};
+
+/// How many workers of a program with a main loop take turns.
+const SLOTS: usize = 4;
 
 /// A program as C.
 pub(super) struct Source {
     pub text: String,
     /// The operations that the text asks the host to compute, by their positions here.
     pub host_operations: Vec<Op>,
+    /// How many workers run at a time, each with scratch of its own.
+    pub slots: usize,
 }
 
 pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Option<Source> {
@@ -18,13 +25,32 @@ pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Option<Source> {
         ScalarKind::F64 => "double",
         _ => return None,
     };
-    let mut writer = Writer { code, lines: Vec::new(), host_operations: Vec::new() };
-    writer.setup()?;
-    let setup = std::mem::take(&mut writer.lines).join("\n");
-    writer.worker()?;
-    let frame = include_str!("frame.c");
-    let text = frame.replace("@REAL@", real).replace("@SETUP@", &setup).replace("@WORKER@", &writer.lines.join("\n"));
-    Some(Source { text, host_operations: writer.host_operations })
+    let mut writer = Writer {
+        code,
+        carried_nodes: code.carried.nodes.iter().copied().collect(),
+        carried_variables: code.carried.variables.iter().copied().collect(),
+        host_operations: Vec::new(),
+    };
+    let (slots, flag) = match &code.iteration {
+        Some(main) => (SLOTS, writer.variable(main.flag)),
+        None => (1, "false".into()),
+    };
+    let slices = (0..code.arrays.len()).map(|array| writer.slice(array)).collect::<Option<String>>()?;
+    let mut text = include_str!("frame.c").to_owned();
+    for (name, part) in [
+        ("@REAL@", real.into()),
+        ("@SLOTS@", slots.to_string()),
+        ("@FLAG@", flag),
+        ("@STATE@", writer.state()?),
+        ("@SETUP@", writer.setup()?),
+        ("@LOCALS@", writer.locals()?),
+        ("@PROLOGUE@", slices + &writer.block(&code.prologue)?),
+        ("@ROUND@", writer.block(code.body())?),
+        ("@EPILOGUE@", writer.block(&code.epilogue)?),
+    ] {
+        text = text.replace(name, &part);
+    }
+    Some(Source { text, host_operations: writer.host_operations, slots })
 }
 
 fn type_name(kind: Type) -> Option<&'static str> {
@@ -48,18 +74,50 @@ fn cell_name(cell: Cell) -> Option<&'static str> {
     }
 }
 
-/// Node 7 is called `n7`, variable 7 `v7`, array 7 `array7`, and the worker's slice of it `slice7`.
+/// Node 7 is called `n7`, variable 7 `v7`, array 7 `array7`, and a worker's slice of that `slice7`.
 struct Writer<'a> {
     code: &'a Code,
-    lines: Vec<String>,
+    /// What outlives a turn is a field of `Worker`. Everything else is a local.
+    carried_nodes: HashSet<NodeId>,
+    carried_variables: HashSet<VarId>,
     host_operations: Vec<Op>,
 }
 
 impl Writer<'_> {
-    /// Declares what all workers share.
-    fn setup(&mut self) -> Option<()> {
+    fn node(&self, id: NodeId) -> String {
+        if self.carried_nodes.contains(&id) { format!("worker->n{id}") } else { format!("n{id}") }
+    }
+
+    fn variable(&self, id: VarId) -> String {
+        if self.carried_variables.contains(&id) { format!("worker->v{id}") } else { format!("v{id}") }
+    }
+
+    /// The fields of `Worker`.
+    fn state(&self) -> Option<String> {
+        let (code, mut text) = (self.code, String::new());
+        for (array, info) in code.arrays.iter().enumerate() {
+            text += &format!("{} *slice{array};\n", cell_name(info.cell)?);
+        }
+        for &id in &code.carried.nodes {
+            text += &format!("{} n{id};\n", type_name(code.types[id])?);
+        }
+        for &id in &code.carried.variables {
+            text += &format!("{} v{id};\n", type_name(code.variables[id])?);
+        }
+        Some(text)
+    }
+
+    /// The variables that are not carried.
+    fn locals(&self) -> Option<String> {
+        let locals = self.code.variables.iter().enumerate().filter(|(id, _)| !self.carried_variables.contains(id));
+        locals.map(|(id, &kind)| Some(format!("{} v{id};\n", type_name(kind)?))).collect()
+    }
+
+    /// What all workers share.
+    fn setup(&self) -> Option<String> {
+        let mut text = String::new();
         for array in 0..self.code.arrays.len() {
-            self.lines.push(format!("const Array array{array} = launch->arrays[{array}];"));
+            text += &format!("const Array array{array} = launch->arrays[{array}];\n");
         }
         for (position, &id) in self.code.setup.iter().enumerate() {
             // Constants are written out, so that the compiler can use them. The host computes the rest.
@@ -72,84 +130,69 @@ impl Writer<'_> {
                 (_, Type::Bool) => format!("launch->setup[{position}].truth"),
                 _ => return None,
             };
-            self.declare(id, &value)?;
+            text += &self.define(id, &value)?;
         }
-        Some(())
+        Some(text)
     }
 
-    /// Writes all that one worker does.
-    fn worker(&mut self) -> Option<()> {
-        let code = self.code;
-        for array in 0..code.arrays.len() {
-            self.slice(array)?;
-        }
-        for (variable, &kind) in code.variables.iter().enumerate() {
-            self.lines.push(format!("{} v{variable};", type_name(kind)?));
-        }
-        self.block(&code.prologue)?;
-        if let Some(Loop { flag, body, .. }) = &code.iteration {
-            self.nested(format!("while (v{flag}) {{ TICK();"), body)?;
-        }
-        self.block(&code.epilogue)
-    }
-
-    fn slice(&mut self, array: ArrayId) -> Option<()> {
+    /// Gives a new worker its slice of an array.
+    fn slice(&self, array: ArrayId) -> Option<String> {
         let info = self.code.arrays[array];
-        let cell = cell_name(info.cell)?;
-        let start = format!("({cell} *)array{array}.data + slice_start(array{array}, lane, item)");
-        self.lines.push(format!("{cell} *const slice{array} = {start};"));
+        let (slice, cell) = (format!("worker->slice{array}"), cell_name(info.cell)?);
+        let first = format!("({cell} *)array{array}.data");
         match info.storage {
-            Storage::Input | Storage::Output => {}
-            // Each worker in turn has the same scratch.
-            Storage::Scratch(len) => {
-                self.lines.push(format!("__builtin_memset(slice{array}, 0, {len} * sizeof({cell}));"))
+            Storage::Input | Storage::Output => {
+                Some(format!("{slice} = {first} + slice_start(array{array}, lane, item);\n"))
+            }
+            Storage::Scratch(len) => Some(format!(
+                "{slice} = {first} + slot * {len};\n__builtin_memset({slice}, 0, {len} * sizeof({cell}));\n"
+            )),
+            _ => None,
+        }
+    }
+
+    fn block(&mut self, block: &[Statement]) -> Option<String> {
+        block.iter().map(|statement| self.statement(statement)).collect()
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Option<String> {
+        Some(match *statement {
+            Statement::Define(id) => {
+                let value = self.value(id)?;
+                self.define(id, &value)?
+            }
+            Statement::Assign(variable, id) => format!("{} = {};\n", self.variable(variable), self.node(id)),
+            Statement::Store { array, index, value } => {
+                let (index, value) = (self.node(index), self.node(value));
+                format!("if (IS_INSIDE(array{array}, {index})) worker->slice{array}[{index}] = {value};\n")
+            }
+            Statement::If(condition, ref body) => {
+                format!("if ({}) {{\n{}}}\n", self.node(condition), self.block(body)?)
+            }
+            Statement::While(Loop { flag, ref body, .. }) => {
+                format!("while ({}) {{\n{}}}\n", self.variable(flag), self.block(body)?)
             }
             _ => return None,
+        })
+    }
+
+    fn define(&self, id: NodeId, value: &str) -> Option<String> {
+        if self.carried_nodes.contains(&id) {
+            return Some(format!("{} = {value};\n", self.node(id)));
         }
-        Some(())
-    }
-
-    fn block(&mut self, block: &[Statement]) -> Option<()> {
-        for statement in block {
-            match statement {
-                Statement::Define(id) => {
-                    let value = self.value(*id)?;
-                    self.declare(*id, &value)?;
-                }
-                Statement::Assign(variable, id) => self.lines.push(format!("v{variable} = n{id};")),
-                Statement::Store { array, index, value } => {
-                    self.lines
-                        .push(format!("if (IS_INSIDE(array{array}, n{index})) slice{array}[n{index}] = n{value};"));
-                }
-                Statement::If(condition, body) => self.nested(format!("if (n{condition}) {{"), body)?,
-                Statement::While(Loop { flag, body, .. }) => self.nested(format!("while (v{flag}) {{"), body)?,
-                _ => return None,
-            }
-        }
-        Some(())
-    }
-
-    fn nested(&mut self, opening: String, body: &[Statement]) -> Option<()> {
-        self.lines.push(opening);
-        self.block(body)?;
-        self.lines.push("}".into());
-        Some(())
-    }
-
-    fn declare(&mut self, id: NodeId, value: &str) -> Option<()> {
-        self.lines.push(format!("const {} n{id} = {value};", type_name(self.code.types[id])?));
-        Some(())
+        Some(format!("const {} n{id} = {value};\n", type_name(self.code.types[id])?))
     }
 
     fn value(&mut self, id: NodeId) -> Option<String> {
         Some(match self.code.nodes[id] {
-            Node::Lane => "(int64_t)lane".into(),
-            Node::Item => "(int64_t)item".into(),
-            Node::Faulted => "faulted".into(),
-            Node::Read(variable) => format!("v{variable}"),
+            Node::Lane => "(int64_t)worker->lane".into(),
+            Node::Item => "(int64_t)worker->item".into(),
+            Node::Faulted => "worker->faulted".into(),
+            Node::Read(variable) => self.variable(variable),
             Node::Load(array, index) => {
+                let index = self.node(index);
                 let missing = if self.code.types[id] == Type::Real { "(real)__builtin_nan(\"\")" } else { "0" };
-                format!("IS_INSIDE(array{array}, n{index}) ? slice{array}[n{index}] : {missing}")
+                format!("IS_INSIDE(array{array}, {index}) ? worker->slice{array}[{index}] : {missing}")
             }
             Node::Apply(op, operands) => self.operation(op, operands)?,
             _ => return None,
@@ -157,7 +200,7 @@ impl Writer<'_> {
     }
 
     fn operation(&mut self, op: Op, operands: [NodeId; 3]) -> Option<String> {
-        let [a, b, c] = operands.map(|id| format!("n{id}"));
+        let [a, b, c] = operands.map(|id| self.node(id));
         Some(match op {
             Op::Neg => format!("-{a}"),
             Op::Abs => format!("FOR_REAL(__builtin_fabs)({a})"),
