@@ -36,16 +36,16 @@ pub mod vector;
 /// Stamps out the whole suite for one backend. See the [crate] documentation.
 ///
 /// A last argument such as `areas: [vector_cases, matrix_cases]` keeps only those areas. The others
-/// are `solver_cases`, `dictionary_cases`, `program_cases`, `fit_cases`, `ode_cases`, `memory_cases` and
-/// `sharing_cases`.
+/// are `solver_cases`, `dictionary_cases`, `program_cases`, `random_program_cases`, `fit_cases`,
+/// `ode_cases`, `memory_cases` and `sharing_cases`.
 #[macro_export]
 macro_rules! suite {
     ($(#[$attribute:meta])* $name:ident, context: $context:expr, scalars: $scalars:tt $(, tuned: $tuned:expr)? $(,)?) => {
         $crate::suite!(
             $(#[$attribute])* $name, context: $context, scalars: $scalars $(, tuned: $tuned)?,
             areas: [
-                vector_cases, matrix_cases, solver_cases, dictionary_cases, program_cases, fit_cases, ode_cases,
-                memory_cases, sharing_cases
+                vector_cases, matrix_cases, solver_cases, dictionary_cases, program_cases, random_program_cases,
+                fit_cases, ode_cases, memory_cases, sharing_cases
             ]
         );
     };

@@ -36,3 +36,14 @@ macro_rules! program_cases {
         );
     };
 }
+
+/// Hundreds of programs, in an area of their own because they are slow to compile.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! random_program_cases {
+    ($settings:tt) => {
+        $crate::cases!($settings, random_program = $crate::program,
+            per_scalar: [further_random_programs_match_direct_execution], once: [],
+        );
+    };
+}

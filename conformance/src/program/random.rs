@@ -2,7 +2,7 @@
 //!
 //! Values are small whole numbers, so every backend must agree exactly.
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Mul, Range, Sub};
 
 use la_core::program::Expr;
 use la_core::program::build::{Builder, Int, Interface, Launch, Output, Program, Scratch, Var};
@@ -15,6 +15,8 @@ use crate::support::rng;
 const VARIABLES: usize = 4;
 const MODULUS: f64 = 8.0;
 const LANES: usize = 150;
+/// How many programs `program_cases` tries. `random_program_cases` has the rest.
+const FIRST_SEEDS: u64 = 8;
 
 /// Operands are positions in a stack of values, counted round it. A block drops what it pushed.
 enum Step {
@@ -163,11 +165,19 @@ fn sample(seed: u64, interface: &Interface, data: Output) -> la_core::Result<(Pr
 }
 
 pub fn random_programs_match_direct_execution<T: Scalar, C: Context>(context: &C) -> Outcome {
+    check_samples::<T, C>(context, 0..FIRST_SEEDS)
+}
+
+pub fn further_random_programs_match_direct_execution<T: Scalar, C: Context>(context: &C) -> Outcome {
     // A device compiles each program, which takes far longer than running it.
     let in_host_memory = C::as_host(&context.allocate::<u8>(1)?).is_some();
+    check_samples::<T, C>(context, FIRST_SEEDS..if in_host_memory { 300 } else { FIRST_SEEDS + 4 })
+}
+
+fn check_samples<T: Scalar, C: Context>(context: &C, seeds: Range<u64>) -> Outcome {
     let mut interface = Interface::new();
     let port = interface.output("data");
-    for seed in 0..if in_host_memory { 300 } else { 8 } {
+    for seed in seeds {
         let (program, start, end) = sample(seed, &interface, port)?;
         let mut data = Vector::from_vec(context, start.len() / LANES, LANES, start.into_iter().map(T::of).collect())?;
         Launch::new(&program, context, LANES).output(port, &mut data).run()?;

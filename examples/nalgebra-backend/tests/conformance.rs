@@ -11,3 +11,10 @@ la_conformance::suite!(
     compiled, context: Result::<_>::Ok(Nalgebra::default().always_compiling()), scalars: [f32, f64],
     areas: [program_cases]
 );
+
+#[cfg(unix)]
+la_conformance::suite!(
+    #[ignore = "compiles 600 programs"] compiled_at_length,
+    context: Result::<_>::Ok(Nalgebra::default().always_compiling()), scalars: [f32, f64],
+    areas: [random_program_cases]
+);
