@@ -11,8 +11,10 @@ pub enum Warning {
     /// Some lanes have a dose before the first time or after the last, which is not given.
     #[non_exhaustive]
     DoseOutsideSpan {
-        /// The time of the first such dose.
-        time: f64,
+        /// The different times of such doses, or the first ten of them.
+        times: Vec<f64>,
+        /// Whether there are more than those.
+        has_more: bool,
         /// The first of the times.
         first: f64,
         /// The last of the times.
@@ -64,12 +66,15 @@ impl Warning {
             format!("{verb} {} row{} {reason} ({})", rows.len(), plural(rows.len()), wording.list_rows(rows))
         };
         match self {
-            Self::DoseOutsideSpan { time, first, last, lanes, total } => {
+            Self::DoseOutsideSpan { times, has_more, first, last, lanes, total } => {
                 let share = if lanes < total { format!(" in {lanes} of {total} lanes") } else { String::new() };
-                format!(
-                    "a dose is not given{share}: its time, {time}, is outside the span of `times`, from {first} to \
-                     {last}"
-                )
+                let listed = times.iter().map(f64::to_string).collect::<Vec<_>>().join(", ");
+                let more = if *has_more { " and more" } else { "" };
+                let subject = match times.len() {
+                    1 => format!("a dose is not given{share}: its time, {listed}, is"),
+                    _ => format!("some doses are not given{share}: their times, {listed}{more}, are"),
+                };
+                format!("{subject} outside the span of `times`, from {first} to {last}")
             }
             Self::MayBeStiff => format!("some lanes ran out of steps: if they are stiff, try {}", wording.stiff_method),
             Self::SkippedRows { rows } => about_rows("skipped", rows, "with an empty cell"),

@@ -13,6 +13,8 @@ struct Rows {
     grid: Grid,
     /// The lines of rows that lack a cell, where the file does not show which.
     unplaced: Vec<usize>,
+    /// The first line whose cells are placed only by the header above them.
+    likely: Option<usize>,
     /// The lines of rows that end before their last cell.
     short: Vec<usize>,
 }
@@ -31,7 +33,7 @@ impl Sheet {
         if row_names == RowNames::Unquoted {
             terminal::note(fault("each row has one cell more than the header, so its first is read as a row name"));
         }
-        let Rows { grid, unplaced, short } = read_rows(&body, names.len()).map_err(|cause| fault(&cause))?;
+        let Rows { grid, unplaced, likely, short } = read_rows(&body, names.len()).map_err(|cause| fault(&cause))?;
         let unended = grid.rows.last().map(|row| row.line).filter(|_| body.lacks_last_line_end);
 
         // Rows of units and of totals are often short, so doubts count only once those are left out.
@@ -41,6 +43,11 @@ impl Sheet {
             let hint = if unended == Some(row.line) { "; the file may be truncated" } else { "" };
             let cause = "a cell is blank, and the spacing does not show which; write NA in it";
             return Err(sheet.error(format!("line {}: {cause}{hint}", row.line)));
+        }
+        if let Some(line) = likely {
+            let cause =
+                "no row is full, and this one is taken to lack its last cell; if another is blank, write NA in it";
+            terminal::note(sheet.error(format!("line {line}: {cause}")));
         }
         if let [line] = short[..]
             && unended == Some(line)
@@ -67,12 +74,16 @@ impl Sheet {
 }
 
 fn read_rows(body: &Body, width: usize) -> Result<Rows, String> {
-    let mut rows = Rows { grid: Grid::new(), unplaced: Vec::new(), short: Vec::new() };
+    let mut rows = Rows { grid: Grid::new(), unplaced: Vec::new(), likely: None, short: Vec::new() };
     let (spaced, mut records) = (Spaced::new(body, width), body.records());
     while let Some(record) = records.next_row()? {
         let cells = match body.is_spaced().then(|| spaced.place(&record)) {
             None => header::cells(record.fields, body.header.separator),
             Some(Placement::Certain(cells)) => cells,
+            Some(Placement::Likely(cells)) => {
+                rows.likely.get_or_insert(record.line);
+                cells
+            }
             Some(Placement::Unknown(cells)) => {
                 rows.unplaced.push(record.line);
                 cells

@@ -57,7 +57,7 @@ pub struct Sheet {
     has_semicolons: bool,
     /// The decimal mark of each column that proves one.
     proofs: OnceCell<Vec<DecimalMark>>,
-    /// The names whose columns were reported to differ in case.
+    /// The names whose loose match to a column has had its note.
     noted: RefCell<HashSet<String>>,
 }
 
@@ -129,25 +129,31 @@ impl Sheet {
 
     /// The column of this name, if there is one. Case, spacing and dots matter only to break a tie.
     pub fn find(&self, name: &str) -> Result<Option<usize>> {
+        Ok(self.find_quietly(name)?.inspect(|&column| self.note_case(column, name)))
+    }
+
+    /// As [`find`](Self::find), with no note about how the name matched.
+    pub fn find_quietly(&self, name: &str) -> Result<Option<usize>> {
         match names::matching(&self.names, name)[..] {
             [] => Ok(None),
-            [column] => {
-                self.note_case(column, name);
-                Ok(Some(column))
-            }
+            [column] => Ok(Some(column)),
             [first, second, ..] => {
                 Err(self.error(format!("columns {} and {} could both be `{name}`; rename one", first + 1, second + 1)))
             }
         }
     }
 
-    /// Says, once, that a column stands for `name` only if case is ignored. `T` may be a temperature and `t` a time.
+    /// Says that a column stands for `name` only if case is ignored. `T` may be a temperature and `t` a time.
     pub fn note_case(&self, column: usize, name: &str) {
-        let heading = &self.names[column];
-        if names::differs_in_case(heading, name) && self.noted.borrow_mut().insert(name.to_owned()) {
-            terminal::note(
-                self.error(format!("the column `{heading}` is read as `{name}`, though their case differs")),
-            );
+        if names::differs_in_case(&self.names[column], name) {
+            self.note_match(column, name, "though their case differs");
+        }
+    }
+
+    /// Says that a column stands for `name`, and why that is in doubt. Each name gets one such note at most.
+    pub fn note_match(&self, column: usize, name: &str, doubt: &str) {
+        if self.noted.borrow_mut().insert(name.to_owned()) {
+            terminal::note(self.error(format!("the column `{}` is read as `{name}`, {doubt}", self.names[column])));
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::number::{is_text, looks_numeric};
+use super::number::{is_missing, is_text, looks_numeric};
 use super::records::{Body, Record};
 use super::{clock, date, header};
 
@@ -55,9 +55,35 @@ fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
+/// Whether one lies within the other, as the cells of a column do when they are flush left or right, or centred.
+fn nest(a: &Range<usize>, b: &Range<usize>) -> bool {
+    (a.start <= b.start && b.end <= a.end) || (b.start <= a.start && a.end <= b.end)
+}
+
+/// The number of spaces before each word.
+fn gaps<'a>(spans: impl IntoIterator<Item = &'a Range<usize>>) -> impl Iterator<Item = usize> {
+    spans.into_iter().scan(0, |end_of_last, span| Some(span.start - std::mem::replace(end_of_last, span.end)))
+}
+
+/// Whether a word could be the value of a variable.
+fn is_value(word: &str) -> bool {
+    looks_numeric(word) || clock::is_time(word) || date::is_date(word)
+}
+
+/// The length of the separator, if a record is `width` cells with the same number of spaces between each two.
+///
+/// A cell may be empty, and then its neighbours are two separators apart.
+fn separator_length(record: &Record<'_>, width: usize) -> Option<usize> {
+    let spaces = record.fields.len().checked_sub(1)?;
+    let length = spaces.checked_div(width - 1).filter(|&length| length > 0 && length * (width - 1) == spaces)?;
+    record.fields.iter().enumerate().all(|(at, field)| at % length == 0 || field.is_empty()).then_some(length)
+}
+
 pub enum Placement<'a> {
     /// The row's cells, with an empty one for each blank before the last.
     Certain(Vec<&'a str>),
+    /// The same, where the row lacks its last cells and no row is full, so that only the header shows the columns.
+    Likely(Vec<&'a str>),
     /// The row's words, of which it is not known to which columns they belong.
     Unknown(Vec<&'a str>),
 }
@@ -74,10 +100,12 @@ pub struct Spaced<'a> {
 struct FullRows {
     /// Where each column is in a line, if the table is aligned.
     spans: Option<Vec<Range<usize>>>,
-    /// Whether exactly one space parts their cells, so that two spaces in a row enclose a blank one.
-    single_spaced: bool,
-    /// Whether each column holds a number. It is empty if there are no full rows.
-    numeric: Vec<bool>,
+    /// Whether spaces were added to align the columns. Cells of equal length line up without any.
+    is_padded: bool,
+    /// The number of spaces between any two of their cells, if that is always the same.
+    separator: Option<usize>,
+    /// Whether each column holds a value, and not only text. It is empty if there are no full rows.
+    has_values: Vec<bool>,
 }
 
 /// The columns of the rows whose words each overlap those of one line.
@@ -85,12 +113,14 @@ struct Alignment {
     line: Vec<Range<usize>>,
     spans: Vec<Range<usize>>,
     rows: usize,
+    /// Whether some row keeps to the line's columns with other gaps than the line has.
+    is_padded: bool,
 }
 
 impl Alignment {
     fn with(words: &[Word<'_>]) -> Self {
         let line: Vec<_> = words.iter().map(|word| word.span.clone()).collect();
-        Self { spans: line.clone(), line, rows: 0 }
+        Self { spans: line.clone(), line, rows: 0, is_padded: false }
     }
 
     fn offer(&mut self, words: &[Word<'_>]) {
@@ -99,6 +129,8 @@ impl Alignment {
                 *span = span.start.min(word.span.start)..span.end.max(word.span.end);
             }
             self.rows += 1;
+            self.is_padded |= words.iter().zip(&self.line).all(|(word, span)| nest(&word.span, span))
+                && gaps(words.iter().map(|word| &word.span)).ne(gaps(&self.line));
         }
     }
 
@@ -114,7 +146,7 @@ impl FullRows {
         let mut records = body.records();
         let heading = records.next_record().ok().flatten().map(|header| words(&header, width));
         let mut with_header = heading.filter(|words| words.len() == width).map(|words| Alignment::with(&words));
-        let (mut with_first_row, mut count, mut single_spaced, mut numeric) = (None, 0_usize, true, Vec::new());
+        let (mut with_first_row, mut count, mut separator, mut has_values) = (None, 0_usize, None, Vec::new());
         while let Ok(Some(record)) = records.next_row() {
             let words = words(&record, width);
             if words.len() != width {
@@ -123,20 +155,31 @@ impl FullRows {
             count += 1;
             with_header.iter_mut().for_each(|alignment| alignment.offer(&words));
             with_first_row.get_or_insert_with(|| Alignment::with(&words)).offer(&words);
-            single_spaced &= record.fields.len() == width;
-            numeric.resize(width, false);
-            numeric.iter_mut().zip(&words).for_each(|(numeric, word)| *numeric = *numeric || looks_numeric(word.text));
+            separator = separator_length(&record, width).filter(|&length| count == 1 || separator == Some(length));
+            has_values.resize(width, false);
+            has_values.iter_mut().zip(&words).for_each(|(found, word)| *found = *found || is_value(word.text));
         }
+        let is_padded = with_header.iter().chain(&with_first_row).any(|alignment| alignment.is_padded);
         // A header is often typed or printed without regard to the columns below it.
         let half = count.div_ceil(2);
         let spans = with_header.and_then(|found| found.spans(half)).or_else(|| with_first_row?.spans(half.max(2)));
-        Self { spans, single_spaced: single_spaced && count > 0, numeric }
+        Self { spans, is_padded, separator, has_values }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.has_values.is_empty()
+    }
+
+    /// The cells of a row that has as many separators as the full rows.
+    fn by_count<'a>(&self, record: &Record<'a>, width: usize) -> Option<Vec<&'a str>> {
+        let length = separator_length(record, width).filter(|&length| self.separator == Some(length))?;
+        Some(record.fields.iter().step_by(length).map(header::trim).collect())
     }
 
     /// The cells of a row whose words each lie in one column of an aligned table.
     fn by_position<'a>(&self, words: &[Word<'a>]) -> Option<Vec<&'a str>> {
         let spans = self.spans.as_ref()?;
-        let (mut cells, mut end_of_last) = (Vec::new(), 0);
+        let (mut cells, mut end_of_last, mut is_flush) = (Vec::new(), 0, true);
         for word in words {
             let column = spans.partition_point(|span| span.end <= word.span.start);
             let touches = |column: usize| spans.get(column).is_some_and(|span| overlap(span, &word.span));
@@ -148,18 +191,25 @@ impl FullRows {
             cells.resize(column, "");
             cells.push(word.text);
             end_of_last = word.span.end;
+            is_flush &= nest(&word.span, &spans[column]);
         }
-        Some(cells)
+        // A row that ends early looks much like one whose cells slid to the left, so it must fit well.
+        (cells.len() == spans.len() || is_flush || self.is_empty()).then_some(cells)
+    }
+
+    /// Whether a line goes on to the end of the last column, if only with spaces.
+    fn is_covered_by(&self, record: &Record<'_>) -> bool {
+        self.spans.iter().flatten().all(|span| span.end <= record.raw.width())
     }
 
     /// Whether a row fits the first columns, and those that it lacks hold only text, as optional remarks do.
     fn lacks_only_remarks(&self, words: &[Word<'_>]) -> bool {
-        let fits = |(column, &numeric): (usize, &bool)| match words.get(column) {
-            Some(word) if numeric => !is_text(word.text),
-            Some(word) => !looks_numeric(word.text),
-            None => !numeric,
+        let fits = |(column, &has_values): (usize, &bool)| match words.get(column) {
+            Some(word) if has_values => is_value(word.text) || is_missing(word.text),
+            Some(word) => !is_value(word.text),
+            None => !has_values,
         };
-        !self.numeric.is_empty() && self.numeric.iter().enumerate().all(fits)
+        !self.is_empty() && self.has_values.iter().enumerate().all(fits)
     }
 }
 
@@ -183,13 +233,17 @@ impl<'a> Spaced<'a> {
             };
         }
         let full_rows = self.full_rows();
-        let by_count = (full_rows.single_spaced && record.fields.len() == self.width)
-            .then(|| record.fields.iter().map(header::trim).collect::<Vec<_>>());
-        match (by_count, full_rows.by_position(&words)) {
+        match (full_rows.by_count(record, self.width), full_rows.by_position(&words)) {
+            (_, Some(placed)) if full_rows.is_padded => Placement::Certain(placed),
             (Some(counted), Some(placed)) if !counted.starts_with(&placed) => Placement::Unknown(in_order),
-            (Some(cells), _) | (None, Some(cells)) => Placement::Certain(cells),
-            // A row without numbers is a remark or a row of units, and no value can slide in it.
-            _ if !in_order.iter().any(|word| looks_numeric(word)) => Placement::Certain(in_order),
+            (Some(counted), _) => Placement::Certain(counted),
+            // Without padding, a row that dropped a cell lines up too. So the row must show room for its blanks.
+            (None, Some(placed)) if placed.len() == self.width || full_rows.is_covered_by(record) => {
+                Placement::Certain(placed)
+            }
+            // A row without values is a remark or a row of units, and nothing can slide in it.
+            _ if !in_order.iter().any(|word| is_value(word)) => Placement::Certain(in_order),
+            (None, Some(placed)) if full_rows.is_empty() => Placement::Likely(placed),
             _ if full_rows.lacks_only_remarks(&words) => Placement::Certain(in_order),
             _ => Placement::Unknown(in_order),
         }

@@ -135,6 +135,10 @@ fn a_blank_among_spaces_stays_in_its_column() {
         ),
         ("名前  x   y\n山田  1   7\n川        8\n", "名前|x|y/山田|1|7/川||8"),
         ("id x y\nfirst 1.25 7\nb  8\n", "id|x|y/first|1.25|7/b||8"),
+        ("time  x  temp\n1.0  3.1  25\n2.0    25\n3.0  7.2  25\n", "time|x|temp/1.0|3.1|25/2.0||25/3.0|7.2|25"),
+        ("time x temp\n1.0 3.1 25\n 5.2 25\n3.0 7.2 \n", "time|x|temp/1.0|3.1|25/|5.2|25/3.0|7.2|"),
+        ("w    x    y\n1.0  3.1  25\n2.0  5.2\n4    5\n", "w|x|y/1.0|3.1|25/2.0|5.2|/4|5|"),
+        ("time x note\n1.0 3.1 ok\n2.0 5.2\n3.0 7.2 ok\n", "time|x|note/1.0|3.1|ok/2.0|5.2|/3.0|7.2|ok"),
         ("id x y\n\"a b\" 1 7\n\"\" 2 8\n", "id|x|y/a b|1|7/|2|8"),
         ("x y remark\n1.5 7 ok\n12.25 8\n# 3 9\n", "x|y|remark/1.5|7|ok/12.25|8|"),
         ("id x y\nfirst 1.25 7\nsecond 2 8\nTotal 15\n", "id|x|y/first|1.25|7/second|2|8"),
@@ -145,6 +149,12 @@ fn a_blank_among_spaces_stays_in_its_column() {
     for file in [
         "id x y\nfirst 1.25 7\nb 8\n",
         "x y z\n1 2 3\n10 30\n",
+        "x y z\n1 2 3\n4 6\n",
+        "time x temp\n1.0 3.1 25\n2.0 25\n3.0 7.2 25\n",
+        "time x temp\n1.0 3.1 25 \n2.0 25 \n3.0  7.2 25 \n",
+        "time  x  temp\n1.0  3.1  25\n2.0  25\n3.0  7.2  25\n",
+        "time  xxxx  temp\n1.0   3.1   25\n2.0 25.0\n",
+        "x start end\n1 2021-01-01 2021-01-05\n2 2021-01-09\n",
         "id  x     y\na   1.25  7\nb  1234567890\n",
         "id      x     y\na       1.25  7\nwell 2        8\n",
         "id      x     y\na       1.25  7\nwell 2  2.5\n",
@@ -214,7 +224,7 @@ fn the_closest_spelling_of_a_name_wins() {
 fn variable(cells: &str, date_order: Option<DateOrder>) -> Result<Vec<f64>> {
     let file = format!("x;y\n{};0\n", cells.replace('|', ";0\n"));
     let sheet = Sheet::from_text(String::new(), file.as_bytes(), &["x"], SheetFlags { date_order, decimal: None })?;
-    Ok(sheet.variables(&[0])?.remove(0))
+    Ok(sheet.variables(&[0], None)?.remove(0))
 }
 
 #[test]
@@ -225,6 +235,13 @@ fn dates_are_days_since_the_earliest() {
         "01.03.2020|28.02.2020|28.02.2021",
         "3/1/2020|2/28/2020|2/28/2021",
         "3/1/20|2/28/20|2/28/21",
+        "01Mar2020|28FEB20|28feb2021",
+        "Sun 1 Mar 2020|Friday, February 28th, 2020|Sun. 2021-02-28",
+        "20200301T090500|20200228T0905|2021-02-28 09:05",
+        "20200301T100500+0100|20200228T090500.0Z|Sun, 28 Feb 2021 09:05:00 GMT",
+        "20200301_090500|2020-02-28_09-05-00|2021:02:28 09:05:00",
+        "Sun Mar  1 09:05:00 2020|28FEB2020:09:05:00|28feb2021 09:05:00",
+        "Sun Mar 1 09:05:00 UTC 2020|28/Feb/2020:10:05:00 +0100|Sun Feb 28 08:05:00 2021 -0100",
         "1 Mar 2020|28-Feb-20|February 28, 2021",
         "2020-03-01T06:30|2020-02-28 06:30:00.000|2021-02-28T06:30:00",
         "3/1/2020 1:05 PM|2/28/2020 13:05|2/28/2021 1:05:00 pm",
@@ -234,11 +251,12 @@ fn dates_are_days_since_the_earliest() {
         assert_eq!(variable(cells, None).expect(cells), [2.0, 0.0, 366.0], "{cells}");
     }
     assert_eq!(format!("{:?}", variable(".|2021-01-01 18:00|NA|2021-01-01", None).unwrap()), "[NaN, 0.75, NaN, 0.0]");
+    assert_eq!(variable("Thu 01/02/2024|30 Sept 2024", None).unwrap(), [0.0, 242.0]);
     assert_eq!(variable("2021-01|2021-03", None).unwrap(), [0.0, 59.0]);
     assert_eq!(variable("01/02/2021|01/03/2021", Some(DateOrder::Dmy)).unwrap(), [0.0, 28.0]);
     assert_eq!(variable("01/02/2021|01/03/2021", Some(DateOrder::Mdy)).unwrap(), [0.0, 1.0]);
     let stays = parse(b"x,y\n2021-01-01,2021-01-11\n2021-01-05,2021-01-06\n").unwrap();
-    assert_eq!(stays.variables(&[0, 1]).unwrap(), [[0.0, 4.0], [10.0, 5.0]]);
+    assert_eq!(stays.variables(&[0, 1], None).unwrap(), [[0.0, 4.0], [10.0, 5.0]]);
 }
 
 #[test]
@@ -264,6 +282,9 @@ fn dates_and_times_that_are_in_doubt_are_refused() {
         ("1-Jan-65|1-Jan-75", "another century"),
         ("59:30|1:00:30", "`59:30` could be hours and minutes or minutes and seconds"),
         ("23:00|23:30|00:00|00:30", "`00:00` seems to be past midnight"),
+        ("10:00|11:00|12:00|1:00|2:00", "line 5, column `x`: `1:00` seems to be past noon; add AM and PM"),
+        ("27 Dec 2023|Fri 28 Dec 2023", "`Fri 28 Dec 2023` is not a date"),
+        ("20231228T090500|2023111T090500", "`2023111T090500` is not a date"),
         ("1:00|1:60", "`1:60` is not a time"),
     ] {
         assert_refused(variable(cells, None), cause);
@@ -333,17 +354,40 @@ proptest! {
     }
 
     #[test]
+    fn a_blank_between_equal_separators_is_read_rightly_or_refused(
+        rows in prop::collection::vec(prop::array::uniform3(0..130_u32), 2..6),
+        blank in 0..3_usize,
+        separator in " {1,3}",
+        leaves_its_separator in any::<bool>(),
+        header in prop::sample::select(&[["w", "x", "y"], ["time", "x", "temp"], ["ww", "x", "yyy"]][..]),
+    ) {
+        let mut rows: Vec<_> = rows.iter().map(|row| row.map(|value| value.to_string())).collect();
+        rows[1][blank].clear();
+        let line = |row: &[String; 3]| {
+            let written = row.iter().filter(|cell| leaves_its_separator || !cell.is_empty());
+            written.cloned().collect::<Vec<_>>().join(&separator) + "\n"
+        };
+        let file = header.join(&separator) + "\n" + &rows.iter().map(line).collect::<String>();
+        let expected: String = rows.iter().map(|row| format!("/{}", row.join("|"))).collect();
+        match cells(&file) {
+            Ok(read) => prop_assert_eq!(read, header.join("|") + &expected, "{}", file),
+            Err(failure) => prop_assert!(failure.to_string().contains("line 3: a cell is blank"), "{failure}"),
+        }
+    }
+
+    #[test]
     fn mutated_dates_and_row_names_give_full_columns_or_an_error(
         text in fuzz::mutated(
             &[
                 "\"x\" \"y\"\n\"1\" 2021-03-04 09:30:00+01:00 1:05\n\"2\" 2021-03-05 10:00Z 12:00\n",
                 "x           y        z\n3/14/21     1 day, 2:00:00\n4 Mar 21    0:00:01  é\n",
+                "x;y;z\n20210304T093000Z;Thu Mar 4 09:30:00,5 UTC 2021;4MAR21:09:30\n",
             ],
             &["\"", " ", "   ", "\n", ":", "-", "T", "9999", "PM", "é", "山", ".", "#", "\u{feff}"],
         ),
     ) {
         if let Ok(sheet) = parse(text.as_bytes()) {
-            for values in (0..sheet.names().len()).filter_map(|column| sheet.variables(&[column]).ok()) {
+            for values in (0..sheet.names().len()).filter_map(|column| sheet.variables(&[column], None).ok()) {
                 prop_assert_eq!(values[0].len(), sheet.row_count());
             }
         }

@@ -1,7 +1,10 @@
 //! Columns as the variables of a model: numbers as they are, dates as days, and times as hours.
 
+use std::collections::HashMap;
+
 use chrono::{NaiveDateTime, TimeDelta};
 
+use super::clock::{Reason, StepBack, Time};
 use super::date::{self, DateOrder, Written};
 use super::number::{is_missing, looks_numeric};
 use super::{Sheet, clock, quoted};
@@ -29,7 +32,8 @@ impl Sheet {
     /// The values of each of `columns`, with NaN where one is missing.
     ///
     /// All dates count from the earliest in any of these columns, so that the difference of two columns is right.
-    pub fn variables(&self, columns: &[usize]) -> Result<Vec<Vec<f64>>> {
+    /// Rows that differ in the column `group` are separate series, each with its own run of times.
+    pub fn variables(&self, columns: &[usize], group: Option<usize>) -> Result<Vec<Vec<f64>>> {
         let starts_with = |column, is_kind: fn(&str) -> bool| {
             self.entries(column).next().is_some_and(|first| !looks_numeric(first.value) && is_kind(first.value))
         };
@@ -39,9 +43,11 @@ impl Sheet {
             return Err(self.zone_error(other.moments[0].row, other.column, other.has_zone));
         }
         let origin = dates.iter().flat_map(|dates| &dates.moments).map(|moment| moment.value).min();
+        // A model that has the date of each time can tell the days apart.
+        let series: Vec<usize> = dates.iter().map(|dates| dates.column).chain(group).collect();
         let values = |&column: &usize| match dates.iter().find(|dates| dates.column == column).zip(origin) {
             Some((dates, origin)) => Ok(self.days(dates, origin)),
-            None if starts_with(column, clock::is_time) => self.hours(column),
+            None if starts_with(column, clock::is_time) => self.hours(column, &series),
             None => {
                 self.note_compact_dates(column);
                 self.numbers(column)
@@ -136,7 +142,34 @@ impl Sheet {
         self.with_gaps(&dates.moments, |&moment| (moment - origin).as_seconds_f64() / 86_400.0)
     }
 
-    fn hours(&self, column: usize) -> Result<Vec<f64>> {
+    /// Refuses times that seem to pass midnight or noon, and notes any other step back.
+    ///
+    /// Only the rows that agree in the columns `series` are compared.
+    fn check_order(&self, column: usize, times: &[Entry<Time>], series: &[usize]) -> Result<()> {
+        let mut by_series: HashMap<Vec<&str>, Vec<&Entry<Time>>> = HashMap::new();
+        for time in times {
+            by_series.entry(series.iter().map(|&column| self.text(time.row, column)).collect()).or_default().push(time);
+        }
+        let steps_back = by_series.values().filter_map(|times| {
+            let StepBack { at, reason } = clock::step_back(&times.iter().map(|time| time.value).collect::<Vec<_>>())?;
+            Some(Entry { row: times[at].row, value: reason })
+        });
+        let first = steps_back.min_by_key(|step| (step.value == Reason::Unknown, step.row));
+        let Some(Entry { row, value: reason }) = first else { return Ok(()) };
+        let refusal = |cause| Err(self.cell_error(row, column, format!("{cause}, or else sort the rows by time")));
+        match reason {
+            Reason::Midnight => refusal("seems to be past midnight; add the dates or count on from 24:00"),
+            Reason::Noon => refusal("seems to be past noon; add AM and PM or count on from 13:00"),
+            Reason::Unknown => {
+                let cause = "steps back in time, and is read as a replicate on the same day; if it is later, \
+                             add the dates or count the hours on, as in 13:00 and 32:00";
+                terminal::note(self.cell_error(row, column, cause));
+                Ok(())
+            }
+        }
+    }
+
+    fn hours(&self, column: usize, series: &[usize]) -> Result<Vec<f64>> {
         let times = self.parsed(column, "a time", clock::parse)?;
         let has_two_parts = times[0].value.has_two_parts;
         if let Some(other) = times.iter().find(|other| other.value.has_two_parts != has_two_parts) {
@@ -145,11 +178,7 @@ impl Sheet {
                 "could be hours and minutes or minutes and seconds, since other times have seconds; write H:MM:SS";
             return Err(self.cell_error(row, column, cause));
         }
-        if let Some(at) = clock::past_midnight(&times.iter().map(|time| time.value.seconds).collect::<Vec<_>>()) {
-            let cause =
-                "seems to be past midnight; add the dates or count on from 24:00, or else sort the rows by time";
-            return Err(self.cell_error(times[at].row, column, cause));
-        }
+        self.check_order(column, &times, series)?;
         let (name, first) = (quoted(&self.names[column]), quoted(self.text(times[0].row, column)));
         let hours = self.with_gaps(&times, |time| time.seconds / 3600.0);
         let example = format!("{first} is {}", short_number(hours[times[0].row], 6));

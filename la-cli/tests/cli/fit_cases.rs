@@ -140,7 +140,20 @@ fn unix_peak_in_f32() {
 fn not_finite_names_the_row() {
     let rows = "x,y 8,7.1 4,5.8 2,4.4 0,0.2 1,3 16,8.6";
     let flags = "--model 'y = a + b*log(x)' --start a=1,b=1";
-    fit(rows, flags).exits(1).says("the model is not finite in line 5;");
+    fit(rows, flags).exits(1).says("the model is not finite in line 5; change the start or the model, or leave");
+}
+
+#[test]
+fn a_start_that_fails_in_some_rows_is_blamed() {
+    for flags in [
+        "'y = a*exp(k*x)' --start a=1,k=1",
+        "'y = a*log(c - x)' --start a=1,c=100",
+        "'y = a/(x - c)' --start a=1,c=900",
+        "'y = a - b*x' --start a=5,b=0.01 --loss poisson",
+    ] {
+        let outcome = fit("x,y 1,1 20,2 50,3 900,9", &format!("--model {flags}"));
+        assert!(!outcome.exits(1).says("in line 5; the start is the likely cause").stderr.contains("leave"));
+    }
 }
 
 #[test]

@@ -51,6 +51,30 @@ fn output_replaces_input() {
 }
 
 #[test]
+fn no_output_replaces_another() {
+    let sandbox = with_rows();
+    sandbox.write("d.csv", TABLE);
+    sandbox.write("m.toml", "times = [0, 1]\n[states]\ny = { start = 1, rate = '-y' }");
+    symlink("o", sandbox.path("folder")).unwrap();
+    for (command, name) in [(format!("{FIT} --data d.csv"), "fits.csv"), ("ode --model m.toml".into(), "status.npy")] {
+        symlink(format!("o/{name}"), sandbox.path(name)).unwrap();
+        let absolute = sandbox.path("o/{}").display().to_string();
+        for plot in ["o/{}", "./new/../o/{}", "folder/{}", "{}", &absolute, "o", "o/{}/plot.svg"] {
+            let plot = plot.replace("{}", name);
+            sandbox.run(&format!("{command} --out o --plot '{plot}'")).refused("would take the place of the output");
+            assert!(sandbox.listing("o").is_empty(), "{plot}");
+        }
+        sandbox.run(&format!("{command} --out o --plot o/{name}.svg")).exits(0);
+        fs::remove_dir_all(sandbox.path("o")).unwrap();
+    }
+
+    sandbox.run(&format!("{TRAIN} --out o")).exits(0);
+    fs::remove_file(sandbox.path("o/report.html")).unwrap();
+    symlink("config.json", sandbox.path("o/report.html")).unwrap();
+    sandbox.run(&format!("{TRAIN} --out o")).refused("would take the place of the output");
+}
+
+#[test]
 fn no_command_replaces_its_input() {
     let sandbox = with_rows();
     sandbox.write("m.toml", "times = [0, 1]\n[states]\ny = { start = 1, rate = '-y' }");

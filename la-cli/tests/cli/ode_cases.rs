@@ -117,6 +117,9 @@ fn a_dose_outside_the_span_gets_a_note() {
         time = "at"
         add = { A = 100 }"#;
     run(model, "").1.exits(0).says("a dose is not given: its time, 0, is outside");
-    run(model, "--sweep at=1:6:6").1.exits(0).says("in 2 of 6 lanes: its time, 5,");
+    run(model, "--sweep at=1:6:6").1.exits(0).says("in 2 of 6 lanes: their times, 5, 6, are outside");
+    run(model, "--sweep at=5:16:12").1.exits(0).says("13, 14 and more, are outside");
+    let late = format!("{model}\n[[doses]]\ntime = 11\nadd = {{ A = 1 }}");
+    run(&late, "").1.exits(0).says("some doses are not given: their times, 0, 11, are outside");
     assert!(!run(model, "--sweep at=0.25:4:2").1.exits(0).stderr.contains("dose"));
 }

@@ -45,6 +45,43 @@ fn dates_as_x() {
 }
 
 #[test]
+fn times_that_step_back_are_replicates_or_get_a_word() {
+    let table = |rows: &str| format!("well,t,y\n{}\n", rows.replace(' ', "\n"));
+    let line = "--model 'y = a + b*t' --start a=0,b=0";
+    let two_wells = table("A,8:00,17 B,8:00,0 A,20:00,41 A,23:00,47 B,9:00,2 C,0:30,1 C,1:00,2");
+    for (rows, flags) in [
+        (two_wells, "--by well"),
+        (table("A,8:00,17 A,8:00,17 A,14:00,29 A,14:00,29"), ""),
+        (table("A,23:00,47 A,10:00,21 A,8:00,17"), ""),
+        (table("A,0:00,1 A,36:00,73 A,0:00,1 A,12:00,25"), ""),
+    ] {
+        let outcome = fit(&rows, &format!("{line} {flags}"));
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:?}");
+        assert_parameters(outcome, &[1.0, 2.0]);
+    }
+    let repeat = table("A,08:00,17 A,14:00,29 A,20:00,41 A,08:00,17");
+    assert_parameters(fit(&repeat, line).says("line 5, column `t`: `08:00` steps back in time"), &[1.0, 2.0]);
+    let night = table("A,22:00,1 B,22:00,1 A,23:00,2 B,23:00,2 B,0:00,3");
+    fit(&night, &format!("{line} --by well")).refused("line 6, column `t`: `0:00` seems to be past midnight");
+
+    let dated = "day,t,y\n2021-03-04,22:00,45\n2021-03-04,23:00,47\n2021-03-05,0:00,49\n";
+    assert_parameters(fit(dated, "--model 'y = a + b*(24*day + t)' --start a=0,b=0"), &[1.0, 2.0]);
+}
+
+#[test]
+fn a_column_that_loosely_takes_the_name_of_a_constant_gets_a_note() {
+    for heading in ["e (mV)", "e[V]", "E", "_e", "e."] {
+        let outcome = fit(&format!("x,{heading},y\n1,5,15\n2,4,48\n"), "--model y=a*e^x --start a=1");
+        assert_eq!(outcome.stderr.lines().count(), 1);
+        assert_parameters(outcome.says(&format!("`{heading}` is read as `e`, in place of the constant")), &[3.0]);
+    }
+    assert_eq!(fit("x,e,y\n1,5,15\n2,4,48\n", "--model y=a*e^x --start a=1").exits(0).stderr, "");
+    let outcome = fit("x,e (mV)\n1,3\n1,5\n", "--model '`e (mV)` = a*e^x' --start a=1");
+    assert_parameters(outcome, &[4.0 / std::f64::consts::E]);
+    assert_parameters(fit("E,e (mV)\n6,2\n9,3\n", "--model E=a*e --start a=1"), &[3.0]);
+}
+
+#[test]
 fn name_matched_by_case() {
     let table = "time,T,c\n0,21,9\n5,22,7\n10,23,5\n";
     let outcome = fit(table, "--model 'c = a + b*t' --start a=1,b=1").says("the column `T` is read as `t`");
@@ -67,6 +104,8 @@ A     12    2134.0929  25
     let ragged: String =
         table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect();
     fit(&ragged, RISE).refused("line 3: a cell is blank");
+    let no_remarks = fit("x y remark\n1 3\n2 6\n", "--model y=a*x --start a=1");
+    assert_parameters(no_remarks.says("line 2: no row is full"), &[3.0]);
 }
 
 #[test]
@@ -105,6 +144,8 @@ fn ids_label_the_lanes() {
     let sandbox = with_model();
     for (table, labels) in [
         ("ID,k\n101,2\n007,3\n", "ID\n0,0,101\n1,1,007\n"),
+        ("ID,k\n007,2\n1.10,3\n", "ID\n0,0,007\n1,1,1.10\n"),
+        ("SampleID,cage id,k\n1.1,-4,2\n1.10,2.5,3\n", "SampleID,cage id\n0,0,1.1,-4\n1,1,1.10,2.5\n"),
         ("k,Subject No.,remark\n2,1,=slow\n3,2,\n", "Subject No.,remark\n0,0,1,'=slow\n1,1,2,\n"),
         ("mouse_id,k\n4,2\n5b,3\n", "mouse_id\n0,0,4\n1,1,5b\n"),
         ("\"k\"\n\"Ada\" 2\n\"Bo\" 3\n", "row\n0,0,Ada\n1,1,Bo\n"),
@@ -117,7 +158,7 @@ fn ids_label_the_lanes() {
     sandbox.write("p.csv", "strain,K\nwt,2\n129,3\nko,4\n");
     sandbox.run(&format!("{ODE} --sweep y=0:1:3")).exits(0).says("`strain` holds IDs").says("`K` is read as `k`");
     assert_eq!(sandbox.text("o/lane_labels.csv"), "first_lane,last_lane,strain\n0,2,wt\n3,5,129\n6,8,ko\n");
-    for table in ["k,kk\n1,1\n2,2\n", "k,kk\n1,1\n2,oops\n", "k,k_id\n1,0.5\n"] {
+    for table in ["k,kk\n1,1\n2,2\n", "k,kk\n1,1\n2,oops\n", "k,k_id\n1,0.5\n", "k,index\n1,1.33\n"] {
         sandbox.write("p.csv", table);
         sandbox.run(ODE).refused("is not a parameter or a state");
     }

@@ -84,6 +84,15 @@ fn cells_of_dates_and_times_are_read_as_their_text_is() {
     assert_parameters(fit_sheet(&dates).says("days since 2021-02-20"), &[1.0, 2.0]);
     let times = rows(&["x|y", "s='2'><v>0.25</v>|13", "s='2'><v>0.5</v>|25", "s='3'><v>1.5</v>|73"]);
     assert_parameters(fit_sheet(&times).says("hours since 0:00"), &[1.0, 2.0]);
+
+    // A clock's format shows 36 hours as 12:00:00, and hides the date of a whole timestamp.
+    for long in [["s='2'><v>0.5</v>|25", "s='2'><v>1</v>|49"], ["s='2'><v>1.5</v>|73", "s='2'><v>70</v>|3361"]] {
+        assert_parameters(fit_sheet(&rows(&["x|y", long[0], long[1]])).says("hours since 0:00"), &[1.0, 2.0]);
+    }
+    let stamps = rows(&["x|y", "s='2'><v>44247.75</v>|1", "s='2'><v>44248.25</v>|2"]);
+    assert_parameters(fit_sheet(&stamps).says("days since 2021-02-20 18:00"), &[1.0, 2.0]);
+    let old = rows(&["x|y", "s='1'><v>367</v>|1", "s='1'><v>368</v>|3"]);
+    assert_parameters(fit_sheet(&old).says("days since 1901-01-01"), &[1.0, 2.0]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The header of a `.npy` stream.
 
+use std::ffi::c_long;
 use std::io::{ErrorKind, Read};
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
@@ -14,7 +15,7 @@ const MAX_HEADER_BYTES: usize = 10_000;
 /// Reads the header of a stream of `stream_len` bytes, and returns it with its length.
 pub(super) fn read_header(stream: &mut dyn Read, stream_len: u64) -> Result<(Layout, u64), String> {
     let bytes = header_bytes(stream)?;
-    let header = NpyHeader::from_reader(&with_byte_order(&bytes)[..]).map_err(|fault| {
+    let header = NpyHeader::from_reader(&with_standard_type(&bytes)[..]).map_err(|fault| {
         // The parser goes on to draw the offending text over several lines.
         let text = fault.to_string();
         format!("bad .npy header: {}", text.lines().next().unwrap_or_default())
@@ -70,21 +71,48 @@ fn prefix_len(header: &[u8]) -> usize {
     if header[6] > 1 { 12 } else { 10 }
 }
 
-/// The header with its type's byte order spelt out. NumPy takes `=f4`, `|f4` and `f4` to be in this machine's order.
-fn with_byte_order(header: &[u8]) -> Vec<u8> {
+/// The header with its type spelt as `numpy.save` spells it, which is the only way that `npyz` knows.
+fn with_standard_type(header: &[u8]) -> Vec<u8> {
     let (prefix, text) = header.split_at(prefix_len(header));
     let (mut prefix, mut text) = (prefix.to_vec(), text.to_vec());
-    if let Some(at) = type_position(&text) {
-        let native = if cfg!(target_endian = "big") { b'>' } else { b'<' };
-        match text.get(at) {
-            Some(b'=' | b'|') => text[at] = native,
-            Some(letter) if letter.is_ascii_alphabetic() => text.insert(at, native),
-            _ => {}
-        }
+    if let Some(at) = type_position(&text)
+        && let Some(len) = text[at..].iter().position(|byte| b"'\"".contains(byte))
+    {
+        let standard = standard_type(&String::from_utf8_lossy(&text[at..at + len]));
+        text.splice(at..at + len, standard.into_bytes());
     }
     // The limit on a header's length keeps it within the low two bytes.
     prefix[8..10].copy_from_slice(&(text.len() as u16).to_le_bytes());
     [prefix, text].concat()
+}
+
+/// A byte order, a kind and a size, such as `<f4`, for each of NumPy's spellings: `f4`, `=f`, `float32` and so on.
+///
+/// As in NumPy, an order or a size that the spelling leaves open is this machine's.
+fn standard_type(spelling: &str) -> String {
+    let native = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let order = spelling.chars().next().filter(|order| matches!(order, '<' | '>')).unwrap_or(native);
+    let name = spelling.strip_prefix(['<', '>', '=', '|']).unwrap_or(spelling);
+    let (kind, size) = match name {
+        "e" | "half" | "float16" => ('f', 2),
+        "f" | "single" | "float32" => ('f', 4),
+        "d" | "double" | "float64" | "float" => ('f', 8),
+        "bfloat16" => ('V', 2),
+        "b" | "byte" | "int8" => ('i', 1),
+        "h" | "short" | "int16" => ('i', 2),
+        "i" | "intc" | "int32" => ('i', 4),
+        "q" | "longlong" | "int64" => ('i', 8),
+        "l" | "long" => ('i', size_of::<c_long>()),
+        "n" | "p" | "int" | "int_" | "intp" => ('i', size_of::<isize>()),
+        "B" | "ubyte" | "uint8" => ('u', 1),
+        "H" | "ushort" | "uint16" => ('u', 2),
+        "I" | "uintc" | "uint32" => ('u', 4),
+        "Q" | "ulonglong" | "uint64" => ('u', 8),
+        "L" | "ulong" => ('u', size_of::<c_long>()),
+        "N" | "P" | "uint" | "uintp" => ('u', size_of::<usize>()),
+        _ => return format!("{order}{name}"),
+    };
+    format!("{order}{kind}{size}")
 }
 
 /// Where the string after the key `descr` starts.
@@ -105,7 +133,7 @@ fn blank_long_suffixes(text: &mut [u8]) {
 
 fn check_text(text: &str) -> Result<(), String> {
     let spelling = type_position(text.as_bytes()).and_then(|at| text.get(at..)).unwrap_or_default();
-    if text.contains("|O") || spelling.trim_start_matches(['=', '<', '>']).starts_with('O') {
+    if text.contains("|O") || spelling.trim_start_matches(['=', '<', '>']).starts_with(['O', 'o']) {
         return Err(PICKLE.to_owned());
     }
     // An array of numbers has one dictionary and one tuple.

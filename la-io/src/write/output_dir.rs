@@ -22,6 +22,8 @@ pub struct OutputDir {
     path: PathBuf,
     staged: Vec<Staged>,
     inputs: Inputs,
+    /// An output of the same run that is written by its own path.
+    beside: Option<PathBuf>,
     /// The first hidden file, kept locked to show that none of them is abandoned.
     in_use: Option<File>,
 }
@@ -34,13 +36,19 @@ impl OutputDir {
             return Err(Error::input(path.display(), "is a file, but the output needs a folder"));
         }
         fs::create_dir_all(path).map_err(|cause| Error::write(path, cause))?;
-        Ok(Self { path: path.to_owned(), staged: Vec::new(), inputs: Inputs::default(), in_use: None })
+        Ok(Self { path: path.to_owned(), staged: Vec::new(), inputs: Inputs::default(), beside: None, in_use: None })
     }
 
     /// Refuses, when it is started, any file that would replace one of `inputs`.
     #[doc(hidden)]
     pub fn sparing(self, inputs: Inputs) -> Self {
         Self { inputs, ..self }
+    }
+
+    /// Refuses, when it is started, any file whose place the run's `other` output would take.
+    #[doc(hidden)]
+    pub fn beside(self, other: Option<PathBuf>) -> Self {
+        Self { beside: other, ..self }
     }
 
     /// Whether the folder's file of this name is one of the inputs.
@@ -115,7 +123,7 @@ impl OutputDir {
 
     fn stage(&mut self, name: &str) -> Result<Sink> {
         let target = self.path.join(name);
-        self.inputs.check_outputs([&target])?;
+        self.inputs.check_outputs([&target].into_iter().chain(&self.beside))?;
         let (staged, sink) = staging::stage(target)?;
         if self.in_use.is_none() {
             self.in_use = Some(sink.show_in_use()?);

@@ -21,6 +21,8 @@ fn bad_files_are_refused_on_opening_with_the_cause() {
         (npy("[('a', '<f4')]", false, "(1,)", &[0; 4]), "records"),
         (npy("'<c8'", false, "(1,)", &[0; 8]), "<c8"),
         (npy("'|O'", false, "(1,)", b"\x80\x03."), "pickle"),
+        (npy("'|b1'", false, "(1,)", &[1]), "b1"),
+        (npy("'object'", false, "(1,)", b"\x80\x03."), "pickle"),
         (npy("'O'", false, "(1,)", b"\x80\x03."), "pickle"),
         (npz(&[("archive/data.pkl", b"\x80\x02.")], Stored), "pickle"),
         (b"\x80\x04\x95 a pickle".to_vec(), "pickle"),

@@ -30,6 +30,29 @@ fn every_number_type_reads_in_every_spelling_of_its_byte_order() {
 }
 
 #[test]
+fn the_letters_and_names_of_numpy_read_as_their_types() {
+    let folder = tempdir().unwrap();
+    let cases: [(&str, &[u8], f64); 10] = [
+        ("<f", &0.5f32.to_le_bytes(), 0.5),
+        (">d", &0.1f64.to_be_bytes(), 0.1),
+        ("<e", &[0x00, 0xc1], -2.5),
+        ("float32 single f =f", &0.5f32.to_ne_bytes(), 0.5),
+        ("float64 double float d", &0.1f64.to_ne_bytes(), 0.1),
+        ("int8 byte |b", &[0xff], -1.0),
+        ("uint8 B", &[0xff], 255.0),
+        ("int32 intc i", &(-7i32).to_ne_bytes(), -7.0),
+        ("int64 q", &(-7i64).to_ne_bytes(), -7.0),
+        ("uint16 H", &60_000u16.to_ne_bytes(), 60_000.0),
+    ];
+    for (spellings, bytes, expected) in cases {
+        for spelling in spellings.split(' ') {
+            let file = npy(&format!("'{spelling}'"), false, "(2,)", &bytes.repeat(2));
+            assert_eq!(open(&folder, &file, "").unwrap().read::<f64>().unwrap(), [expected; 2], "{spelling}");
+        }
+    }
+}
+
+#[test]
 fn fortran_order_reads_as_c_order_from_every_container() {
     let folder = tempdir().unwrap();
     let stored = (0..24).map(|at| (at % 2) * 12 + (at / 2 % 3) * 4 + at / 6);

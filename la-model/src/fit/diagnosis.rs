@@ -45,6 +45,8 @@ pub enum Cause {
         rows: Vec<usize>,
         /// Whether those are all the rows of the group.
         in_every_row: bool,
+        /// Whether another start was found at which the model can be used in some of them.
+        depends_on_start: bool,
     },
     /// The model is finite at the start, but the sum of squares is not.
     #[non_exhaustive]
@@ -92,6 +94,13 @@ impl Diagnosis {
             }
             Cause::BadStart { fault, in_every_row: true, .. } => {
                 format!("at the start {point}, {} in every row; {blame_start}", fault.describe(wording))
+            }
+            Cause::BadStart { fault, rows, depends_on_start: true, .. } => {
+                format!(
+                    "at the start {point}, {} in {}; {blame_start}",
+                    fault.describe(wording),
+                    wording.list_rows(rows)
+                )
             }
             Cause::BadStart { fault, rows, .. } => format!(
                 "at the start {point}, {} in {}; change the start or the model, or leave that out of the data",

@@ -15,6 +15,10 @@ use crate::{OPERATION, Result, RowFault};
 const ALIKE: f64 = 0.999;
 /// A parameter has no effect if changing it by its size, or by 1, moves the model by less than this share of the data.
 const NEGLIGIBLE: f64 = 1e-10;
+/// Other starts are made with these factors. None is whole, since a negative number has only whole powers.
+const OTHER_STARTS: [f64; 7] = [0.37, 1.3e-3, 1.3e-9, 1.3e-30, -0.37, 27.3, -1234.5];
+/// Other starts are tried on this many of the rows at fault.
+const ROWS_RETRIED: usize = 20;
 
 impl Fitting<'_> {
     /// Why `fit`, the result for the group of this index, failed; or `None` if it did not.
@@ -77,47 +81,86 @@ impl FailedFit<'_> {
             .or_else(|| self.model.predictors().iter().zip(predictors).find_map(of_predictor))
     }
 
-    /// A function of the predictors and the parameters on each row, where the fit stopped and in its precision.
-    fn on_each_row(&self, function: &Function) -> Result<Vec<Vec<f64>>> {
-        let evaluate = |at: usize| {
-            let predictors = self.group.predictors().map(|values| values[at]);
-            let inputs: Vec<f64> = predictors.chain(self.fit.last_parameters.iter().copied()).collect();
-            if self.fit.precision != ScalarKind::F32 {
-                return Ok(function.evaluate(&inputs)?);
-            }
-            let inputs: Vec<f32> = inputs.iter().map(|&input| input as f32).collect();
-            Ok(function.evaluate(&inputs)?.into_iter().map(f64::from).collect())
-        };
-        (0..self.group.rows().len()).map(evaluate).collect()
+    /// A function of the predictors and the parameters on one row, in the fit's precision.
+    fn on_row(&self, function: &Function, at: usize, parameters: &[f64]) -> Result<Vec<f64>> {
+        let predictors = self.group.predictors().map(|values| values[at]);
+        let inputs: Vec<f64> = predictors.chain(parameters.iter().copied()).collect();
+        if self.fit.precision != ScalarKind::F32 {
+            return Ok(function.evaluate(&inputs)?);
+        }
+        let inputs: Vec<f32> = inputs.iter().map(|&input| input as f32).collect();
+        Ok(function.evaluate(&inputs)?.into_iter().map(f64::from).collect())
     }
 
-    /// For each row, the model's derivative by each parameter.
-    fn derivatives(&self) -> Result<Vec<Vec<f64>>> {
+    /// The same on each row, where the fit stopped.
+    fn on_each_row(&self, function: &Function) -> Result<Vec<Vec<f64>>> {
+        (0..self.group.rows().len()).map(|at| self.on_row(function, at, &self.fit.last_parameters)).collect()
+    }
+
+    /// The model's derivative by each parameter.
+    fn jacobian(&self) -> Result<Function> {
         let function = &self.model.right.function;
-        self.on_each_row(&function.jacobian(self.model.predictors().len()..function.inputs())?)
+        Ok(function.jacobian(self.model.predictors().len()..function.inputs())?)
+    }
+
+    /// Whether a mean cannot give the count in a row.
+    fn is_impossible(&self, at: usize, mean: f64) -> bool {
+        self.fits_counts && (mean < 0.0 || (mean == 0.0 && self.group.response()[at] > 0.0))
     }
 
     fn bad_start(&self) -> Result<Cause> {
-        let (values, derivatives) = (self.on_each_row(&self.model.right.function)?.concat(), self.derivatives()?);
+        let jacobian = self.jacobian()?;
+        let (values, derivatives) =
+            (self.on_each_row(&self.model.right.function)?.concat(), self.on_each_row(&jacobian)?);
         let check = |fault: RowFault, is_bad: &dyn Fn(usize) -> bool| {
-            let rows = rows_where(self.group.rows(), is_bad);
-            let in_every_row = rows.len() == self.group.rows().len();
-            (!rows.is_empty()).then_some(Cause::BadStart { fault, rows, in_every_row })
+            let places: Vec<usize> = (0..values.len()).filter(|&at| is_bad(at)).collect();
+            (!places.is_empty()).then_some((fault, places))
         };
         let by_parameter = |(j, name): (usize, &String)| {
             check(RowFault::DerivativeNotFinite { parameter: name.clone() }, &|at| !derivatives[at][j].is_finite())
         };
-        let y = self.group.response();
-        let is_impossible = |at: usize| self.fits_counts && (values[at] < 0.0 || (values[at] == 0.0 && y[at] > 0.0));
         let found = check(RowFault::ModelNotFinite, &|at| !values[at].is_finite())
-            .or_else(|| check(RowFault::MeanNotPositive, &is_impossible))
+            .or_else(|| check(RowFault::MeanNotPositive, &|at| self.is_impossible(at, values[at])))
             .or_else(|| self.model.parameters().iter().enumerate().find_map(by_parameter));
-        Ok(found.unwrap_or(Cause::Overflow))
+        let Some((fault, places)) = found else { return Ok(Cause::Overflow) };
+        Ok(Cause::BadStart {
+            fault,
+            rows: places.iter().map(|&at| self.group.rows()[at]).collect(),
+            in_every_row: places.len() == values.len(),
+            depends_on_start: self.another_start_mends(&places, &jacobian)?,
+        })
+    }
+
+    /// Whether the model can be used in one of these rows once a parameter, or each of them, is rescaled.
+    ///
+    /// That is so for `exp(k*x)` at a large `x`, and not for `a*log(x)` at zero.
+    fn another_start_mends(&self, places: &[usize], jacobian: &Function) -> Result<bool> {
+        let start = &self.fit.last_parameters;
+        for only in [None].into_iter().chain((0..start.len()).map(Some)) {
+            for factor in OTHER_STARTS {
+                let rescaled = |(j, &value): (usize, &f64)| match only.is_none_or(|only| only == j) {
+                    true if value == 0.0 => factor,
+                    true => value * factor,
+                    false => value,
+                };
+                let other: Vec<f64> = start.iter().enumerate().map(rescaled).collect();
+                for &at in places.iter().take(ROWS_RETRIED) {
+                    let value = self.on_row(&self.model.right.function, at, &other)?[0];
+                    if value.is_finite()
+                        && !self.is_impossible(at, value)
+                        && self.on_row(jacobian, at, &other)?.iter().all(|derivative| derivative.is_finite())
+                    {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Looks for parameters that have no effect, or two that have the same.
     fn dead_end(&self) -> Result<Cause> {
-        let (names, derivatives) = (self.model.parameters(), self.derivatives()?);
+        let (names, derivatives) = (self.model.parameters(), self.on_each_row(&self.jacobian()?)?);
         let product = |i: usize, j: usize| derivatives.iter().map(|row| row[i] * row[j]).sum::<f64>();
         let lengths: Vec<f64> = (0..names.len()).map(|j| product(j, j).sqrt()).collect();
         let data_length = self.group.response().iter().map(|y| y * y).sum::<f64>().sqrt();

@@ -42,12 +42,15 @@ impl<T: Scalar> Doses<T> {
     }
 }
 
+/// How many times of lost doses a warning lists.
+const TIMES_LISTED: usize = 10;
+
 /// Counts the lanes that have a dose before the first time or after the last.
 #[derive(Debug, Default)]
 pub struct LostDoses {
     lanes: usize,
-    /// The time of the first such dose.
-    example: Option<f64>,
+    /// The first few different times of such doses, and one more to show that the list goes on.
+    times: Vec<f64>,
 }
 
 impl LostDoses {
@@ -56,9 +59,14 @@ impl LostDoses {
         let (first, last): (T, T) = (span.solver_time(span.first), span.solver_time(span.last));
         let is_lost = |time: &&T| time.is_finite() && !(first.min(last)..=first.max(last)).contains(*time);
         for lane in doses.values.chunks(doses.doses_per_lane * doses.values_per_dose) {
-            if let Some(&time) = lane.iter().step_by(doses.values_per_dose).find(is_lost) {
+            let mut lost = lane.iter().step_by(doses.values_per_dose).filter(is_lost).peekable();
+            if lost.peek().is_some() {
                 self.lanes += lanes / doses.lanes;
-                self.example.get_or_insert(span.model_time(time));
+            }
+            for time in lost.map(|&time| span.model_time(time)) {
+                if self.times.len() <= TIMES_LISTED && !self.times.contains(&time) {
+                    self.times.push(time);
+                }
             }
         }
     }
@@ -66,6 +74,15 @@ impl LostDoses {
     /// The warning, if any, after `total` lanes.
     pub fn warning(&self, span: Span, total: usize) -> Option<Warning> {
         let Span { first, last, .. } = span;
-        self.example.map(|time| Warning::DoseOutsideSpan { time, first, last, lanes: self.lanes, total })
+        let times: Vec<f64> = self.times.iter().copied().take(TIMES_LISTED).collect();
+        let has_more = self.times.len() > TIMES_LISTED;
+        (!times.is_empty()).then_some(Warning::DoseOutsideSpan {
+            times,
+            has_more,
+            first,
+            last,
+            lanes: self.lanes,
+            total,
+        })
     }
 }

@@ -86,7 +86,9 @@ fn each_lane_gets_its_own_doses_in_order_and_lost_ones_are_counted() -> Result<(
     let left_of = |amount: f64, time: f64| if time <= 4.0 { amount * (-0.5 * (4.0 - time)).exp() } else { 0.0 };
     let exact = [1.0, 3.0, 5.0, 7.0].map(|at| [0.0, left_of(10.0 * at, at) + left_of(1.0, 2.0)]);
     assert_near(&solved.outputs, exact.as_flattened(), 1e-7);
-    assert!(matches!(solved.warnings[..], [Warning::DoseOutsideSpan { time: 5.0, lanes: 2, total: 4, .. }]));
+    assert!(
+        matches!(&solved.warnings[..], [Warning::DoseOutsideSpan { times, lanes: 2, total: 4, .. }] if times == &[5.0, 7.0])
+    );
 
     // Doses that no sweep reaches are shared by the lanes of a chunk, and still count for each.
     let shared = Lanes::new(&model).sweep(Sweep::linear("y", 0.0, 1.0, 5))?;
@@ -94,7 +96,7 @@ fn each_lane_gets_its_own_doses_in_order_and_lost_ones_are_counted() -> Result<(
     let early = OdeModel::parse(&format!("{DECAY}\ndoses = [{{ time = -1, add.y = 1 }}]"))?;
     let lanes = Lanes::new(&early).sweep(Sweep::linear("k", 0.0, 1.0, 5))?;
     let warnings = solve(&precisely(lanes)?.lanes_per_chunk(2))?.warnings;
-    assert!(matches!(warnings[..], [Warning::DoseOutsideSpan { time: -1.0, lanes: 5, total: 5, .. }]));
+    assert!(matches!(&warnings[..], [Warning::DoseOutsideSpan { times, lanes: 5, total: 5, .. }] if times == &[-1.0]));
     Ok(())
 }
 

@@ -76,7 +76,13 @@ struct Train<'a> {
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
     let rows = Array::open(&arguments.rows)?.into_rows()?;
-    Inputs::new([&arguments.rows]).check_outputs(Model::files(&arguments.out).into_iter().chain([arguments.page()]))?;
+    let inputs = Inputs::new([&arguments.rows]);
+    inputs.check_outputs([arguments.page()])?;
+    for file in Model::files(&arguments.out) {
+        // If `--out` is a file, training refuses it for that.
+        let page = arguments.out.is_dir().then(|| arguments.page());
+        inputs.check_outputs([file].into_iter().chain(page))?;
+    }
     let trained = session.run(Train { arguments: &arguments, rows: &rows })?;
     let report = Report::new().field("rows", rows.count()).field("steps", trained.steps);
     let report = report.field("training_fvu", trained.losses.last().map(|loss| loss.1));

@@ -23,7 +23,8 @@ impl Data {
         let sigma_x = sigma_columns(&arguments.sigma_x, model.predictors())?;
         let sigmas: Vec<&str> =
             arguments.sigma_y.as_deref().into_iter().chain(sigma_x.iter().copied().flatten()).collect();
-        let columns = read_columns(&sheet, &model.columns().collect::<Vec<_>>(), &sigmas)?;
+        let group = arguments.by.as_ref().map(|name| sheet.column(name)).transpose()?;
+        let columns = read_columns(&sheet, &model.columns().collect::<Vec<_>>(), &sigmas, group)?;
 
         let mut table = Table::new(sheet.row_count());
         for name in model.columns() {
@@ -37,8 +38,7 @@ impl Data {
                 table = table.predictor_sigma(predictor, &columns[name]);
             }
         }
-        if let Some(name) = &arguments.by {
-            let column = sheet.column(name)?;
+        if let Some(column) = group {
             table = table.groups((0..sheet.row_count()).map(|row| sheet.text(row, column)));
         }
         let observations = Observations::new(&model, &table).map_err(|error| sheet.error(error))?;
@@ -57,22 +57,35 @@ fn open_sheet(arguments: &Arguments, model: &FitModel) -> Result<Sheet> {
     Sheet::open(&arguments.data, &model.columns().chain(sigma_x).chain(flags).collect::<Vec<_>>(), arguments.sheet)
 }
 
-/// Whether the file has a column for a name that the model can do without.
+/// Whether the file has a column for a name that is otherwise a constant.
 ///
-/// A column `E` stands for `e` as it would for any name, unless the model uses it by its own name too.
+/// A column `E` or `e (mV)` stands for `e` as it would for any name, unless the model uses it by another name too.
 fn has_own_column(sheet: &Sheet, model: &FitModel, name: &str) -> Result<bool> {
-    let is_taken = model.columns().any(|other| other != name && other.eq_ignore_ascii_case(name))
-        && sheet.names().iter().all(|heading| heading != name);
-    Ok(!is_taken && sheet.find(name)?.is_some())
+    let Some(column) = sheet.find_quietly(name)? else { return Ok(false) };
+    if sheet.names()[column] == name {
+        return Ok(true);
+    }
+    for other in model.columns().filter(|&other| other != name) {
+        if sheet.find_quietly(other)? == Some(column) {
+            return Ok(false);
+        }
+    }
+    sheet.note_match(column, name, "in place of the constant; if the model means Euler's number, write exp(1)");
+    Ok(true)
 }
 
 /// The numbers under each name. Only the model's `variables` may be dates or times.
-fn read_columns<'a>(sheet: &Sheet, variables: &[&'a str], sigmas: &[&'a str]) -> Result<HashMap<&'a str, Vec<f64>>> {
+fn read_columns<'a>(
+    sheet: &Sheet,
+    variables: &[&'a str],
+    sigmas: &[&'a str],
+    group: Option<usize>,
+) -> Result<HashMap<&'a str, Vec<f64>>> {
     let position = |name: &&str| {
         let missing = || format!("`{name}` is neither in --start nor a column; the header holds {}", sheet.listing());
         sheet.find(name)?.ok_or_else(|| sheet.error(missing()))
     };
-    let mut read = sheet.variables(&variables.iter().map(position).collect::<Result<Vec<_>>>()?)?;
+    let mut read = sheet.variables(&variables.iter().map(position).collect::<Result<Vec<_>>>()?, group)?;
     for name in sigmas {
         read.push(sheet.numbers(sheet.column(name)?)?);
     }

@@ -21,11 +21,11 @@ pub fn read_model(path: &Path) -> Result<OdeModel> {
 
 /// Opens the folder, and starts it with the labels of the lanes.
 ///
-/// Neither the plot nor a file in the folder may be one of the inputs.
+/// Neither the plot nor a file in the folder may be one of the inputs, and the plot may not be one of those files.
 pub fn create(arguments: &Arguments, labels: Option<&[u8]>) -> Result<OutputDir> {
     let inputs = Inputs::new([&arguments.model].into_iter().chain(&arguments.parameters));
     inputs.check_outputs(&arguments.plot)?;
-    let mut out = OutputDir::create(&arguments.out)?.sparing(inputs);
+    let mut out = OutputDir::create(&arguments.out)?.sparing(inputs).beside(arguments.plot.clone());
     if let Some(csv) = labels {
         out.write(labels::FILE, csv)?;
     }

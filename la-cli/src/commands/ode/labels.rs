@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::failure::Result;
-use crate::sheet::{Sheet, SheetWriter, is_missing, is_text};
+use crate::sheet::{Names, Sheet, SheetWriter, is_missing, is_text};
 
 pub const FILE: &str = "lane_labels.csv";
 const LANE_HEADINGS: [&str; 2] = ["first_lane", "last_lane"];
@@ -40,20 +40,21 @@ const ID_WORDS: [&str; 26] = [
     "0",
 ];
 
-/// Whether a column that names nothing in the model holds labels. If it does not, its name is misspelt.
-pub fn holds_labels(sheet: &Sheet, column: usize) -> bool {
+/// Whether a column that has none of the model's `names` holds labels. If it does not, its name is misspelt.
+pub fn holds_labels(sheet: &Sheet, column: usize, names: &Names<'_>) -> bool {
     let cells = (0..sheet.row_count()).map(|row| sheet.text(row, column)).filter(|cell| !is_missing(cell));
     let (texts, numbers): (Vec<&str>, Vec<&str>) = cells.partition(|cell| is_text(cell));
     let is_whole = |cell: &&str| cell.trim_end_matches(".0").bytes().all(|byte| byte.is_ascii_digit());
-    numbers.is_empty() || numbers.len() < texts.len() || (is_id(&sheet.names()[column]) && numbers.iter().all(is_whole))
-}
-
-/// Accepts `ID`, `Subject No.`, `SampleID` and `mouse_id`.
-fn is_id(heading: &str) -> bool {
-    let heading = heading.to_lowercase();
+    let heading = sheet.names()[column].to_lowercase();
     let words: Vec<&str> = heading.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
     let is_known = |word: &&str| [*word, word.trim_end_matches("id")].iter().any(|word| ID_WORDS.contains(word));
-    words.last() == Some(&"id") || words.iter().all(is_known)
+    let holds_ids = match words[..] {
+        // `ID` and `mouse_id` may hold any number, such as 1.10. But `k_id` could be a slip for the parameter `k`.
+        [ref subject @ .., "id"] => names.meanings(&subject.concat()).is_empty() || numbers.iter().all(is_whole),
+        // So may `SampleID`, while `Subject No.` must count: `index` and `NO` could be quantities too.
+        _ => words.iter().all(is_known) && (heading.ends_with("id") || numbers.iter().all(is_whole)),
+    };
+    numbers.is_empty() || numbers.len() < texts.len() || holds_ids
 }
 
 /// The contents of [`FILE`]: a line for each row of the table, which has `lanes_per_row` lanes in a run.

@@ -79,7 +79,7 @@ impl<'a> Columns<'a> {
             }
             let place = match index.meanings(header)[..] {
                 [place] => place,
-                [] if labels::holds_labels(sheet, column) => {
+                [] if labels::holds_labels(sheet, column, &index) => {
                     let holds = if sheet.has_numbers(column) { "IDs" } else { "no numbers" };
                     let fate = if is_filled {
                         format!("only labels the lanes in {}", labels::FILE)
