@@ -243,6 +243,8 @@ impl<'a> Spaced<'a> {
             }
             // A row without values is a remark or a row of units, and nothing can slide in it.
             _ if !in_order.iter().any(|word| is_value(word)) => Placement::Certain(in_order),
+            // A blank among its words shows that the row keeps to the header's columns.
+            (None, Some(placed)) if full_rows.is_empty() && placed.contains(&"") => Placement::Certain(placed),
             (None, Some(placed)) if full_rows.is_empty() => Placement::Likely(placed),
             _ if full_rows.lacks_only_remarks(&words) => Placement::Certain(in_order),
             _ => Placement::Unknown(in_order),

@@ -106,6 +106,9 @@ A     12    2134.0929  25
     fit(&ragged, RISE).refused("line 3: a cell is blank");
     let no_remarks = fit("x y remark\n1 3\n2 6\n", "--model y=a*x --start a=1");
     assert_parameters(no_remarks.says("line 2: no row is full"), &[3.0]);
+    let units = fit("x (s)   y (mV)\n1       3\n2       6\n", "--model y=a*x --start a=1");
+    assert_eq!(units.stderr, "");
+    assert_parameters(units, &[3.0]);
 }
 
 #[test]
