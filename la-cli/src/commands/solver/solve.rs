@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use la_core::backend::check;
 use la_core::solver::DenseShape;
 use la_io::{Array, Inputs, NpyWriter, OutputDir};
-use manylane::dense::{self, Method};
-use manylane::{Context, Job, Matrix, Work};
+use manylane::dense::{self, Method, RowMajor};
+use manylane::{Context, Job, Vector, Work};
 
-use super::{PIECE_VALUES, Stored, read, shown, transposed};
+use super::{PIECE_VALUES, Stored, read, shown};
 use crate::failure::{Failure, Result};
 use crate::report::{Report, Tally};
 use crate::session::{Dtype, Session};
@@ -65,11 +65,10 @@ impl Lanes {
     }
 
     /// What `piece` of `all` lanes reads.
-    fn upload<T: Stored, C: Context>(&self, context: &C, piece: &Range<usize>, all: usize) -> Result<Matrix<T, C>> {
+    fn upload<T: Stored, C: Context>(&self, context: &C, piece: &Range<usize>, all: usize) -> Result<Vector<T, C>> {
         let repeat = all / self.lanes;
         let own = piece.start / repeat..piece.end.div_ceil(repeat);
-        let values = transposed(read(&self.array, &own, self.len())?, self.rows, self.cols);
-        Ok(Matrix::from_vec(context, self.rows, self.cols, own.len(), values)?)
+        Ok(Vector::from_vec(context, self.len(), own.len(), read(&self.array, &own, self.len())?)?)
     }
 }
 
@@ -108,9 +107,10 @@ impl<T: Stored> Job for Solve<'_, T> {
         let repeat = |operand: &Lanes| lanes.checked_div(operand.lanes).unwrap_or(1).max(1);
         let most = (PIECE_VALUES / (matrices.len() / repeat(matrices)).saturating_add(rhs.len())).max(1);
         for piece in pieces(lanes, repeat(matrices).max(repeat(rhs)), most) {
-            let (a, b) = (matrices.upload::<T, C>(context, &piece, lanes)?, rhs.upload(context, &piece, lanes)?);
+            let a = RowMajor::new(matrices.rows, matrices.cols, matrices.upload::<T, C>(context, &piece, lanes)?)?;
+            let b = RowMajor::new(rhs.rows, rhs.cols, rhs.upload(context, &piece, lanes)?)?;
             let solution = dense::solve(self.method, &a, &b)?;
-            self.x.write(&transposed(solution.x().to_vec()?, rhs.cols, matrices.cols))?;
+            self.x.write(&solution.x().as_vector().to_vec()?)?;
             self.status.write(&tally.add(&solution.statuses()?))?;
             let pivots: Vec<i64> =
                 solution.failed_pivots()?.iter().map(|pivot| pivot.map_or(-1, |at| at as i64)).collect();
