@@ -71,6 +71,8 @@ pub fn no_success_is_wrong<T: Scalar, C: Context>(context: &C) -> Outcome {
             }
             curve.x.iter_mut().chain(&mut curve.y).for_each(|value| *value = T::of(*value).widen());
         }
+        // Rounding has left nothing of these, so every shape fits them as well as any other.
+        curves.retain(|curve| curve.y.iter().any(|&y| y != curve.y[0]));
         let start = |curve: &Curve| {
             let error = log_uniform(&mut rng, 1e-8, 1e4).min(5.0);
             curve.truth.iter().map(|value| value * (error * rng.random_range(-1.0..1.0)).exp()).collect()

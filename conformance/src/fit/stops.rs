@@ -10,7 +10,7 @@ use crate::harness::Outcome;
 pub fn a_plateau_is_never_success<T: Scalar, C: Context>(context: &C) -> Outcome {
     let x = vector::<T, C>(context, 1, &[1.0, 2.0, 3.0, 5.0, 7.0, 10.0])?;
     let y = vector(context, 1, &[109.0, 149.0, 149.0, 191.0, 213.0, 224.0])?;
-    let starts = vector(context, 5, &[1.0, 1.0, 172.5, 110.9, 172.5, 1e4, 1.0, 30.0, 100.0, 12.0])?;
+    let starts = vector(context, 5, &[1.0, 1.0, 172.5, 110.9, 172.5, 1e7, 1.0, 30.0, 100.0, 12.0])?;
     let model = CurveFit::new(1, 2, |x, b| b[0] * (1.0 - (-b[1] * x[0]).exp()))?;
     let fits = lanes(&model.fit(&FitData::new(&y).predictor(&x), &starts)?)?;
     assert_eq!((fits[0].status, fits[2].status), (Status::Success, Status::Undetermined));

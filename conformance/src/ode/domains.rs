@@ -8,7 +8,8 @@ use crate::harness::Outcome;
 
 pub fn a_root_of_a_decaying_state_adds_up_rightly<T: Scalar, C: Context>(context: &C) -> Outcome {
     let ode = Ode::new(2, 1, |_, y, p| [-y[0], y[0].powf(p[0])])?;
-    let powers = [[0.1], [0.3], [0.5]];
+    // The smallest `f32` has a tenth root that would add up too.
+    let powers = [[if size_of::<T>() == 8 { 0.1 } else { 0.2 }], [0.3], [0.5]];
     for method in METHODS {
         let (solved, _) = solve(context, ode.solver::<T, C>(method), &[[1.0, 0.0]], &powers, &[[0.0, 1000.0]])?;
         let close = if size_of::<T>() == 8 { 1e-3 } else { 2e-2 };
@@ -20,8 +21,8 @@ pub fn a_root_of_a_decaying_state_adds_up_rightly<T: Scalar, C: Context>(context
 pub fn a_logarithm_of_a_trace_is_right<C: Context>(context: &C) -> Outcome {
     let ode = Ode::new(2, 0, |_, y, _| [-y[0], y[0].ln()])?;
     for method in METHODS {
-        let (solved, _) = solve(context, by_default(&ode, method), &[[1.0, 0.0]], &[[]], &[[0.0, 100.0]])?;
-        assert_solved(&solved, 0, &[-5000.0], 1e-3, method);
+        let (solved, _) = solve(context, by_default(&ode, method), &[[1.0, 0.0]], &[[]], &[[0.0, 60.0]])?;
+        assert_solved(&solved, 0, &[-1800.0], 1e-4, method);
     }
     Ok(())
 }
@@ -54,6 +55,17 @@ pub fn saturated_elimination_stops_at_zero<C: Context>(context: &C) -> Outcome {
                 "{method:?}: {states:?}"
             );
         }
+    }
+    Ok(())
+}
+
+pub fn a_constraint_keeps_to_its_side_of_a_pole<C: Context>(context: &C) -> Outcome {
+    // Base is added to an acid, and the hydrogen ions balance the charges.
+    let ode =
+        Ode::new(2, 0, |_, y, _| [1e-3.into(), y[1] + y[0] - 1e-3 - 1e-14 / y[1]])?.with_mass(&[1.0, 0.0, 0.0, 0.0])?;
+    for method in STIFF_METHODS {
+        let (solved, _) = solve(context, by_default(&ode, method), &[[0.0, 1e-3]], &[[]], &[[0.0, 2.0]])?;
+        assert_solved(&solved, 0, &[2e-3, 1e-11], 1e-2, method);
     }
     Ok(())
 }

@@ -112,6 +112,7 @@ macro_rules! ode_cases {
                 a_span_may_start_anywhere, a_logarithm_of_a_trace_is_right, saturated_elimination_stops_at_zero,
                 a_state_may_lie_beyond_a_pole, states_that_make_each_other_recover_together,
                 periodic_pulses_are_not_stepped_over, narrow_windows_of_curved_tests_are_found,
+                a_constraint_keeps_to_its_side_of_a_pole,
             ],
         );
         $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,

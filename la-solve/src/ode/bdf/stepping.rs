@@ -102,8 +102,8 @@ impl<'a> Lane<'a> {
         let cut = control::limited(Self::log_factor(order, error), 0.0);
         let scale = formulas::error_factor(order).sqrt();
         let errors: Vec<_> = PORTS.correction.first(self.size).iter().map(|correction| correction * scale).collect();
-        self.driver.reject(error, &self.end_state(), self.length.get(), &errors);
         self.driver.step.set(self.length.get() * verdict.eq(Verdict::Diverged).select(DIVERGENCE_CUT, cut));
+        self.driver.reject(error, &self.end_state(), self.length.get(), &errors);
     }
 
     /// Sets up the next attempt.

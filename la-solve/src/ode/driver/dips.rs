@@ -85,18 +85,28 @@ pub(super) fn lift(
     });
 }
 
-/// Whether a step has leapt far below zero, where the equations would have stopped it.
+/// Whether a step has leapt across zero, where the equations would have stopped it.
 ///
 /// The rate `−s/(K + s)` is the same on both sides of a narrow gap that holds both zero and its pole, so
-/// the error test sees nothing.
+/// the error test sees nothing. Nor does it when a constraint such as `h − K/h = b` changes to its negative root.
 pub(super) fn has_leapt(
     equations: &Equations<'_>,
     arrival: &Arrival<'_>,
-    departure: impl FnOnce() -> Vec<Expr>,
+    departure: impl Fn() -> Vec<Expr>,
 ) -> Condition {
-    let leapt = equations.b.var_bool(false);
-    if equations.model.has_poles {
-        on_false_crossing(equations, arrival, departure, Depth::Deep, |crossed, _| leapt.set(any(crossed)));
+    let (b, model, y) = (equations.b, equations.model, arrival.y);
+    if !model.has_poles {
+        return false.into();
     }
+    let leapt = b.var_bool(false);
+    on_false_crossing(equations, arrival, &departure, Depth::Deep, |crossed, _| leapt.set(any(crossed)));
+
+    let from = departure();
+    let has_crossed = |i: usize| Condition::from(model.system.is_algebraic(i)) & (from[i].sign() * y[i]).lt(0.0);
+    b.when(any((0..equations.n).map(has_crossed)), || {
+        let at_zero: Vec<_> = (0..equations.n).map(|i| has_crossed(i).select(0.0, y[i])).collect();
+        let is_infinite = |rate: Expr| rate.abs().eq(f64::INFINITY);
+        leapt.set(leapt.get() | any(equations.state_rate(arrival.t, &at_zero).into_iter().map(is_infinite)));
+    });
     leapt.get()
 }

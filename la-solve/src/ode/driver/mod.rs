@@ -274,13 +274,19 @@ impl<'a> Driver<'a> {
         Condition::from(!self.events.is_empty()) | self.outputs.next_clock().lt(to)
     }
 
-    /// Counts a step that failed. `norm` is the mean square of its `error`, in units of the tolerance.
+    /// A lane whose tolerances can still rise must not end before a step has failed under them.
+    fn keep_step_usable(&self) {
+        self.step.set(self.step.get().max(2.0 * self.shortest_step()));
+    }
+
+    /// Counts a step that failed, once the next has been chosen. `norm` is the mean square of its `error`, in units of the tolerance.
     pub fn reject(&self, norm: Expr, y: &[Expr], length: Expr, error: &[Expr]) {
         increment(self.rejected);
         self.rejected_error.set(norm);
         if let Some(scaling) = &self.scaling {
             let is_shortest = length.lt(NEARLY_SHORTEST * self.shortest_step());
-            scaling.relax(&Rejection { t: self.time(self.clock.get()), y, length, error, is_shortest });
+            let has_risen = scaling.relax(&Rejection { t: self.time(self.clock.get()), y, length, error, is_shortest });
+            self.b.when(has_risen, || self.keep_step_usable());
         }
     }
 
@@ -317,7 +323,10 @@ impl<'a> Driver<'a> {
     fn go_on(&self, to: Expr, step: &dyn Step) {
         let (timeline, y) = (&self.timeline, step.end_state());
         step.commit();
-        self.scaling.iter().for_each(|scaling| scaling.follow(&y));
+        if let Some(scaling) = &self.scaling {
+            scaling.follow(&y);
+            self.keep_step_usable();
+        }
         let arrival = Arrival { t: self.time(to), direction: timeline.direction, y: &y };
         dips::lift(self.equations, &arrival, || step.start_state(), |lifted| step.adjust(arrival.t, lifted));
         if self.equations.model.uses_time {

@@ -15,8 +15,8 @@ use crate::ode::variant::Given;
 const BORROWED_SIZE: f64 = 1e-3;
 /// The least size that a state borrows, since a step from zero must keep its error below that.
 const LEAST_SIZE: f64 = 1e-24;
-/// A state that may regrow is followed this much further down than others.
-const REGROWTH_DEPTH: f64 = 1e-20;
+/// A state that matters even as a trace is followed this much further down than others.
+const TRACE_DEPTH: f64 = 1e-20;
 /// Rounding errors are taken to be at most this many units.
 const ROUNDING: f64 = 16.0;
 /// A tolerance that rounding errors defeat is raised to at least this share of the one that the
@@ -86,7 +86,7 @@ impl<'a> Scaling<'a> {
 
     /// Notes a state that the lane has reached.
     pub fn follow(&self, y: &[Expr]) {
-        let depth = |i: usize| if self.equations.model.may_regrow[i] { REGROWTH_DEPTH } else { 1.0 };
+        let depth = |i: usize| if self.equations.model.matters_as_a_trace[i] { TRACE_DEPTH } else { 1.0 };
         self.raise(|i| y[i].abs() * (self.share * depth(i)));
     }
 
@@ -111,9 +111,11 @@ impl<'a> Scaling<'a> {
 
     /// Raises the tolerances that no step could meet: those below the rounding error of their
     /// rate, and those that ask for a jump of the rate to be located more finely than the clock can.
-    pub fn relax(&self, step: &Rejection<'_>) {
+    ///
+    /// Returns whether one was raised.
+    pub fn relax(&self, step: &Rejection<'_>) -> Condition {
         let (equations, y) = (self.equations, &step.y[..self.equations.n]);
-        let Some(rounding) = &equations.model.rounding else { return };
+        let Some(rounding) = &equations.model.rounding else { return false.into() };
         let atol = equations.atol();
         let allowed = |i: usize| atol[i] + equations.rtol * y[i].abs();
         // A large state that drains to zero, or a jump of the rate, may not let the clock meet the usual limit.
@@ -121,6 +123,7 @@ impl<'a> Scaling<'a> {
         let loosest = equations.rtol.clamp(self.share, LAST_RESORT * self.share);
         let limit = |i: usize| step.is_shortest.select(loosest * start[i].abs().max(1.0), self.share);
         let is_missed = |i: usize| step.error[i].abs().gt(allowed(i)) & allowed(i).lt(limit(i));
+        let has_risen = equations.b.var_bool(false);
         equations.b.when(any(self.states.iter().map(|&i| is_missed(i))), || {
             let (terms, gradients) =
                 (rounding.call(&equations.arguments(step.t, y)), equations.linearize(step.t, step.y).1);
@@ -134,6 +137,8 @@ impl<'a> Scaling<'a> {
                 let wanted = step.is_shortest.select(2.0 * step.error[i].abs(), noise);
                 (is_missed(i) & wanted.is_finite() & wanted.ge(step.error[i].abs())).select(wanted.min(limit(i)), 0.0)
             });
+            has_risen.set(any(equations.atol().iter().zip(&atol).map(|(new, old)| new.gt(old))));
         });
+        has_risen.get()
     }
 }

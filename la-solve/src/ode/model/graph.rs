@@ -58,6 +58,27 @@ impl<'a> Graph<'a> {
         Function::trace(speeds.inputs(), |x| speeds.call(x).into_iter().map(Expr::abs).reduce(Expr::max)).map(Some)
     }
 
+    /// For each state, whether the function takes a logarithm of it, or a constant power below a half.
+    /// Those are far from zero when the state is a mere trace.
+    pub fn magnified_states(&self, states: usize) -> Vec<bool> {
+        let nodes = self.function.nodes();
+        let (mut is_within, mut magnified) = (vec![false; nodes.len()], vec![false; states]);
+        for (id, node) in nodes.iter().enumerate().rev() {
+            match *node {
+                Node::Apply(Op::Log | Op::Log2 | Op::Log10, [operand, ..]) => is_within[operand] = true,
+                Node::Apply(Op::Pow, [base, exponent, _]) if let Node::Real(bits) = nodes[exponent] => {
+                    is_within[base] |= f64::from_bits(bits) < 0.5;
+                }
+                Node::Apply(Op::Mul | Op::Div, [a, b, _]) if is_within[id] => {
+                    (is_within[a], is_within[b]) = (true, true)
+                }
+                Node::Argument(argument) if (1..=states).contains(&argument) => magnified[argument - 1] = is_within[id],
+                _ => {}
+            }
+        }
+        magnified
+    }
+
     /// Whether it divides by something that changes along a solution.
     pub fn has_poles(&self) -> bool {
         self.has(1, |op| op == Op::Div)

@@ -13,6 +13,7 @@ use self::graph::Graph;
 use self::guard::guarded;
 pub(super) use self::signals::Signals;
 use self::signals::Source;
+use self::signs::Tendency;
 use super::system::{Crossing, System};
 use super::variant::{OdeMethod, Variant};
 use crate::lane::algebra::entry;
@@ -52,7 +53,7 @@ pub(super) struct Model<'a> {
     /// For each state, whether to put it back when it dips below zero.
     pub may_dip: Vec<bool>,
     /// For each state, whether it matters however small it gets.
-    pub may_regrow: Vec<bool>,
+    pub matters_as_a_trace: Vec<bool>,
 }
 
 impl<'a> Model<'a> {
@@ -78,8 +79,12 @@ impl<'a> Model<'a> {
         let state_rate = guarded(&system.rate, &may_reach_zero)?;
         // Testing a state costs little beside an implicit step, but an explicit one would notice.
         let may_dip = |i: usize| moving[i] && !system.is_algebraic(i) && (is_implicit || tendencies[i].stays_positive);
+        let magnified = sources[0].graph.magnified_states(n);
         // Sensitivities share their state's tolerance, and cancel to far more than a relative error.
-        let may_regrow = |i: usize| tendencies[i].may_regrow && blocks == 1 && !system.is_algebraic(i);
+        let matters_as_a_trace = |i: usize| {
+            let Tendency { may_regrow, may_reach_zero, .. } = tendencies[i];
+            (may_regrow || (magnified[i] && !may_reach_zero)) && blocks == 1 && !system.is_algebraic(i)
+        };
         Ok(Self {
             system,
             rounding: variant.atol.is_scaled().then(|| rounding::bound(&state_rate, n)).transpose()?,
@@ -94,7 +99,7 @@ impl<'a> Model<'a> {
             is_steep: sources[0].graph.is_steep(),
             has_poles: sources[0].graph.has_poles(),
             may_dip: (0..n).map(may_dip).collect(),
-            may_regrow: (0..n).map(may_regrow).collect(),
+            matters_as_a_trace: (0..n).map(matters_as_a_trace).collect(),
         })
     }
 
