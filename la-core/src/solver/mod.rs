@@ -11,7 +11,7 @@ pub mod rounding;
 pub use arrow::{ArrowInputs, ArrowOutputs, ArrowPlace, ArrowShape, ArrowStep};
 pub use dense::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Method, Outcomes};
 #[doc(hidden)]
-pub use {arrow::ArrowSystems, dense::Factorization, dense::Matrices};
+pub use {arrow::ArrowSystems, dense::Factorization, dense::Matrices, dense::PivotedLanes, dense::PivotedStorage};
 
 use crate::backend::{Checked, check};
 use crate::{Buffer, Context, Result, Scalar};
@@ -23,6 +23,12 @@ pub trait SolverKernels: Sized {
     /// Whether [`dense_factor`](Self::dense_factor) and [`dense_solve`](Self::dense_solve) heed the
     /// `row_major` of their arguments. If not, row-major matrices are transposed before they get them.
     const READS_ROW_MAJOR: bool = false;
+
+    /// How many scalars the backend needs for each lane's pivoted QR factors, if it keeps them in its own memory.
+    #[doc(hidden)]
+    fn pivoted_qr_len(_shape: DenseShape) -> usize {
+        0
+    }
 
     /// Solves a batch of arrow systems.
     fn arrow_step<T: Scalar>(&self, call: Checked<ArrowStep<'_, T, Self>>) -> Result<()>

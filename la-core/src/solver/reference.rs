@@ -63,20 +63,36 @@ pub(super) fn lu<T: Scalar>(a: &mut [T], n: usize, order: &mut [u32], rank: impl
 
 /// Replaces the `m`-row `a` with `R` and, below it, the tails of the reflections that make `Q`.
 pub(super) fn qr<T: Scalar>(a: &mut [T], m: usize, tolerance: T, scales: &mut [T]) -> Outcome {
-    let largest = |values: &[T]| values.iter().fold(T::zero(), |largest, x| largest.max(x.abs()));
     for (k, scale) in scales.iter_mut().enumerate() {
-        let (column, rest) = a[k * m..].split_at_mut(m);
-        let unit = largest(&column[k..]).max(T::min_positive_value());
-        let norm = unit * column[k..].iter().map(|&x| (x / unit).powi(2)).sum::<T>().sqrt();
-        check_rank(norm, tolerance * largest(&column[..k]), k)?;
-        let head = column[k];
-        let diagonal = if head < T::zero() { norm } else { -norm };
-        *scale = (diagonal - head) / diagonal;
-        column[k] = diagonal;
-        column[k + 1..].iter_mut().for_each(|x| *x /= head - diagonal);
-        rest.chunks_exact_mut(m).for_each(|later| reflect(&column[k + 1..], *scale, &mut later[k..]));
+        let (above, below) = a[k * m..][..m].split_at(k);
+        let norm = column_norm(below);
+        check_rank(norm, tolerance * largest(above), k)?;
+        *scale = qr_step(a, m, k, norm);
     }
     Ok(())
+}
+
+/// Step `k` of [`qr`], given the `norm` of column `k` from the diagonal down. Returns the reflection's scale.
+pub(super) fn qr_step<T: Scalar>(a: &mut [T], m: usize, k: usize, norm: T) -> T {
+    let (column, rest) = a[k * m..].split_at_mut(m);
+    let head = column[k];
+    let diagonal = if head < T::zero() { norm } else { -norm };
+    let scale = (diagonal - head) / diagonal;
+    column[k] = diagonal;
+    column[k + 1..].iter_mut().for_each(|x| *x /= head - diagonal);
+    rest.chunks_exact_mut(m).for_each(|later| reflect(&column[k + 1..], scale, &mut later[k..]));
+    scale
+}
+
+/// The Euclidean norm, summed in units of the largest entry so that squares stay in range.
+pub(super) fn column_norm<T: Scalar>(column: &[T]) -> T {
+    let unit = largest(column).max(T::min_positive_value());
+    unit * column.iter().map(|&x| (x / unit).powi(2)).sum::<T>().sqrt()
+}
+
+/// The largest size among `values`, ignoring NaN.
+pub(super) fn largest<T: Scalar>(values: &[T]) -> T {
+    values.iter().fold(T::zero(), |largest, x| largest.max(x.abs()))
 }
 
 /// `x -= scale · v vᵀ x`, where `v` is 1 followed by `tail`.

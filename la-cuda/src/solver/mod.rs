@@ -4,7 +4,7 @@ mod arrow;
 mod dense;
 
 use la_core::backend::{Checked, SolverKernels};
-use la_core::solver::{ArrowStep, DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute, rounding};
+use la_core::solver::{ArrowStep, DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, rounding};
 use la_core::{Result, Scalar, Status};
 
 use crate::Cuda;
@@ -14,6 +14,10 @@ const WARP: usize = 32;
 
 impl SolverKernels for Cuda {
     const READS_ROW_MAJOR: bool = true;
+
+    fn pivoted_qr_len(shape: DenseShape) -> usize {
+        dense::pivoted_qr_len(shape)
+    }
 
     fn arrow_step<T: Scalar>(&self, call: Checked<ArrowStep<'_, T, Self>>) -> Result<()> {
         arrow::step(self, call)

@@ -1,7 +1,7 @@
 //! The arguments of the dense kernels. Each has at least one lane, column and right-hand side.
 
 use super::matrices::Readable;
-use super::{DenseShape, Factorization, Outcomes};
+use super::{DenseShape, Factorization, Outcomes, PivotedLanes};
 use crate::backend::{Checked, Operand, Target};
 use crate::{Buffer, Context, Result, Scalar};
 
@@ -24,6 +24,9 @@ pub struct DenseFactor<'a, T: Scalar, C: Context> {
     pub row_order: &'a mut Buffer<u32, C>,
     /// For QR, the scale of each lane's reflections. Otherwise empty.
     pub reflector_scales: &'a mut Buffer<T, C>,
+    /// The second factors of the QR lanes that need pivoting.
+    #[doc(hidden)]
+    pub pivoted: &'a mut PivotedLanes<T, C>,
     /// How each lane ended.
     pub outcomes: &'a mut Outcomes<C>,
     /// A flag for each lane. Where it is 0 nothing is written.
@@ -45,6 +48,9 @@ pub struct DenseSubstitute<'a, T: Scalar, C: Context> {
     pub row_order: &'a Buffer<u32, C>,
     /// For QR, the scale of each lane's reflections.
     pub reflector_scales: &'a Buffer<T, C>,
+    /// The second factors of the QR lanes that need pivoting.
+    #[doc(hidden)]
+    pub pivoted: &'a PivotedLanes<T, C>,
     /// How each lane's factorisation ended.
     pub factor_outcomes: &'a Outcomes<C>,
     /// The number of right-hand sides in each lane.
@@ -107,6 +113,9 @@ pub struct DenseLogDet<'a, T: Scalar, C: Context> {
     pub factors: Operand<'a, T, C>,
     /// For LU, each lane's row order.
     pub row_order: &'a Buffer<u32, C>,
+    /// The second factors of the QR lanes that need pivoting.
+    #[doc(hidden)]
+    pub pivoted: &'a PivotedLanes<T, C>,
     /// The logarithm of the size of each lane's determinant.
     pub logs: &'a mut Buffer<T, C>,
     /// Its sign: 1 or -1.

@@ -2,12 +2,14 @@
 
 mod arguments;
 mod matrices;
+mod pivoted;
 mod portable;
 mod shape;
 
 pub use arguments::{DenseFactor, DenseLogDet, DenseSolve, DenseSubstitute};
 pub use matrices::Matrices;
 use matrices::Readable;
+pub use pivoted::{PivotedLanes, PivotedStorage};
 pub use shape::{DenseShape, Method};
 
 use super::check_flags;
@@ -80,6 +82,7 @@ pub struct Factorization<T: Scalar, C: Context> {
     /// Kernels index with these unchecked, so only kernels write them.
     row_order: Buffer<u32, C>,
     reflector_scales: Buffer<T, C>,
+    pivoted: PivotedLanes<T, C>,
     outcomes: Outcomes<C>,
 }
 
@@ -109,6 +112,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
             shape,
             row_order: Buffer::zeros(context, shape.order_len() * lanes)?,
             reflector_scales: Buffer::zeros(context, shape.reflections() * lanes)?,
+            pivoted: PivotedLanes::new(context, shape, lanes)?,
             outcomes: Outcomes::new(context, lanes)?,
             factors,
         })
@@ -147,7 +151,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
     }
 
     fn factor_readable(&mut self, matrices: Readable<'_, T, C>, active: Option<&Buffer<i32, C>>) -> Result<()> {
-        let Self { shape, factors, row_order, reflector_scales, outcomes } = self;
+        let Self { shape, factors, row_order, reflector_scales, pivoted, outcomes } = self;
         let (operation, context, lanes) = (shape.operation(), factors.context().clone(), factors.lanes());
         let (row_major, matrices) = (matrices.row_major, matrices.entries.broadcast(operation, &context, lanes)?);
         check_flags(operation, &context, lanes, active)?;
@@ -155,6 +159,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
             return Ok(());
         }
         let (shape, factors) = (*shape, factors.entries.target()?);
+        pivoted.forget(active)?;
         context.dense_factor(Checked::new(DenseFactor {
             shape,
             matrices,
@@ -162,6 +167,7 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
             factors,
             row_order,
             reflector_scales,
+            pivoted,
             outcomes,
             active,
         }))
@@ -192,22 +198,23 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
         check::context(operation, context, solutions.buffer.context())?;
         check_flags(operation, context, lanes, active)?;
         outcomes.as_ref().map_or(Ok(()), |outcomes| outcomes.check(operation, context, lanes))?;
-        let call = Checked::new(DenseSubstitute {
+        let call = DenseSubstitute {
             shape: self.shape,
             factors: self.factors.entries.operand().broadcast(operation, context, lanes)?,
             row_order: &self.row_order,
             reflector_scales: &self.reflector_scales,
+            pivoted: &self.pivoted,
             factor_outcomes: &self.outcomes,
             sides,
             rhs: rhs.map(|rhs| rhs.broadcast(operation, context, lanes)).transpose()?,
             solutions,
             outcomes,
             active,
-        });
+        };
         if lanes > 0 && call.solutions.layout.len > 0 {
-            return context.dense_substitute(call);
+            return self.pivoted.substitute(context, call);
         }
-        let DenseSubstitute { factors, outcomes, .. } = call.into_inner();
+        let DenseSubstitute { factors, outcomes, .. } = call;
         outcomes.map_or(Ok(()), |outcomes| outcomes.repeat_from(&self.outcomes, factors.layout.repeat))
     }
 
@@ -224,9 +231,11 @@ impl<T: Scalar, C: Context> Factorization<T, C> {
             shape,
             factors,
             row_order,
+            pivoted: &self.pivoted,
             logs: &mut logs,
             signs: &mut signs,
         }))?;
+        self.pivoted.replace_log_dets(&mut logs, &mut signs)?;
         Ok((Vector::from_buffer(1, lanes, logs)?, Vector::from_buffer(1, lanes, signs)?))
     }
 

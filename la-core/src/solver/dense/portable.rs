@@ -6,7 +6,7 @@ use crate::solver::{active_lanes, reference, rounding};
 use crate::{Context, Result, Scalar, Status};
 
 /// Writes each listed lane's status code and failed pivot.
-fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) -> Result<()> {
+pub(super) fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) -> Result<()> {
     let lanes = outcomes.status_codes.len();
     let (mut codes, mut pivots) =
         (outcomes.status_codes.host_mut(0..lanes)?, outcomes.failed_pivots.host_mut(0..lanes)?);
@@ -20,7 +20,7 @@ fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) ->
 impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
     /// Does the work on the host.
     pub fn portable(self) -> Result<()> {
-        let DenseFactor { shape, matrices, row_major, factors, row_order, reflector_scales, outcomes, active } =
+        let DenseFactor { shape, matrices, row_major, factors, row_order, reflector_scales, pivoted, outcomes, active } =
             self.into_inner();
         let DenseShape { method, rows, cols } = shape;
         let lanes = factors.layout.lanes;
@@ -37,16 +37,24 @@ impl<T: Scalar, C: Context> Checked<DenseFactor<'_, T, C>> {
                 shape.copy_to_column_major(matrix, &mut reordered);
                 matrix = &reordered;
             }
-            let failure = if method == Method::Lu {
-                rounding::reviewed_lu(matrix, a, &mut row_order.all()[own], &mut work)
+            let mut failure = if method == Method::Lu {
+                rounding::reviewed_lu(matrix, a, &mut row_order.all()[own.clone()], &mut work)
             } else {
                 a.copy_from_slice(matrix);
                 let failure = match method {
-                    Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own]).err(),
+                    Method::Qr => reference::qr(a, rows, shape.rank_tolerance(), &mut scales.all()[own.clone()]).err(),
                     _ => reference::cholesky(a, rows).err(),
                 };
                 rounding::review(shape, a, failure, &mut work)
             };
+            if method == Method::Qr {
+                let plain = failure.is_none().then_some(&*a);
+                if let Some(better) = rounding::pivot_if_better(shape, matrix, plain)? {
+                    rounding::qr_of_any_rank(shape, matrix, a, &mut scales.all()[own]);
+                    pivoted.on_host.insert(lane, better);
+                    failure = None;
+                }
+            }
             ends.push(match failure {
                 None => (lane, Status::Success.code(), -1),
                 Some((status, pivot)) => {
@@ -76,6 +84,7 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
             solutions,
             outcomes,
             active,
+            ..
         } = self.into_inner();
         let DenseShape { method, rows, cols } = shape;
         let (lanes, own_lanes, repeat) = (solutions.layout.lanes, factors.layout.lanes, factors.layout.repeat);
@@ -126,7 +135,7 @@ impl<T: Scalar, C: Context> Checked<DenseSubstitute<'_, T, C>> {
 impl<T: Scalar, C: Context> Checked<DenseLogDet<'_, T, C>> {
     /// Does the work on the host.
     pub fn portable(self) -> Result<()> {
-        let DenseLogDet { shape, factors, row_order, logs, signs } = self.into_inner();
+        let DenseLogDet { shape, factors, row_order, logs, signs, .. } = self.into_inner();
         let (lanes, n) = (factors.layout.lanes, shape.cols);
         let (factors, row_order) = (factors.host()?, row_order.host(0..row_order.len())?);
         let (mut logs, mut signs) = (logs.host_mut(0..lanes)?, signs.host_mut(0..lanes)?);

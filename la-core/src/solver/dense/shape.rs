@@ -18,6 +18,9 @@ pub enum Method {
     /// `A = QR` by Householder reflections, for a matrix with at least as many rows as columns.
     /// Solutions are those of least squares. `R` is stored on and above the diagonal. Reflection
     /// `k` is `I − s vvᵀ`, where `v` is 1 followed by column `k` below the diagonal.
+    ///
+    /// Where rows differ so much in size that these factors lose the small ones, a lane's solutions and
+    /// determinant come from a second factorisation, with pivoting, which is not shown.
     Qr,
 }
 

@@ -1,13 +1,13 @@
-//! The scale of each row of a square matrix, whatever the scales of its columns.
+//! The scales of the rows and of the columns of a matrix, each regardless of the others.
 
 use crate::Scalar;
 
-/// Writes the binary logarithm of each row's largest entry, after the columns are brought to one scale.
+/// Writes the binary logarithm of each column's scale, and of each row's largest entry once the columns
+/// are divided by their scales.
 ///
-/// `logs` and `work` are working memory for a matrix and for a row.
-pub(super) fn row_exponents<T: Scalar>(matrix: &[T], rows: &mut [T], logs: &mut [T], work: &mut [T]) {
-    let n = rows.len();
-    let columns = &mut work[..n];
+/// `logs` is working memory for a matrix.
+pub(super) fn balance<T: Scalar>(matrix: &[T], rows: &mut [T], columns: &mut [T], logs: &mut [T]) {
+    let (m, n) = (rows.len(), columns.len());
     logs.iter_mut().zip(matrix).for_each(|(log, entry)| *log = entry.abs().log2());
     // Scales spread from one column along the entries that are not zero, so that each is relative to
     // that column's. NaN marks those that are still unknown.
@@ -16,17 +16,17 @@ pub(super) fn row_exponents<T: Scalar>(matrix: &[T], rows: &mut [T], logs: &mut 
     while let Some(unknown) = columns.iter().position(|column| column.is_nan()) {
         let known_before = known(columns);
         for (i, row) in rows.iter_mut().enumerate() {
-            *row = finite_mean((0..n).map(|j| logs[j * n + i] - columns[j])).unwrap_or(T::nan());
+            *row = finite_mean((0..n).map(|j| logs[j * m + i] - columns[j])).unwrap_or(T::nan());
         }
         for (j, column) in columns.iter_mut().enumerate() {
-            *column = finite_mean((0..n).map(|i| logs[j * n + i] - rows[i])).unwrap_or(*column);
+            *column = finite_mean((0..m).map(|i| logs[j * m + i] - rows[i])).unwrap_or(*column);
         }
         if known(columns) == known_before {
             columns[unknown] = T::zero();
         }
     }
     for (i, row) in rows.iter_mut().enumerate() {
-        *row = (0..n).map(|j| logs[j * n + i] - columns[j]).fold(T::min_value(), T::max);
+        *row = (0..n).map(|j| logs[j * m + i] - columns[j]).fold(T::min_value(), T::max);
     }
 }
 

@@ -50,7 +50,7 @@ pub(crate) fn review_cholesky<T: Scalar>(
 }
 
 /// The squared norm of the last column of `C U⁻¹`, where `solve` applies `U⁻¹` to `z`.
-fn squared_norm<T: Scalar>(sizes: &[T], z: &mut [T], solve: impl FnOnce(&mut [T])) -> T {
+pub(super) fn squared_norm<T: Scalar>(sizes: &[T], z: &mut [T], solve: impl FnOnce(&mut [T])) -> T {
     // Solving for this multiple of the column keeps `z` in range at either end of the exponents.
     let last = sizes.len() - 1;
     let (unit, per_unit) = (sizes[last].sqrt(), sizes[last].sqrt().recip());

@@ -4,7 +4,7 @@
 //! error to a sound one in a small row, and so spoil the factors of a regular matrix. A matrix is
 //! therefore singular only if it also fails with pivots that are chosen regardless of units.
 
-use super::balance::row_exponents;
+use super::balance::balance;
 use super::{BALANCING_GAIN, Failure, lu_tolerance, norm, screen_limit, survives};
 use crate::solver::Method;
 use crate::solver::reference::{dot, lu};
@@ -23,7 +23,7 @@ pub fn reviewed_lu<T: Scalar>(matrix: &[T], factors: &mut [T], order: &mut [u32]
         Err((Status::NotFinite, _)) => return plain.err(),
         _ => {}
     }
-    row_exponents(matrix, exponents, factors, work);
+    balance(matrix, exponents, &mut work[..order.len()], factors);
     let balanced = attempt(matrix, factors, order, work, |entry, row| entry.abs().log2() - exponents[row as usize]);
     if balanced.is_ok_and(|balanced| balanced * T::of(BALANCING_GAIN) < plain.unwrap_or(T::infinity())) {
         return None;

@@ -8,17 +8,21 @@
 //! This review costs more than the factorisation, so tuned kernels screen their lanes first. With `U`
 //! for the upper factor, the screen solves `U z = s`, choosing each `s[k]` as 1 or -1 so that it adds
 //! to the size of `z[k]`. A lane is reviewed unless every `|z[k]| (|U[0, k]| + |U[k, k]|)` is under
-//! the [`screen_limit`].
+//! the [`screen_limit`]. For QR, every reflection's scale must also exceed [`least_reflector_scale`].
 
 mod balance;
 mod border;
 mod cholesky_qr;
 mod lu;
+mod pivoted_qr;
+mod scaled_rows;
 
 pub use border::ArrowMatrix;
 pub use cholesky_qr::review;
 pub(super) use cholesky_qr::review_cholesky;
 pub use lu::reviewed_lu;
+pub use pivoted_qr::PivotedQr;
+pub use scaled_rows::{pivot_if_better, qr_of_any_rank};
 
 use super::Method;
 use crate::{Scalar, Status};
@@ -35,6 +39,10 @@ pub const MOST_SUMMED_TERMS: usize = 4096;
 
 /// Balanced pivoting replaces partial pivoting only if it divides the amplification by this much.
 pub const BALANCING_GAIN: f64 = 4.0;
+
+/// QR is pivoted only if that divides the amplification by this much. A matrix is well scaled if the sizes
+/// of its rows are within this factor of each other, and so are those of its columns.
+pub const PIVOTING_GAIN: f64 = 16.0;
 
 /// The relative error that rounding is taken to leave in a sum of `terms` products.
 pub fn tolerance<T: Scalar>(terms: usize) -> T {
@@ -55,6 +63,14 @@ fn lu_tolerance<T: Scalar>(n: usize) -> T {
 pub fn screen_limit<T: Scalar>(method: Method) -> T {
     let root = T::epsilon().sqrt().recip();
     if method == Method::Cholesky { root.sqrt() } else { root / T::of(4.0) }
+}
+
+/// The screen passes a QR whose reflections all have scales above this.
+///
+/// A scale exceeds 1 by the pivot row's share of its column's norm. A row whose share is slight may be much
+/// lighter than those below it, and then is lost in their rounding, which need not show in `R`.
+pub fn least_reflector_scale<T: Scalar>() -> T {
+    T::one() + T::epsilon().sqrt()
 }
 
 /// How many scalars of working memory the review of `cols` columns needs.

@@ -50,9 +50,9 @@ impl<T: Real> WithSimd for Task<'_, T> {
             }
         };
 
-        // The review of LU starts again from a column-major matrix. Its room comes last, so that it moves nothing else.
+        // The review of LU or QR needs a column-major matrix. Its room comes last, so that it moves nothing else.
         let work_len = rows * cols + rows + cols + single::work_len::<T>(cols);
-        let reordered_len = if matrices.row_major && shape.method == Method::Lu { rows * cols } else { 0 };
+        let reordered_len = if matrices.row_major && shape.method != Method::Cholesky { rows * cols } else { 0 };
         let (mut work, reordered) = scratch.scalars(work_len + reordered_len)?.split_at_mut(work_len);
         let (a, x, scales) = (take(&mut work, rows * cols), take(&mut work, rows), take(&mut work, reflections));
         let order = &mut bytemuck::cast_slice_mut(take(&mut work, orders))[..orders];
@@ -67,11 +67,18 @@ impl<T: Real> WithSimd for Task<'_, T> {
                 Method::Cholesky => single::cholesky(a, rows, work),
                 _ => single::qr(simd, shape, a, scales),
             };
-            if failure.is_some() || !single::passes_screen(simd, shape, a, &mut x[..cols]) {
+            let has_light_pivot_row = scales.iter().any(|&scale| scale <= rounding::least_reflector_scale());
+            if failure.is_some() || has_light_pivot_row || !single::passes_screen(simd, shape, a, &mut x[..cols]) {
                 failure = match shape.method {
                     Method::Lu => rounding::reviewed_lu(matrices.matrix(lane, shape, reordered), a, order, work),
                     _ => rounding::review(shape, a, failure, work),
                 };
+                let plain = failure.is_none().then_some(&*a);
+                if shape.method == Method::Qr
+                    && run.settle_pivoted(lane, matrices.matrix(lane, shape, reordered), plain, rhs)?
+                {
+                    continue;
+                }
             }
             if let Some(rhs) = rhs {
                 arrange(x, rhs.lane(lane), order);

@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use la_core::Status;
 use la_core::solver::{DenseShape, Method};
+use la_core::{Result, Status};
 use pulp::Simd;
 
 use super::tile::Tile;
@@ -84,9 +84,9 @@ impl<T: Real, S: Simd> Group<T, S> {
         run: &mut Run<'_, T>,
         matrices: Source<'_, T>,
         rhs: Option<Source<'_, T>>,
-    ) {
+    ) -> Result<()> {
         if !tile.is_clean() {
-            review::settle(&self.lanes[..Self::WIDTH], tile, run, matrices, rhs);
+            review::settle(&self.lanes[..Self::WIDTH], tile, run, matrices, rhs)?;
         } else if self.is_consecutive {
             run.record_successes(self.lanes[0], Self::WIDTH);
         } else {
@@ -94,5 +94,6 @@ impl<T: Real, S: Simd> Group<T, S> {
                 run.record(lane, Status::Success, -1);
             }
         }
+        Ok(())
     }
 }

@@ -28,7 +28,7 @@ fn solve<T: Real, S: Simd>(
     mut run: Run<'_, T>,
     matrices: Source<'_, T>,
     rhs: Source<'_, T>,
-) {
+) -> Result<()> {
     let (mut lanes, DenseShape { rows, cols, .. }) = (run.active_lanes(), run.shape);
     while let Some(first) = Group::next(&mut lanes) {
         let second = if rows * cols <= PAIRED_LIMIT { Group::next(&mut lanes) } else { None };
@@ -47,9 +47,10 @@ fn solve<T: Real, S: Simd>(
         for (tile, group) in tiles.iter_mut().zip(groups) {
             let starts = group.result_starts(&run);
             scatter(&tile.extra()[..cols], run.results, &starts, 0);
-            group.settle(tile, &mut run, matrices, Some(rhs));
+            group.settle(tile, &mut run, matrices, Some(rhs))?;
         }
     }
+    Ok(())
 }
 
 /// Makes or uses stored factors.
@@ -68,7 +69,7 @@ impl<'a, T: Real, S: Simd> Worker<'a, T, S> {
     }
 
     #[inline(always)]
-    fn factor(&mut self, matrices: Source<'_, T>, group: &Group<T, S>) {
+    fn factor(&mut self, matrices: Source<'_, T>, group: &Group<T, S>) -> Result<()> {
         group.load(&mut self.tile, matrices);
         let Tile { simd, shape: shape @ DenseShape { method, rows, cols, .. }, stride, .. } = self.tile;
         for (row, pack) in self.tile.extra().iter_mut().enumerate() {
@@ -93,7 +94,7 @@ impl<'a, T: Real, S: Simd> Worker<'a, T, S> {
                 self.run.reflector_scales[first + k] = self.tile.reflector_scales[k].as_slice()[slot];
             }
         }
-        group.settle(&mut self.tile, &mut self.run, matrices, None);
+        group.settle(&mut self.tile, &mut self.run, matrices, None)
     }
 
     #[inline(always)]
@@ -151,12 +152,12 @@ impl<T: Real> WithSimd for Task<'_, T> {
         let mut lanes = run.active_lanes();
         match job {
             Job::Solve { matrices, rhs } => {
-                solve(&mut Tile::several(simd, run.shape, true, scratch)?, run, matrices, rhs)
+                solve(&mut Tile::several(simd, run.shape, true, scratch)?, run, matrices, rhs)?
             }
             Job::Factor { matrices } => {
                 let mut worker = Worker::new(simd, run, scratch)?;
                 while let Some(group) = Group::next(&mut lanes) {
-                    worker.factor(matrices, &group);
+                    worker.factor(matrices, &group)?;
                 }
             }
             Job::Substitute { factors, sides, rhs } => {

@@ -4,14 +4,17 @@
 mod each;
 mod group;
 mod interleaved;
+mod pivoted;
 mod review;
 mod tile;
 mod transpose;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use la_core::backend::{Layout, Operand, Target};
-use la_core::solver::rounding::Failure;
+use la_core::solver::rounding::{Failure, PivotedQr};
 use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes};
 use la_core::{Buffer, Result, Status};
 
@@ -101,6 +104,8 @@ struct Run<'a, T> {
     stride: usize,
     order: &'a mut [u32],
     reflector_scales: &'a mut [T],
+    /// The pivoted factors of QR, by lane, which all runs add to.
+    pivoted: Option<&'a Mutex<BTreeMap<usize, PivotedQr<T>>>>,
     status_codes: &'a mut [u32],
     failed_pivots: &'a mut [i64],
 }
@@ -125,6 +130,7 @@ impl<'a, T: Real> Run<'a, T> {
             stride: layout.stride,
             order: &mut [],
             reflector_scales: &mut [],
+            pivoted: None,
             status_codes,
             failed_pivots,
         }
@@ -219,12 +225,16 @@ impl<'a, T: Real> Run<'a, T> {
 }
 
 pub(super) fn factor<T: Real>(cpu: &Cpu, call: DenseFactor<'_, T, Cpu>) -> Result<()> {
+    let pivoted = Mutex::default();
     let run = Run {
+        pivoted: Some(&pivoted),
         order: call.row_order.slice_mut(),
         reflector_scales: call.reflector_scales.slice_mut(),
         ..Run::new(call.shape, call.factors, Some(call.outcomes), call.active)
     };
-    run.spread(cpu, Job::Factor { matrices: Source { row_major: call.row_major, ..Source::new(call.matrices) } })
+    run.spread(cpu, Job::Factor { matrices: Source { row_major: call.row_major, ..Source::new(call.matrices) } })?;
+    call.pivoted.on_host.extend(pivoted.into_inner().unwrap_or_else(PoisonError::into_inner));
+    Ok(())
 }
 
 pub(super) fn substitute<T: Real>(cpu: &Cpu, call: DenseSubstitute<'_, T, Cpu>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The outcomes of a tile in which some lane failed, or did not pass the screen.
 
+use la_core::Result;
 use la_core::solver::rounding::{self, Failure};
 use la_core::solver::{DenseShape, Method};
 use pulp::Simd;
@@ -11,10 +12,10 @@ use crate::solver::scratch::slots_mut;
 use crate::solver::shuffle::MAX_WIDTH;
 use crate::solver::take;
 
-/// Room for one lane's factors and the working memory of its review. LU also has a row order, and may
-/// have to copy its matrix into column-major order.
+/// Room for one lane's factors and the working memory of its review. LU also has a row order, and LU and QR
+/// may have to copy their matrix into column-major order.
 pub(super) fn spare_len(shape: DenseShape) -> usize {
-    let matrices = if shape.method == Method::Lu { 2 } else { 1 };
+    let matrices = if shape.method == Method::Cholesky { 1 } else { 2 };
     matrices * shape.rows * shape.cols + shape.order_len() + rounding::work_len(shape.cols)
 }
 
@@ -27,7 +28,7 @@ pub(super) fn settle<T: Real, S: Simd>(
     run: &mut Run<'_, T>,
     matrices: Source<'_, T>,
     rhs: Option<Source<'_, T>>,
-) {
+) -> Result<()> {
     let mut is_refactored = [false; MAX_WIDTH];
     for (slot, &lane) in lanes.iter().enumerate() {
         // Spare slots repeat the last lane.
@@ -41,12 +42,20 @@ pub(super) fn settle<T: Real, S: Simd>(
                 is_refactored[slot] = failure.is_none();
             } else {
                 failure = review(tile, slot, failure);
+                if tile.shape.method == Method::Qr {
+                    let (factors, room) = tile.spare.split_at_mut(tile.shape.rows * tile.shape.cols);
+                    let (matrix, plain) =
+                        (matrices.matrix(lane, tile.shape, room), failure.is_none().then_some(&*factors));
+                    if run.settle_pivoted(lane, matrix, plain, rhs)? {
+                        continue;
+                    }
+                }
             }
         }
         run.settle(lane, failure, rhs.is_some() && !is_refactored[slot]);
     }
     if rhs.is_none() || !is_refactored.contains(&true) {
-        return;
+        return Ok(());
     }
     // The tile substitutes as it does with stored factors, so that both forms give the same bits.
     let fused = std::mem::replace(&mut tile.fused, false);
@@ -56,9 +65,11 @@ pub(super) fn settle<T: Real, S: Simd>(
         run.result(lane).iter_mut().zip(&*tile.extra()).for_each(|(x, pack)| *x = pack.as_slice()[slot]);
         run.settle(lane, None, true);
     }
+    Ok(())
 }
 
 /// The first pivot at fault in a slot's Cholesky or QR factors, which stopped at `failure`.
+/// It leaves those factors at the start of the tile's spare memory.
 fn review<T: Real, S: Simd>(tile: &mut Tile<'_, T, S>, slot: usize, failure: Option<Failure>) -> Option<Failure> {
     let DenseShape { rows, cols, .. } = tile.shape;
     let (factors, work) = tile.spare.split_at_mut(rows * cols);

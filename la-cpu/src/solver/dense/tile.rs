@@ -358,6 +358,12 @@ impl<'a, T: Real, S: Simd> Tile<'a, T, S> {
             }
         });
         let (mut suspects, mut poison) = (zero, zero);
+        if SCREENS && method == Method::Qr {
+            let least = Pack::splat(self.simd, rounding::least_reflector_scale());
+            for &scale in &self.reflector_scales[..n] {
+                suspects = Pack::select(least.less(scale), suspects, one);
+            }
+        }
         steps!(UNROLLED, done in 0..n => {
             let k = n - 1 - done;
             let (column, mut known) = (&a[k * stride..][..rows], x[k]);

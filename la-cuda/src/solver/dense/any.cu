@@ -29,8 +29,12 @@ extern "C" __global__ void dense_factor(Dense job, int method, int screened, int
                             : method == CHOLESKY ? team_cholesky(OneBlock(), a, n)
                                                  : factor_qr(a, m, n, job.reflector_scales + lane * n);
     __syncthreads();
-    const bool passed =
+    bool passed =
         threadIdx.x < 32 && screened && !failure.failed() && passes_screen(job, upper_factor(a, m, method), n, stage);
+    if (passed && method == QR) {
+        for (u64 k = threadIdx.x; k < n; k += 32) passed &= scale_passes_screen(job.reflector_scales[lane * n + k]);
+        passed = __all_sync(FULL_WARP, passed);
+    }
     if (staged || failure.failed())
         for (u64 i = threadIdx.x; i < m * n; i += blockDim.x) factors[i] = failure.failed() ? real_nan() : a[i];
     if (threadIdx.x == 0) job.report_factored(lane, failure, passed);
@@ -39,7 +43,7 @@ extern "C" __global__ void dense_factor(Dense job, int method, int screened, int
 // Works in shared memory, or in `spill` (a column for each block) if that is not null.
 extern "C" __global__ void dense_substitute(Dense job, int method, real* spill) {
     const u64 lane = job.block(), m = job.rows, n = job.columns;
-    if (!is_active(job.active, lane)) return;
+    if (!job.takes(lane)) return;
     const u64 index = job.owner(lane);
     const Strided factors{job.matrices.lane(lane), 1, m};
     real* x = spill ? spill + blockIdx.x * m : stage;
@@ -89,6 +93,11 @@ extern "C" __global__ void dense_log_det(Dense job, int method, real* signs) {
     const real* factors = job.matrices.lane(lane);
     real sum = 0;
     bool negative = false;
+    if (job.is_pivoted(lane)) {
+        const PivotedFactors pivoted = job.pivoted_of(lane);
+        factors = pivoted.a;
+        for (u64 k = 0; k < n; ++k) negative ^= (pivoted.rows[k] == k) != (pivoted.columns[k] == k);
+    }
     for (u64 k = 0; k < n; ++k) {
         const real pivot = factors[k * job.rows + k];
         sum += log(fabs(pivot));

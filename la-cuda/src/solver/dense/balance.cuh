@@ -1,4 +1,4 @@
-// The scale of each row of a square matrix, whatever the scales of its columns, as in la-core's
+// The scales of the rows and of the columns of a matrix, each regardless of the others, as in la-core's
 // `solver::rounding`. The whole block takes part.
 #pragma once
 
@@ -17,20 +17,20 @@ template <class Value> __device__ real finite_mean(u64 n, Value value, real othe
     return count > 0 ? sum / count : otherwise;
 }
 
-// Writes the binary logarithm of each row's largest entry, after the columns are brought to one scale.
-// `logs` and `columns` are working memory for a matrix and for a row.
-__device__ void row_exponents(const real* matrix, u64 n, real* rows, real* logs, real* columns) {
-    for (u64 at = threadIdx.x; at < n * n; at += blockDim.x) logs[at] = log2(fabs(matrix[INPUT_INDEX(at % n, at / n, n, n)]));
+// Writes the binary logarithm of each column's scale, and of each row's largest entry once the columns are
+// divided by their scales. `logs` is working memory for a matrix.
+__device__ void balance(const real* matrix, u64 m, u64 n, real* rows, real* columns, real* logs) {
+    for (u64 at = threadIdx.x; at < m * n; at += blockDim.x) logs[at] = log2(fabs(matrix[INPUT_INDEX(at % m, at / m, m, n)]));
     // Scales spread from one column along the entries that are not zero, so that each is relative to
     // that column's. NaN marks those that are still unknown.
     for (u64 j = threadIdx.x; j < n; j += blockDim.x) columns[j] = j == 0 ? 0 : real_nan();
     __syncthreads();
     for (u64 known_before = 1; known_before < n;) {
-        for (u64 i = threadIdx.x; i < n; i += blockDim.x)
-            rows[i] = finite_mean(n, [&](u64 j) { return logs[j * n + i] - columns[j]; }, real_nan());
+        for (u64 i = threadIdx.x; i < m; i += blockDim.x)
+            rows[i] = finite_mean(n, [&](u64 j) { return logs[j * m + i] - columns[j]; }, real_nan());
         __syncthreads();
         for (u64 j = threadIdx.x; j < n; j += blockDim.x)
-            columns[j] = finite_mean(n, [&](u64 i) { return logs[j * n + i] - rows[i]; }, columns[j]);
+            columns[j] = finite_mean(m, [&](u64 i) { return logs[j * m + i] - rows[i]; }, columns[j]);
         __syncthreads();
         u64 known = 0, first_unknown = 0;
         for (u64 j = n; j-- > 0;) {
@@ -45,9 +45,9 @@ __device__ void row_exponents(const real* matrix, u64 n, real* rows, real* logs,
         known_before = known;
         __syncthreads();
     }
-    for (u64 i = threadIdx.x; i < n; i += blockDim.x) {
+    for (u64 i = threadIdx.x; i < m; i += blockDim.x) {
         real largest = -REAL_MAX;
-        for (u64 j = 0; j < n; ++j) largest = fmax(largest, logs[j * n + i] - columns[j]);
+        for (u64 j = 0; j < n; ++j) largest = fmax(largest, logs[j * m + i] - columns[j]);
         rows[i] = largest;
     }
     __syncthreads();

@@ -66,37 +66,56 @@ template <class Rank> __device__ Failure factor_lu(real* a, u64 n, unsigned* ord
     return Failure::none();
 }
 
-__device__ Failure factor_qr(real* a, u64 m, u64 n, real* scales) {
-    const unsigned thread = threadIdx.x % 32;
+// How many threads apply a reflection to one column.
+__device__ inline unsigned reflection_width(u64 m, u64 n) {
     unsigned width = 32;
     while (width > 1 && width * n > blockDim.x && width * 8 > m) width /= 2;
+    return width;
+}
+
+// The reflection of step `k`, and the largest entry `above` the diagonal in that column. Every warp finds them
+// for itself, which is cheaper than sharing them.
+__device__ __forceinline__ Reflection find_reflection(const real* a, u64 m, u64 k, real& above) {
+    const unsigned thread = threadIdx.x % 32;
+    const real* column = a + k * m;
+    real largest = 0, squares = 0;
+    above = 0;
+    for (u64 i = thread; i < m; i += 32) {
+        if (i < k) above = fmax(above, fabs(column[i]));
+        else largest = fmax(largest, fabs(column[i]));
+    }
+    for (int step = 16; step > 0; step /= 2) {
+        above = fmax(above, __shfl_xor_sync(FULL_WARP, above, step));
+        largest = fmax(largest, __shfl_xor_sync(FULL_WARP, largest, step));
+    }
+    const real unit = norm_unit(largest), per_unit = 1 / unit;
+    for (u64 i = k + thread; i < m; i += 32) squares = fma(column[i] * per_unit, column[i] * per_unit, squares);
+    return Reflection(column[k], unit * sqrt(group_sum(squares, 32)));
+}
+
+// Stores the reflection of step `k`, and applies it to the later columns.
+__device__ __forceinline__ void apply_reflection(real* a, u64 m, u64 n, u64 k, Reflection reflection, real* scales, unsigned width) {
+    real* column = a + k * m;
+    __syncthreads();
+    for (u64 i = k + threadIdx.x; i < m; i += blockDim.x)
+        column[i] = i == k ? reflection.diagonal : column[i] * reflection.tail_scale;
+    if (threadIdx.x == 0) scales[k] = reflection.scale;
+    __syncthreads();
+    for (u64 first = k + 1; first < n; first += blockDim.x / width) {
+        const u64 j = first + threadIdx.x / width;
+        reflect(column, reflection.scale, k, m, j < n ? a + j * m : nullptr, width);
+    }
+    __syncthreads();
+}
+
+__device__ Failure factor_qr(real* a, u64 m, u64 n, real* scales) {
+    const unsigned width = reflection_width(m, n);
     for (u64 k = 0; k < n; ++k) {
-        // Every warp finds the norm for itself, which is cheaper than sharing it.
-        real* column = a + k * m;
-        real above = 0, largest = 0, squares = 0;
-        for (u64 i = thread; i < m; i += 32) {
-            if (i < k) above = fmax(above, fabs(column[i]));
-            else largest = fmax(largest, fabs(column[i]));
-        }
-        for (int step = 16; step > 0; step /= 2) {
-            above = fmax(above, __shfl_xor_sync(FULL_WARP, above, step));
-            largest = fmax(largest, __shfl_xor_sync(FULL_WARP, largest, step));
-        }
-        const real unit = norm_unit(largest), per_unit = 1 / unit;
-        for (u64 i = k + thread; i < m; i += 32) squares = fma(column[i] * per_unit, column[i] * per_unit, squares);
-        const Reflection reflection(column[k], unit * sqrt(group_sum(squares, 32)));
+        real above;
+        const Reflection reflection = find_reflection(a, m, k, above);
         const int verdict = rank_verdict(reflection.diagonal, rounding_residue(above, m));
         if (verdict != STATUS_SUCCESS) return {verdict, (i64)k};
-        __syncthreads();
-        for (u64 i = k + threadIdx.x; i < m; i += blockDim.x)
-            column[i] = i == k ? reflection.diagonal : column[i] * reflection.tail_scale;
-        if (threadIdx.x == 0) scales[k] = reflection.scale;
-        __syncthreads();
-        for (u64 first = k + 1; first < n; first += blockDim.x / width) {
-            const u64 j = first + threadIdx.x / width;
-            reflect(column, reflection.scale, k, m, j < n ? a + j * m : nullptr, width);
-        }
-        __syncthreads();
+        apply_reflection(a, m, n, k, reflection, scales, width);
     }
     return Failure::none();
 }

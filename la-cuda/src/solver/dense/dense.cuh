@@ -23,6 +23,20 @@
 
 using Source = Lanes<const real>;
 
+// One lane's QR factors with exchanges of rows and columns, which it solves with if the review left it any.
+struct PivotedFactors {
+    u64 m, n;
+    real *a, *scales;
+    // The row and the column that each step exchanged with its own.
+    unsigned *rows, *columns;
+
+    __device__ PivotedFactors(u64 m, u64 n, real* memory)
+        : m(m), n(n), a(memory), scales(a + m * n), rows((unsigned*)(scales + n)), columns((unsigned*)(scales + 2 * n)) {}
+
+    // `pivoted_qr_len` of `mod.rs`.
+    __device__ static u64 len(u64 m, u64 n) { return (m + 3) * n; }
+};
+
 struct Dense {
     u64 lanes, rows, columns, right_sides;
     // This many consecutive blocks share out the right-hand sides of the same lanes.
@@ -45,11 +59,22 @@ struct Dense {
     int* statuses;
     i64* failed_pivots;
     double screen_limit;
+    // For stored factors of QR, which lanes have pivoted ones, and room for them in every lane. Otherwise null.
+    int* pivoted_flags;
+    real* pivoted_factors;
 
     __device__ unsigned block() const { return side_groups == 1 ? blockIdx.x : blockIdx.x / (unsigned)side_groups; }
     __device__ unsigned first_side() const { return blockIdx.x - block() * (unsigned)side_groups; }
     __device__ u64 owner(u64 lane) const { return sharing.quotient(lane); }
     __device__ real* result_of(u64 lane) const { return result + lane * result_stride; }
+
+    __device__ bool is_pivoted(u64 lane) const { return pivoted_flags && pivoted_flags[owner(lane)]; }
+    __device__ PivotedFactors pivoted_of(u64 lane) const {
+        return {rows, columns, pivoted_factors + owner(lane) * PivotedFactors::len(rows, columns)};
+    }
+
+    // Whether a lane is for the tuned kernels. `dense_substitute_pivoted` takes the other active ones.
+    __device__ bool takes(u64 lane) const { return is_active(active, lane) && !is_pivoted(lane); }
 
     __device__ void report(u64 lane, Failure failure) const {
         statuses[lane] = failure.status;
@@ -78,6 +103,9 @@ struct Dense {
 
 // An entry of the screen's probe, from the `sum` of what later entries contribute to it.
 __device__ inline real probe_entry(real sum, real reciprocal) { return (sum + copysign((real)1, sum)) * reciprocal; }
+
+// The screen's verdict on the scale of a reflection, which is near 1 if the pivot row is much lighter than another.
+__device__ inline bool scale_passes_screen(real scale) { return scale > 1 + sqrt(REAL_EPSILON); }
 
 // The Householder reflection that takes a column to `(diagonal, 0, …)`. Its vector is 1 followed
 // by the column's other entries times `tail_scale`.

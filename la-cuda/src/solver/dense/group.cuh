@@ -36,7 +36,7 @@ __device__ inline unsigned group_max(unsigned x) {
 // wanted. Threads past the last lane repeat it, so that the warp stays whole.
 template <int SIZE> __device__ __forceinline__ bool find_lane(const Dense& job, unsigned block, u64& lane, bool& wanted) {
     lane = (u64)block * (THREADS / SIZE) + threadIdx.x / SIZE;
-    wanted = lane < job.lanes && is_active(job.active, lane);
+    wanted = lane < job.lanes && job.takes(lane);
     if (!__any_sync(FULL_WARP, wanted)) return false;
     if (lane >= job.lanes) lane = job.lanes - 1;
     return true;

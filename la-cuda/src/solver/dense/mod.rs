@@ -5,7 +5,9 @@ mod review;
 
 use family::{Family, THREADS, method_code, reading};
 use la_core::backend::{Checked, Operand, Target};
-use la_core::solver::{DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes, rounding};
+use la_core::solver::{
+    DenseFactor, DenseLogDet, DenseShape, DenseSolve, DenseSubstitute, Outcomes, PivotedLanes, rounding,
+};
 use la_core::{Buffer, Result, Scalar};
 
 use super::{WARP, address};
@@ -40,6 +42,8 @@ struct Job {
     statuses: u64,
     failed_pivots: u64,
     screen_limit: f64,
+    pivoted_flags: u64,
+    pivoted_factors: u64,
 }
 
 impl Job {
@@ -68,6 +72,19 @@ impl Job {
             ..self
         }
     }
+
+    fn with_pivoted<T: Scalar>(self, pivoted: &PivotedLanes<T, Cuda>) -> Self {
+        pivoted.on_device.as_ref().map_or(self, |storage| Self {
+            pivoted_flags: address(&storage.flags),
+            pivoted_factors: address(&storage.factors),
+            ..self
+        })
+    }
+}
+
+/// The scalars in `PivotedFactors` of `dense.cuh`.
+pub(super) fn pivoted_qr_len(shape: DenseShape) -> usize {
+    shape.rows.saturating_add(3).saturating_mul(shape.cols)
 }
 
 /// The bytes of `len` scalars, if they fit in a block's shared memory.
@@ -97,7 +114,8 @@ pub(super) fn factor<T: Scalar>(cuda: &Cuda, call: Checked<DenseFactor<'_, T, Cu
         // SAFETY: as above, and a block is told to screen or to stage its matrix only if it has the memory.
         unsafe { kernel.launch(grid, &[&job, &method_code(shape.method), &screened, &staged]) }?;
     }
-    review::launch::<T>(cuda, shape, call.row_major, &job)
+    // Only the review sees the flags of pivoted lanes. The kernels above would skip those lanes.
+    review::launch::<T>(cuda, shape, call.row_major, &job.with_pivoted(call.pivoted))
 }
 
 pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'_, T, Cuda>>) -> Result<()> {
@@ -114,7 +132,9 @@ pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'
         reflector_scales: address(call.reflector_scales),
         factor_statuses: address(call.factor_outcomes.status_codes()),
         factor_pivots: address(call.factor_outcomes.failed_pivots()),
-        ..Job::reading(shape, &call.factors).writing(&call.solutions, call.outcomes.as_deref())
+        ..Job::reading(shape, &call.factors)
+            .writing(&call.solutions, call.outcomes.as_deref())
+            .with_pivoted(call.pivoted)
     };
     let kernel = cuda.kernel(&family.source::<T>(shape, false), "dense_substitute")?;
     if family == Family::Any {
@@ -129,6 +149,9 @@ pub(super) fn substitute<T: Scalar>(cuda: &Cuda, call: Checked<DenseSubstitute<'
     } else {
         // SAFETY: la-core has checked the job's arrays, and only kernels write the row order.
         unsafe { kernel.launch(Grid::new(blocks * side_groups, THREADS), &[&job]) }?;
+    }
+    if call.pivoted.on_device.is_some() {
+        review::substitute_pivoted::<T>(cuda, shape, &job)?;
     }
     if call.sides == 1 {
         return Ok(());
@@ -155,8 +178,11 @@ pub(super) fn solve<T: Scalar>(cuda: &Cuda, call: Checked<DenseSolve<'_, T, Cuda
 }
 
 pub(super) fn log_det<T: Scalar>(cuda: &Cuda, call: Checked<DenseLogDet<'_, T, Cuda>>) -> Result<()> {
-    let job =
-        Job { order: address(call.row_order), result: address(call.logs), ..Job::reading(call.shape, &call.factors) };
+    let job = Job {
+        order: address(call.row_order),
+        result: address(call.logs),
+        ..Job::reading(call.shape, &call.factors).with_pivoted(call.pivoted)
+    };
     let kernel = cuda.kernel(&Family::Any.source::<T>(call.shape, false), "dense_log_det")?;
     // SAFETY: the results have an element for each lane, and only kernels write the row order.
     unsafe {

@@ -133,7 +133,10 @@ struct Triangulation {
 
     // The first SOLVERS threads call this.
     __device__ __forceinline__ bool screen(const Dense& job) const {
-        return passes_screen<GROUP / SOLVERS>(job, n, [&](int i, int k) { return shared->factors[k * PITCH + i]; });
+        bool passed = passes_screen<GROUP / SOLVERS>(job, n, [&](int i, int k) { return shared->factors[k * PITCH + i]; });
+#pragma unroll
+        for (int i = 0; i < GROUP / SOLVERS; ++i) passed &= scale_passes_screen(shared->scales[min(thread + SOLVERS * i, n - 1)]);
+        return all_solvers(passed);
     }
 };
 

@@ -3,8 +3,9 @@
 
 #include "balance.cuh"
 #include "block.cuh"
+#include "scaled_rows.cuh"
 
-// How many statuses a thread loads before it looks at the first.
+// How many marks a thread loads before it looks at the first.
 #define LOADS 16
 
 extern __shared__ real stage[];
@@ -73,6 +74,27 @@ struct Review {
         return judge(failure, amplification).failure;
     }
 
+    // Follows `cholesky_or_qr`. If pivoted factors are much better than the `plain` ones, they give the lane's results.
+    __device__ __noinline__ Failure qr(u64 lane, Failure plain) const {
+        const PivotedQr pivoted(m, n, a);
+        if (!pivot_if_better(job, matrix, pivoted, plain.pivot >= 0, pivoted.units + n)) return plain;
+        if (job.rhs.data) {
+            const bool finite = solve_pivoted(pivoted, job.rhs.lane(lane), job.result_of(lane), pivoted.row_errors);
+            return {finite ? STATUS_SUCCESS : STATUS_NOT_FINITE, -1};
+        }
+        const PivotedFactors kept = job.pivoted_of(lane);
+        for (u64 at = threadIdx.x; at < m * n; at += blockDim.x) kept.a[at] = a[at];
+        for (u64 k = threadIdx.x; k < n; k += blockDim.x) {
+            kept.scales[k] = pivoted.scales[k];
+            kept.rows[k] = pivoted.rows[k];
+            kept.columns[k] = pivoted.columns[k];
+        }
+        if (threadIdx.x == 0) job.pivoted_flags[lane] = 1;
+        load_matrix(job.result_of(lane), matrix, m, n, QR);
+        qr_of_any_rank(job.result_of(lane), m, n, job.reflector_scales + lane * n);
+        return Failure::none();
+    }
+
     // With `y` for row `k` of `L⁻¹` and `z` for column `k` of `U⁻¹`, the norm of all `y[i] L[i, p] U[p, j] z[j]`.
     __device__ real lu_amplification(u64 k) const {
         // The vectors of all pivots fill two triangles, with those of neighbouring threads side by side.
@@ -116,7 +138,7 @@ struct Review {
     __device__ Failure lu() const {
         const Verdict plain = attempt_lu(false);
         if (plain.amplification < (real)job.screen_limit || plain.failure.status == STATUS_NOT_FINITE) return plain.failure;
-        row_exponents(matrix, n, sizes, a, x);
+        balance(matrix, n, n, sizes, x, a);
         if (attempt_lu(true).amplification * BALANCING_GAIN < plain.amplification) return Failure::none();
         return plain.failure.failed() ? plain.failure : attempt_lu(false).failure;
     }
@@ -144,7 +166,7 @@ struct Review {
     }
 };
 
-// LU's results are replaced. Those of Cholesky and QR stand unless the review finds a fault.
+// LU's results are replaced. Those of Cholesky and QR stand unless the review finds a fault, or QR is pivoted.
 __device__ void review_lane(const Dense& job, int method, u64 lane, real* memory) {
     const Review review(job, method, lane, memory);
     const bool solves = job.rhs.data;
@@ -154,6 +176,7 @@ __device__ void review_lane(const Dense& job, int method, u64 lane, real* memory
         else if (solves) failure = review.solve(job.rhs.lane(lane), job.result_of(lane));
         else review.store_factors(lane);
     }
+    if (method == QR) failure = review.qr(lane, failure);
     __syncthreads();
     const u64 len = solves ? job.columns : job.rows * job.columns;
     if (failure.failed())
@@ -161,25 +184,54 @@ __device__ void review_lane(const Dense& job, int method, u64 lane, real* memory
     if (threadIdx.x == 0) job.report(lane, failure);
 }
 
-// Each block takes `share` consecutive lanes. It works in shared memory, or if `spill` is not null in
-// its own `memory_len` values of that.
+// The `share` consecutive lanes of this block.
+struct Sweep {
+    u64 first, end;
+
+    __device__ Sweep(const Dense& job, u64 share) : first(blockIdx.x * share), end(min(first + share, job.lanes)) {}
+
+    // The whole block does `work` for each lane whose `word` has a bit of `mask`.
+    template <class Word, class Work> __device__ __forceinline__ void for_each_marked(Word word, int mask, Work work) const {
+        int marks = 0;
+        for (u64 base = first + threadIdx.x; base < end; base += LOADS * blockDim.x) {
+            int words[LOADS];
+#pragma unroll
+            for (int i = 0; i < LOADS; ++i) words[i] = word(min(base + i * blockDim.x, end - 1));
+#pragma unroll
+            for (int i = 0; i < LOADS; ++i) marks |= words[i];
+        }
+        if (!__syncthreads_or(marks & mask)) return;
+        // Every warp looks at the same 32 lanes, so that the whole block agrees on the next one.
+        for (u64 base = first; base < end; base += 32) {
+            const u64 own = base + threadIdx.x % 32;
+            unsigned marked = __ballot_sync(FULL_WARP, own < end && (word(own) & mask));
+            for (; marked; marked &= marked - 1) work(base + __ffs(marked) - 1);
+        }
+    }
+};
+
+// Each block works in shared memory, or if `spill` is not null in its own `memory_len` values of that.
 extern "C" __global__ void __launch_bounds__(512)
     dense_review(const __grid_constant__ Dense job, int method, u64 share, real* spill, u64 memory_len) {
-    const u64 first = blockIdx.x * share, end = first + share < job.lanes ? first + share : job.lanes;
-    int marks = 0;
-    for (u64 base = first + threadIdx.x; base < end; base += LOADS * blockDim.x) {
-        int statuses[LOADS];
-#pragma unroll
-        for (int i = 0; i < LOADS; ++i) statuses[i] = job.statuses[min(base + i * blockDim.x, end - 1)];
-#pragma unroll
-        for (int i = 0; i < LOADS; ++i) marks |= statuses[i];
-    }
-    if (!__syncthreads_or(marks & SUSPECT)) return;
+    const Sweep sweep(job, share);
+    if (job.pivoted_flags)
+        for (u64 lane = sweep.first + threadIdx.x; lane < sweep.end; lane += blockDim.x)
+            if (is_active(job.active, lane)) job.pivoted_flags[lane] = 0;
     real* memory = spill ? spill + blockIdx.x * memory_len : stage;
-    // Every warp looks at the same 32 lanes, so that the whole block agrees on the next one.
-    for (u64 base = first; base < end; base += 32) {
-        const u64 own = base + threadIdx.x % 32;
-        unsigned suspects = __ballot_sync(FULL_WARP, own < end && (job.statuses[own] & SUSPECT));
-        for (; suspects; suspects &= suspects - 1) review_lane(job, method, base + __ffs(suspects) - 1, memory);
-    }
+    sweep.for_each_marked([&](u64 lane) { return job.statuses[lane]; }, SUSPECT,
+                          [&](u64 lane) { review_lane(job, method, lane, memory); });
+}
+
+// Solves the lanes whose QR is pivoted. Each block has a column of memory, which it finds as `dense_review` does.
+extern "C" __global__ void dense_substitute_pivoted(const __grid_constant__ Dense job, u64 share, real* spill, u64 memory_len) {
+    real* x = spill ? spill + blockIdx.x * memory_len : stage;
+    const auto solve = [&](u64 lane) {
+        if (!is_active(job.active, lane)) return;
+        for (u64 side = 0; side < job.right_sides; ++side) {
+            const real* rhs = job.rhs.lane(lane) + side * job.rows;
+            const bool finite = solve_pivoted(job.pivoted_of(lane), rhs, job.result_of(lane) + side * job.columns, x);
+            if (job.right_sides == 1 && threadIdx.x == 0) job.report_substituted(lane, finite);
+        }
+    };
+    Sweep(job, share).for_each_marked([&](u64 lane) { return job.pivoted_flags[job.owner(lane)]; }, 1, solve);
 }

@@ -12,6 +12,12 @@ __device__ inline double share_roughly(double x, int owner) {
 
 __device__ inline float share_roughly(float x, int owner) { return __shfl_sync(FULL_WARP, x, owner, SOLVERS); }
 
+// Whether something holds in all the SOLVERS threads of this lane. The whole warp calls this.
+__device__ inline bool all_solvers(bool holds) {
+    const unsigned own_lane = FULL_WARP >> (32 - SOLVERS) << (threadIdx.x % 32 / SOLVERS * SOLVERS);
+    return !(__ballot_sync(FULL_WARP, !holds) & own_lane);
+}
+
 // Takes the place of a screen where the factors have had theirs.
 struct NoScreen {
     __device__ void settle(int, int, real) {}
@@ -36,8 +42,7 @@ template <int COUNT> struct Screen {
             const int row = threadIdx.x % SOLVERS + SOLVERS * i;
             if (row < n) passed &= job.passes_screen(probe_entry(sums[i], reciprocals[i]), upper(0, row), upper(row, row));
         }
-        const unsigned own_lane = FULL_WARP >> (32 - SOLVERS) << (threadIdx.x % 32 / SOLVERS * SOLVERS);
-        return !(__ballot_sync(FULL_WARP, !passed) & own_lane);
+        return all_solvers(passed);
     }
 };
 

@@ -20,7 +20,7 @@ struct Tile {
         whole = first + 32 <= job.lanes;
         const bool present = first + thread < job.lanes;
         lane = present ? first + thread : job.lanes - 1;
-        wanted = __ballot_sync(FULL_WARP, present && is_active(job.active, lane));
+        wanted = __ballot_sync(FULL_WARP, present && job.takes(lane));
         stage = stages[threadIdx.x / 32];
     }
 
@@ -211,7 +211,7 @@ __device__ inline bool backward(const real (&a)[M * N], real (&b)[M]) {
     return finite;
 }
 
-__device__ inline bool passes_screen(const Dense& job, const real (&a)[M * N]) {
+__device__ inline bool passes_screen(const Dense& job, const real (&a)[M * N], const real (&scales)[N]) {
     const auto upper = [&](int i, int k) { return METHOD == CHOLESKY ? A(k, i) : A(i, k); };
     real sums[N] = {};
     bool passes = true;
@@ -219,6 +219,7 @@ __device__ inline bool passes_screen(const Dense& job, const real (&a)[M * N]) {
     for (int k = N - 1; k >= 0; --k) {
         const real probed = probe_entry(sums[k], 1 / A(k, k));
         passes &= job.passes_screen(probed, upper(0, k), A(k, k));
+        if (METHOD == QR) passes &= scale_passes_screen(scales[k]);
 #pragma unroll
         for (int i = 0; i < k; ++i) sums[i] = fma(-upper(i, k), probed, sums[i]);
     }
@@ -244,7 +245,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) dense_solve(Dense job) 
     to_column_major(a);
     Failure failure = factor(a, b, scales);
     if (METHOD != LU) forward(a, scales, b);
-    const bool passed = passes_screen(job, a);
+    const bool passed = passes_screen(job, a, scales);
     if (!backward(a, b)) failure.note(STATUS_NOT_FINITE, -1);
     tile.store<N>(job.result, job.result_stride, b, failure.failed());
     if (tile.is_wanted()) job.report_factored(tile.lane, failure, passed);
@@ -263,7 +264,7 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS) dense_factor(Dense job)
     tile.deal(job.matrices, a);
     to_column_major(a);
     const Failure failure = factor(a, order, scales);
-    const bool passed = passes_screen(job, a);
+    const bool passed = passes_screen(job, a, scales);
     tile.store<M * N>(job.result, job.result_stride, a, failure.failed());
     if (METHOD == QR) tile.store<N>(job.reflector_scales, N, scales, failure.failed());
     if (!tile.is_wanted()) return;
