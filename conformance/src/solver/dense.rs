@@ -103,6 +103,22 @@ pub fn matrices_beyond_shared_memory<C: Context>(context: &C) -> Outcome {
         .try_for_each(|method| check_backward_error(context, &Dense::<f64>::random(2, method, (180, 180), 2)))
 }
 
+/// `QR`, from the `packed` factors of a square matrix and the `scales` of its reflections.
+pub(super) fn qr_product(packed: &[f64], scales: &[f64]) -> Vec<f64> {
+    let n = scales.len();
+    let column = |j: usize| {
+        let mut x: Vec<f64> = (0..n).map(|i| if i <= j { packed[j * n + i] } else { 0.0 }).collect();
+        for k in (0..n).rev() {
+            let tail = &packed[k * n..][k + 1..n];
+            let amount = -scales[k] * (x[k] + tail.iter().zip(&x[k + 1..]).map(|(v, x)| v * x).sum::<f64>());
+            x[k] += amount;
+            x[k + 1..].iter_mut().zip(tail).for_each(|(x, v)| *x += amount * v);
+        }
+        x
+    };
+    (0..n).flat_map(column).collect()
+}
+
 pub fn factors_multiply_back_and_give_the_determinant<T: Scalar, C: Context>(context: &C) -> Outcome {
     for (method, n) in METHODS.into_iter().flat_map(|method| FEW_SIZES.map(|n| (method, n))) {
         let systems = Dense::<T>::random(3, method, (n, n), 5);
@@ -117,13 +133,7 @@ pub fn factors_multiply_back_and_give_the_determinant<T: Scalar, C: Context>(con
                     return product(f, n, &(0..n).map(|p| f[p * n + j]).collect::<Vec<_>>());
                 }
                 for k in (0..n).rev() {
-                    let tail = &f[k * n..][k + 1..n];
-                    let mut amount = x[k];
-                    if method == Method::Qr {
-                        amount = -scales[lane * n + k]
-                            * (x[k] + tail.iter().zip(&x[k + 1..]).map(|(v, x)| v * x).sum::<f64>());
-                        x[k] += amount;
-                    }
+                    let (tail, amount) = (&f[k * n..][k + 1..n], x[k]);
                     x[k + 1..].iter_mut().zip(tail).for_each(|(x, v)| *x += amount * v);
                 }
                 let mut unordered = x.clone();
@@ -131,7 +141,11 @@ pub fn factors_multiply_back_and_give_the_determinant<T: Scalar, C: Context>(con
                 unordered
             };
             let (a, tolerance) = (systems.matrix(lane), 8.0 * n as f64 * T::epsilon().widen());
-            let error = relative_error(&(0..n).flat_map(column).collect::<Vec<_>>(), &a);
+            let found = match method {
+                Method::Qr => qr_product(f, &scales[lane * n..][..n]),
+                _ => (0..n).flat_map(column).collect(),
+            };
+            let error = relative_error(&found, &a);
             assert!(error <= tolerance, "{method:?}, n = {n}: the product is off by {error:e}");
             let expected = eliminate(&a, &systems.rhs(lane));
             assert_eq!(signs[lane], expected.sign, "{method:?}, n = {n}");

@@ -7,6 +7,7 @@ mod oracle;
 mod problems;
 pub mod rounding;
 pub mod row_major;
+pub mod scaled_rows;
 
 #[doc(hidden)]
 #[macro_export]
@@ -71,6 +72,20 @@ macro_rules! solver_cases {
                 regular_matrices_solve_at_any_scale,
                 hilbert_matrices_solve_while_digits_remain,
                 semidefinite_arrow_systems_fail_at_any_scale,
+            ],
+            once: [],
+        );
+        $crate::cases!(
+            $settings,
+            scaled_rows = $crate::solver::scaled_rows,
+            per_scalar: [
+                a_heavy_row_does_not_swamp_a_light_one,
+                heavy_rows_act_as_constraints,
+                repeated_observations_give_their_weighted_means,
+                bidiagonal_matrices_solve_at_any_scale,
+                factors_still_multiply_back_and_give_the_determinant,
+                every_way_to_solve_gives_the_same_bits,
+                refactoring_replaces_only_the_chosen_lanes,
             ],
             once: [],
         );

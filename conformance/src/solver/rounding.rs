@@ -50,7 +50,7 @@ fn shuffled_columns(rng: &mut impl Rng, a: &[f64], rows: usize) -> Vec<f64> {
 }
 
 /// A well conditioned matrix of small integers. Many entries are zero, so many of its minors are singular.
-fn regular(rng: &mut impl Rng, rows: usize, cols: usize) -> Vec<f64> {
+pub(super) fn regular(rng: &mut impl Rng, rows: usize, cols: usize) -> Vec<f64> {
     let mut a = integers(rng, rows * cols, 2);
     (0..cols).for_each(|j| a[j * rows + j] = (3.0 + 4.0 * (cols as f64).sqrt()).round());
     shuffled_columns(rng, &a, rows)
@@ -96,15 +96,14 @@ struct Scales {
 
 impl Scales {
     /// Choice 0 scales nothing, and choices 1 to 3 scale the columns, the rows, and both, by up to
-    /// 1e±100, or 1e±15 in `f32`. Cholesky stays symmetric, and QR's rows are weights, which stay 1.
+    /// 1e±100, or 1e±15 in `f32`. Cholesky stays symmetric.
     fn random<T: Scalar>(rng: &mut impl Rng, method: Method, rows: usize, cols: usize, choice: usize) -> Self {
         let decades = if size_of::<T>() == 8 { 100.0 } else { 15.0 };
         let mut draw = |count: usize, varies: bool| -> Vec<f64> {
             (0..count).map(|_| if varies { 10_f64.powf(rng.random_range(-decades..decades)) } else { 1.0 }).collect()
         };
         let cols = draw(cols, choice % 2 == 1);
-        let rows =
-            if method == Method::Cholesky { cols.clone() } else { draw(rows, method == Method::Lu && choice % 4 > 1) };
+        let rows = if method == Method::Cholesky { cols.clone() } else { draw(rows, choice % 4 > 1) };
         Self { rows, cols }
     }
 

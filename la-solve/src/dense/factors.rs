@@ -10,7 +10,8 @@ use super::{Coefficients, DenseSolution, Method, RightSides, RightSidesMut};
 /// The factors of one matrix in each lane.
 ///
 /// Refactoring, and solving in place or into an earlier solution, read nothing back. They allocate
-/// nothing either, except to transpose a [`RowMajor`](super::RowMajor) of several right-hand sides.
+/// nothing either, except to transpose a [`RowMajor`](super::RowMajor) of several right-hand sides, and host
+/// memory for lanes of QR whose rows differ so much in size that they need pivoting.
 /// A lane whose factorisation failed holds NaN, and so does whatever it solves.
 ///
 /// ```

@@ -204,7 +204,7 @@ pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
     let specialised = shapes.iter().flat_map(|&shape| {
         [Family::fused(shape).source::<T>(shape, true), Family::of(shape).source::<T>(shape, false)]
     });
-    let general = [Family::Any.source::<T>(shapes[0], false), review::source::<T>()];
+    let general = [Family::Any.source::<T>(shapes[0], false), review::source::<T>(Lu), review::source::<T>(Qr)];
     // One of each file: `small.cu`, `medium.cu` and `qr.cu`, then the general ones.
     let fused = [3, 4, 7].map(|index| Family::fused(shapes[index]).source::<T>(shapes[index], true));
     let row_major = fused.into_iter().chain(general.clone()).map(|source| reading(source, true));

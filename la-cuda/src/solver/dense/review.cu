@@ -176,7 +176,7 @@ __device__ void review_lane(const Dense& job, int method, u64 lane, real* memory
         else if (solves) failure = review.solve(job.rhs.lane(lane), job.result_of(lane));
         else review.store_factors(lane);
     }
-    if (method == QR) failure = review.qr(lane, failure);
+    if (FOR_QR) failure = review.qr(lane, failure);
     __syncthreads();
     const u64 len = solves ? job.columns : job.rows * job.columns;
     if (failure.failed())
@@ -211,7 +211,8 @@ struct Sweep {
 };
 
 // Each block works in shared memory, or if `spill` is not null in its own `memory_len` values of that.
-extern "C" __global__ void __launch_bounds__(512)
+// The bounds leave registers for all the blocks of a launch at once.
+extern "C" __global__ void __launch_bounds__(512, 2)
     dense_review(const __grid_constant__ Dense job, int method, u64 share, real* spill, u64 memory_len) {
     const Sweep sweep(job, share);
     if (job.pivoted_flags)

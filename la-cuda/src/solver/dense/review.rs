@@ -15,7 +15,8 @@ const THREADS_PER_MULTIPROCESSOR: usize = 1024;
 /// Blocks that cannot work in shared memory borrow at most this much between them, unless one needs more.
 const MOST_SPILLED_BYTES: usize = 64 << 20;
 
-pub(super) fn source<T: Scalar>() -> Source {
+/// The reviews of LU and Cholesky are compiled without QR's pivoting, which would take their registers.
+pub(super) fn source<T: Scalar>(method: Method) -> Source {
     family::file::<T>("dense/review.cu", include_str!("review.cu"))
         .header("balance.cuh", include_str!("balance.cuh"))
         .header("block.cuh", include_str!("block.cuh"))
@@ -23,6 +24,7 @@ pub(super) fn source<T: Scalar>() -> Source {
         .header("scaled_rows.cuh", include_str!("scaled_rows.cuh"))
         .define("BALANCING_GAIN", rounding::BALANCING_GAIN)
         .define("PIVOTING_GAIN", rounding::PIVOTING_GAIN)
+        .define("FOR_QR", u8::from(method == Method::Qr))
 }
 
 /// A launch whose blocks each look through a share of the lanes, and work on the few that are marked.
@@ -65,7 +67,7 @@ pub(super) fn launch<T: Scalar>(cuda: &Cuda, shape: DenseShape, row_major: bool,
     };
     let Sweep { grid, share, memory_len, spill } =
         Sweep::<T>::new(cuda, job, Family::Any.factoring_threads(shape), memory_len)?;
-    let kernel = cuda.kernel(&family::reading(source::<T>(), row_major), "dense_review")?;
+    let kernel = cuda.kernel(&family::reading(source::<T>(method), row_major), "dense_review")?;
     // SAFETY: la-core has checked the job's arrays against the shape. Each block has `memory_len` values
     // of shared memory or of `spill`, which is freed in stream order.
     unsafe { kernel.launch(grid, &[job, &method_code(method), &share, &address(&spill), &memory_len]) }
@@ -74,7 +76,7 @@ pub(super) fn launch<T: Scalar>(cuda: &Cuda, shape: DenseShape, row_major: bool,
 /// Solves the lanes of `job` that have pivoted factors, which `dense_substitute` skips.
 pub(super) fn substitute_pivoted<T: Scalar>(cuda: &Cuda, shape: DenseShape, job: &Job) -> Result<()> {
     let Sweep { grid, share, memory_len, spill } = Sweep::<T>::new(cuda, job, WARP, shape.rows)?;
-    let kernel = cuda.kernel(&source::<T>(), "dense_substitute_pivoted")?;
+    let kernel = cuda.kernel(&source::<T>(shape.method), "dense_substitute_pivoted")?;
     // SAFETY: as in `launch`. Only the review sets a lane's flag, once it has written that lane's factors.
     unsafe { kernel.launch(grid, &[job, &share, &address(&spill), &memory_len]) }
 }
