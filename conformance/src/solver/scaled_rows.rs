@@ -87,7 +87,8 @@ pub fn repeated_observations_give_their_weighted_means<T: Scalar, C: Context>(co
     for (rows, cols) in [(4, 2), (16, 4), (48, 12), (700, 7)] {
         let (mut systems, mut expected) = (no_systems::<T>(rows, cols), Vec::new());
         for _ in 0..6 {
-            let (distinct, levels) = (regular(&mut rng, cols, cols), weights::<T>(&mut rng, cols));
+            let distinct = regular(&mut rng, cols, cols);
+            let levels: Vec<f64> = (0..cols).map(|_| heavy::<T>().powi(rng.random_range(-1..=1))).collect();
             let mut observed: Vec<usize> = (0..rows).map(|row| row % cols).collect();
             observed.shuffle(&mut rng);
             let weights: Vec<f64> = observed.iter().map(|&i| levels[i] * f64::from(rng.random_range(1..4))).collect();

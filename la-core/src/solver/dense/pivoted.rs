@@ -95,8 +95,7 @@ impl<T: Scalar, C: Context> PivotedLanes<T, C> {
             for lane in lanes.filter(|&lane| active.as_ref().is_none_or(|flags| flags[lane] != 0)) {
                 let mut solutions = host_zeros::<T>(call.sides * cols)?;
                 for (b, solution) in rhs.lane(lane).chunks_exact(rows).zip(solutions.chunks_exact_mut(cols)) {
-                    x.copy_from_slice(b);
-                    factors.solve(&mut x);
+                    factors.solve(b, &mut x);
                     solution.copy_from_slice(&x[..cols]);
                 }
                 solved.push(Solved { lane, solutions });

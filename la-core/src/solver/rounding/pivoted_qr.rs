@@ -1,12 +1,15 @@
-//! Householder QR with exchanges of rows and columns, after Powell and Reid (1969).
+//! QR by Givens rotations, with exchanges of rows and columns.
 //!
-//! Each pivot is the largest entry that is left. Every row's errors are then in proportion to that row,
-//! however the rows are weighted (Cox and Higham, 1998).
+//! Each pivot is the largest entry that is left, which keeps every row's errors in proportion to that row,
+//! however the rows are weighted (Powell and Reid, 1969; Cox and Higham, 1998).
+//!
+//! A pivot row meets the others heaviest first, so heavy rows are reduced among themselves before they see a light
+//! one. A reflection would mix all rows at once, and pass the residual of heavy rows that disagree on to the light.
 
 use super::{norm, survives};
 use crate::backend::host_zeros;
-use crate::solver::DenseShape;
-use crate::solver::reference::{column_norm, qr_step, reflect, solve_upper};
+use crate::solver::reference::solve_upper;
+use crate::solver::{DenseShape, Method};
 use crate::{Result, Scalar};
 
 /// The row and the column that a step exchanged with its own.
@@ -20,8 +23,10 @@ struct Exchange {
 #[derive(Debug)]
 pub struct PivotedQr<T> {
     shape: DenseShape,
+    /// `R`, and below it the tangent of the rotation that cleared each entry.
     factors: Vec<T>,
-    scales: Vec<T>,
+    /// The matrix's rows, heaviest first, as they stood before any exchange.
+    order: Vec<u32>,
     exchanges: Vec<Exchange>,
     amplification: T,
 }
@@ -38,15 +43,21 @@ impl<T: Scalar> PivotedQr<T> {
     /// Factors `matrix`, comparing its columns in the given `units`, which are powers of two.
     pub(super) fn new(shape: DenseShape, matrix: &[T], units: &[T]) -> Result<Self> {
         let DenseShape { rows, cols, .. } = shape;
-        let (factors, scales) = (host_zeros(rows * cols)?, host_zeros(cols)?);
-        let mut qr = Self { shape, factors, scales, exchanges: Vec::new(), amplification: T::infinity() };
+        let order = heaviest_first(matrix, rows, units)?;
+        let (factors, amplification) = (host_zeros(rows * cols)?, T::infinity());
+        let mut qr = Self { shape, factors, order, exchanges: Vec::new(), amplification };
         let mut errors = ErrorSizes { entries: host_zeros(rows * cols)?, rows: host_zeros(rows)? };
-        qr.factors.iter_mut().enumerate().for_each(|(at, entry)| *entry = matrix[at] / units[at / rows]);
+        for (j, column) in qr.factors.chunks_exact_mut(rows).enumerate() {
+            column
+                .iter_mut()
+                .zip(&qr.order)
+                .for_each(|(entry, &row)| *entry = matrix[j * rows + row as usize] / units[j]);
+        }
         if !qr.is_finite() {
             return Ok(qr);
         }
         // The first `exact` pivots are lone entries.
-        let (mut units, mut exact) = (units.to_vec(), 0);
+        let (mut units, mut exact, mut crowding) = (units.to_vec(), 0, T::one());
         for k in 0..cols {
             let lone = if exact == k { qr.find_lone_entry(k) } else { None };
             exact += usize::from(lone.is_some());
@@ -56,19 +67,23 @@ impl<T: Scalar> PivotedQr<T> {
             errors.rows.swap(k, exchange.row);
             units.swap(k, exchange.column);
             qr.exchanges.push(exchange);
-            let norm = column_norm(&qr.factors[k * rows..][k..rows]);
-            qr.spread_errors(k, norm, &mut errors.entries);
-            qr.scales[k] = qr_step(&mut qr.factors, rows, k, norm);
+            // Rows of like weight all take on the errors of their pivot row, so those add up. The pivot grows by
+            // about the root of their number.
+            let head = qr.factors[k * rows + k];
+            qr.clear_column(k, &mut errors.entries);
+            crowding = crowding.max(qr.factors[k * rows + k] / head);
         }
-        let amplification = qr.judge(exact, &errors.rows)?;
+        qr.exchanges.iter().enumerate().rev().for_each(|(k, exchange)| errors.rows.swap(k, exchange.row));
+        let amplification = crowding * qr.largest_amplification(exact, &errors.rows)?;
         for (k, &unit) in units.iter().enumerate() {
             qr.factors[k * rows..][..=k].iter_mut().for_each(|entry| *entry *= unit);
         }
-        Ok(if qr.is_finite() { Self { amplification, ..qr } } else { qr })
+        let is_sound = survives(amplification, shape.rank_tolerance()) && qr.is_finite();
+        Ok(if is_sound { Self { amplification, ..qr } } else { qr })
     }
 
     fn is_finite(&self) -> bool {
-        self.factors.iter().chain(&self.scales).all(|x| x.is_finite())
+        self.factors.iter().all(|x| x.is_finite())
     }
 
     /// The largest amplification of any pivot, or infinity if one failed, in which case the factors are of no use.
@@ -76,8 +91,8 @@ impl<T: Scalar> PivotedQr<T> {
         self.amplification
     }
 
-    /// Finds a column that has only one entry left at step `k`. Its reflection changes no other row and
-    /// rounds nothing, so a triangular matrix is solved by substitution alone, whatever its scales.
+    /// Finds a column that has only one entry left at step `k`. It needs no rotation and rounds nothing,
+    /// so a triangular matrix is solved by substitution alone, whatever its scales.
     fn find_lone_entry(&self, k: usize) -> Option<Exchange> {
         let DenseShape { rows, cols, .. } = self.shape;
         (k..cols).find_map(|column| {
@@ -111,81 +126,100 @@ impl<T: Scalar> PivotedQr<T> {
         best
     }
 
-    /// Passes the entries' errors through reflection `k`, which is yet to be made from a column of this `norm`.
-    fn spread_errors(&self, k: usize, norm: T, errors: &mut [T]) {
+    /// Rotates each row below `k` with that one, so as to clear column `k`, and passes their errors along.
+    fn clear_column(&mut self, k: usize, errors: &mut [T]) {
         let rows = self.shape.rows;
-        let (pivots, later) = self.factors[k * rows..].split_at(rows);
-        let (pivot_errors, later_errors) = errors[k * rows..].split_at_mut(rows);
-        for (column, errors) in later.chunks_exact(rows).zip(later_errors.chunks_exact_mut(rows)) {
-            // Each row loses its entry of the pivot column times `along / norm`, and both factors have errors.
-            let (mut along, mut along_error) = (T::zero(), T::zero());
-            for i in k..rows {
-                let share = pivots[i] / norm;
-                along += share * column[i];
-                along_error = along_error.max(share.abs() * errors[i]).max(pivot_errors[i] / norm * column[i].abs());
-            }
+        let (tangents, later) = self.factors[k * rows..].split_at_mut(rows);
+        let (tangent_errors, later_errors) = errors[k * rows..].split_at_mut(rows);
+        let (mut pivot, mut pivot_error) = (tangents[k], tangent_errors[k]);
+        for (entry, error) in tangents.iter_mut().zip(tangent_errors.iter_mut()).skip(k + 1) {
+            let tangent = *entry / pivot;
+            let tangent_error = error.max(tangent.abs() * pivot_error) / pivot.abs();
+            pivot_error = pivot_error.max(tangent.abs() * *error);
+            pivot *= secant(tangent);
+            (*entry, *error) = (tangent, tangent_error);
+        }
+        tangents[k] = pivot;
+        for (x, errors) in later.chunks_exact_mut(rows).zip(later_errors.chunks_exact_mut(rows)) {
             for i in k + 1..rows {
-                errors[i] =
-                    errors[i].max((pivots[i] / norm).abs() * along_error).max(pivot_errors[i] / norm * along.abs());
+                let passed_on = |from: usize| (tangents[i].abs() * errors[from]).max(tangent_errors[i] * x[from].abs());
+                (errors[k], errors[i]) = (errors[k].max(passed_on(i)), errors[i].max(passed_on(k)));
+                rotate(tangents[i], x, k, i);
             }
         }
     }
 
-    /// The largest amplification of any pivot after the `exact` ones, or infinity if one fails.
+    /// The largest amplification of any pivot after the `exact` ones.
     ///
     /// An error in entry `(i, j)` reaches pivot `k` multiplied by `Q[i, k] R⁻¹[j, k]`.
-    fn judge(&self, exact: usize, row_errors: &[T]) -> Result<T> {
+    fn largest_amplification(&self, exact: usize, row_errors: &[T]) -> Result<T> {
         let DenseShape { rows, cols, .. } = self.shape;
-        let (mut q, mut z) = (host_zeros::<T>(rows)?, host_zeros::<T>(cols)?);
-        let (mut largest, mut crowding) = (T::one(), T::one());
+        let (mut x, mut largest) = (host_zeros::<T>(rows)?, T::one());
         for k in exact..cols {
-            q.fill(T::zero());
-            q[k] = T::one();
-            (0..=k).rev().for_each(|step| self.reflect(step, &mut q));
+            x.fill(T::zero());
+            x[k] = T::one();
+            for step in (0..=k).rev() {
+                (step + 1..rows).rev().for_each(|i| rotate(-self.factors[step * rows + i], &mut x, step, i));
+                x.swap(step, self.exchanges[step].row);
+            }
+            let error = norm(x.iter().zip(row_errors).map(|(&q, &size)| q * size.max(T::min_positive_value())));
             // Solving for this multiple of the column of `R⁻¹` keeps it in range.
             let pivot = self.factors[k * rows + k].abs();
-            z.fill(T::zero());
-            z[k] = pivot;
-            solve_upper(&self.factors, rows, &mut z[..=k]);
-            // Rows of like weight share the error of a reflection, so theirs add up. This is about the root of
-            // their number: a column's norm over its largest entry.
-            crowding = crowding.max((self.scales[k] - T::one()).recip());
-            let error = norm(q.iter().zip(row_errors).map(|(&q, &size)| q * size.max(T::min_positive_value())));
-            let amplification = crowding * (error / pivot) * norm(z[exact..].iter().copied());
-            if !survives(amplification, self.shape.rank_tolerance()) {
-                return Ok(T::infinity());
-            }
-            largest = largest.max(amplification);
+            x[..k].fill(T::zero());
+            x[k] = pivot;
+            solve_upper(&self.factors, rows, &mut x[..=k]);
+            largest = largest.max_or_nan(error / pivot * norm(x[exact..=k].iter().copied()));
         }
         Ok(largest)
     }
 
-    fn reflect(&self, k: usize, x: &mut [T]) {
-        let rows = self.shape.rows;
-        reflect(&self.factors[k * rows..][k + 1..rows], self.scales[k], &mut x[k..]);
-    }
-
-    /// Replaces the start of the right-hand side `x` with its solution.
-    pub fn solve(&self, x: &mut [T]) {
-        let steps = self.exchanges.iter().enumerate();
-        steps.clone().for_each(|(k, exchange)| x.swap(k, exchange.row));
-        (0..self.shape.cols).for_each(|k| self.reflect(k, x));
-        solve_upper(&self.factors, self.shape.rows, &mut x[..self.shape.cols]);
+    /// Writes the solution for `rhs` to the start of `x`, which is as long as `rhs`.
+    pub fn solve(&self, rhs: &[T], x: &mut [T]) {
+        let (DenseShape { rows, cols, .. }, steps) = (self.shape, self.exchanges.iter().enumerate());
+        x.iter_mut().zip(&self.order).for_each(|(x, &row)| *x = rhs[row as usize]);
+        for (k, exchange) in steps.clone() {
+            x.swap(k, exchange.row);
+            (k + 1..rows).for_each(|i| rotate(self.factors[k * rows + i], x, k, i));
+        }
+        solve_upper(&self.factors, rows, &mut x[..cols]);
         steps.rev().for_each(|(k, exchange)| x.swap(k, exchange.column));
     }
 
     /// The logarithm of the size of a square matrix's determinant, and its sign.
     pub(crate) fn log_det(&self) -> (T, T) {
-        let (log, sign) = self.shape.log_det(&self.factors, &[]);
+        // Rotations have a determinant of 1, as LU's lower factor has.
+        let (log, sign) = DenseShape { method: Method::Lu, ..self.shape }.log_det(&self.factors, &self.order);
         let flips = self.exchanges.iter().enumerate().filter(|&(k, to)| (to.row == k) != (to.column == k)).count();
         (log, if flips.is_multiple_of(2) { sign } else { -sign })
     }
 }
 
 impl Exchange {
-    /// Brings this row and column of `matrix` to place `k`.
+    /// Brings this row and column of `matrix` to place `k`. The tangents of earlier steps stay where they are.
     fn apply<T>(self, k: usize, matrix: &mut [T], rows: usize) {
-        matrix.chunks_exact_mut(rows).for_each(|column| column.swap(k, self.row));
+        matrix.chunks_exact_mut(rows).skip(k).for_each(|column| column.swap(k, self.row));
         (0..rows).for_each(|i| matrix.swap(k * rows + i, self.column * rows + i));
     }
+}
+
+/// The rows in falling order of their largest entries, with each column in its unit.
+fn heaviest_first<T: Scalar>(matrix: &[T], rows: usize, units: &[T]) -> Result<Vec<u32>> {
+    let (mut sizes, mut order) = (host_zeros::<T>(rows)?, host_zeros::<u32>(rows)?);
+    for (column, &unit) in matrix.chunks_exact(rows).zip(units) {
+        sizes.iter_mut().zip(column).for_each(|(size, entry)| *size = size.max(entry.abs() / unit));
+    }
+    order.iter_mut().zip(0..=u32::MAX).for_each(|(slot, row)| *slot = row);
+    order.sort_by(|&i, &j| sizes[j as usize].widen().total_cmp(&sizes[i as usize].widen()));
+    Ok(order)
+}
+
+/// No tangent exceeds 1 in size, so its square cannot overflow.
+fn secant<T: Scalar>(tangent: T) -> T {
+    (T::one() + tangent * tangent).sqrt()
+}
+
+/// Rotates entries `k` and `i` of `x`.
+fn rotate<T: Scalar>(tangent: T, x: &mut [T], k: usize, i: usize) {
+    let secant = secant(tangent);
+    (x[k], x[i]) = ((x[k] + tangent * x[i]) / secant, (x[i] - tangent * x[k]) / secant);
 }

@@ -19,7 +19,8 @@ pub fn pivot_if_better<T: Scalar>(
     plain: Option<&[T]>,
 ) -> Result<Option<PivotedQr<T>>> {
     let (DenseShape { rows, cols, .. }, gain) = (shape, T::of(PIVOTING_GAIN));
-    if plain.is_some() && is_well_scaled(matrix, rows) {
+    // The row order has 32 bits for each row.
+    if u32::try_from(rows).is_err() || (plain.is_some() && is_well_scaled(matrix, rows)) {
         return Ok(None);
     }
     let mut units = host_zeros::<T>(cols)?;

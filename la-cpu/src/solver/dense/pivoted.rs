@@ -24,8 +24,7 @@ impl<T: Real> Run<'_, T> {
         let Some(factors) = rounding::pivot_if_better(shape, matrix, plain)? else { return Ok(false) };
         if let Some(rhs) = rhs {
             let mut x = host_zeros(rows)?;
-            x.copy_from_slice(rhs.lane(lane));
-            factors.solve(&mut x);
+            factors.solve(rhs.lane(lane), &mut x);
             self.result(lane).copy_from_slice(&x[..cols]);
         } else if let Some(pivoted) = self.pivoted {
             let index = self.index(lane);

@@ -93,18 +93,19 @@ extern "C" __global__ void dense_log_det(Dense job, int method, real* signs) {
     const real* factors = job.matrices.lane(lane);
     real sum = 0;
     bool negative = false;
+    const unsigned* order = method == LU ? job.order + lane * n : nullptr;
     if (job.is_pivoted(lane)) {
         const PivotedFactors pivoted = job.pivoted_of(lane);
         factors = pivoted.a;
+        order = pivoted.order;
         for (u64 k = 0; k < n; ++k) negative ^= (pivoted.rows[k] == k) != (pivoted.columns[k] == k);
     }
     for (u64 k = 0; k < n; ++k) {
         const real pivot = factors[k * job.rows + k];
         sum += log(fabs(pivot));
-        negative ^= (pivot < 0) != (method == QR);
-        if (method != LU) continue;
+        negative ^= (pivot < 0) != (method == QR && !order);
+        if (!order) continue;
         // A cycle of the row order takes one exchange for each member but its lowest.
-        const unsigned* order = job.order + lane * n;
         u64 member = order[k];
         while (member > k) member = order[member];
         negative ^= member < k;

@@ -120,6 +120,18 @@ __device__ Failure factor_qr(real* a, u64 m, u64 n, real* scales) {
     return Failure::none();
 }
 
+// The Euclidean norm of `count` values by one thread, summed in units of the largest so that squares stay in range.
+template <class Value> __device__ real norm_of(u64 count, Value value) {
+    real largest = 0, squares = 0;
+    for (u64 i = 0; i < count; ++i) largest = fmax(largest, fabs(value(i)));
+    const real unit = norm_unit(largest), per_unit = 1 / unit;
+    for (u64 i = 0; i < count; ++i) {
+        const real scaled = value(i) * per_unit;
+        squares = fma(scaled, scaled, squares);
+    }
+    return unit * sqrt(squares);
+}
+
 // Copies a matrix that is to be factored into column-major order, with zeros above the diagonal for Cholesky.
 __device__ void load_matrix(real* a, const real* matrix, u64 m, u64 n, int method) {
     for (u64 j = threadIdx.x / 32; j < n; j += blockDim.x / 32)

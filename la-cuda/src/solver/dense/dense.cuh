@@ -26,15 +26,16 @@ using Source = Lanes<const real>;
 // One lane's QR factors with exchanges of rows and columns, which it solves with if the review left it any.
 struct PivotedFactors {
     u64 m, n;
-    real *a, *scales;
-    // The row and the column that each step exchanged with its own.
-    unsigned *rows, *columns;
+    // `R`, and below it the tangent of the rotation that cleared each entry.
+    real* a;
+    // The rows heaviest first, and then the row and the column that each step exchanged with its own.
+    unsigned *order, *rows, *columns;
 
     __device__ PivotedFactors(u64 m, u64 n, real* memory)
-        : m(m), n(n), a(memory), scales(a + m * n), rows((unsigned*)(scales + n)), columns((unsigned*)(scales + 2 * n)) {}
+        : m(m), n(n), a(memory), order((unsigned*)(a + m * n)), rows(order + m), columns(rows + n) {}
 
     // `pivoted_qr_len` of `mod.rs`.
-    __device__ static u64 len(u64 m, u64 n) { return (m + 3) * n; }
+    __device__ static u64 len(u64 m, u64 n) { return m * n + m + 2 * n; }
 };
 
 struct Dense {

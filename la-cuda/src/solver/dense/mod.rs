@@ -84,7 +84,7 @@ impl Job {
 
 /// The scalars in `PivotedFactors` of `dense.cuh`.
 pub(super) fn pivoted_qr_len(shape: DenseShape) -> usize {
-    shape.rows.saturating_add(3).saturating_mul(shape.cols)
+    shape.rows.saturating_add(2).saturating_mul(shape.cols).saturating_add(shape.rows)
 }
 
 /// The bytes of `len` scalars, if they fit in a block's shared memory.

@@ -1,4 +1,5 @@
-// Householder QR with exchanges of rows and columns, as in la-core's `solver::rounding`. The whole block takes part.
+// QR by Givens rotations, with exchanges of rows and columns, as in la-core's `solver::rounding`.
+// The whole block calls these. A column's rotations follow one another, so one thread does them all.
 #pragma once
 
 #include "block.cuh"
@@ -8,15 +9,6 @@
 __device__ inline real warp_max(real x) {
     for (int step = 16; step > 0; step /= 2) x = fmax(x, __shfl_xor_sync(FULL_WARP, x, step));
     return x;
-}
-
-// The Euclidean norm of `count` values, by a warp.
-template <class Value> __device__ real warp_norm(u64 count, Value value) {
-    real largest = 0, squares = 0;
-    for (u64 i = threadIdx.x % 32; i < count; i += 32) largest = fmax(largest, fabs(value(i)));
-    const real unit = norm_unit(warp_max(largest));
-    for (u64 i = threadIdx.x % 32; i < count; i += 32) squares = fma(value(i) / unit, value(i) / unit, squares);
-    return unit * sqrt(group_sum(squares, 32));
 }
 
 // The largest of all threads' values. It synchronises the block.
@@ -47,16 +39,23 @@ template <class Value> __device__ inline void exchange(Value& x, Value& y) {
     y = old;
 }
 
-// Replaces the start of the right-hand side `x` with its solution, and says whether that is finite.
-__device__ bool solve_in_place(const PivotedFactors& factors, real* x) {
+// No tangent exceeds 1 in size, so its square cannot overflow.
+__device__ inline real secant_of(real tangent) { return sqrt(fma(tangent, tangent, (real)1)); }
+
+__device__ inline void rotate(real tangent, real& top, real& other) {
+    const real secant = secant_of(tangent), old = top;
+    top = fma(tangent, other, top) / secant;
+    other = fma(-tangent, old, other) / secant;
+}
+
+// Writes the solution for `rhs`, which it may overlap, or NaN. Says whether it is finite. `x` is room for a column.
+__device__ bool solve_pivoted(const PivotedFactors& factors, const real* rhs, real* solution, real* x) {
     const u64 m = factors.m, n = factors.n;
+    for (u64 i = threadIdx.x; i < m; i += blockDim.x) x[i] = rhs[factors.order[i]];
     __syncthreads();
-    if (threadIdx.x == 0)
-        for (u64 k = 0; k < n; ++k) exchange(x[k], x[factors.rows[k]]);
-    __syncthreads();
-    for (u64 k = 0; k < n && threadIdx.x < 32; ++k) {
-        reflect(factors.a + k * m, factors.scales[k], k, m, x, 32);
-        __syncwarp();
+    for (u64 k = 0; k < n && threadIdx.x == 0; ++k) {
+        exchange(x[k], x[factors.rows[k]]);
+        for (u64 i = k + 1; i < m; ++i) rotate(factors.a[k * m + i], x[k], x[i]);
     }
     __syncthreads();
     team_backward(OneBlock(), Strided{factors.a, 1, m}, n, x);
@@ -66,14 +65,8 @@ __device__ bool solve_in_place(const PivotedFactors& factors, real* x) {
             finite &= is_finite(x[k]);
             exchange(x[k], x[factors.columns[k]]);
         }
-    return __syncthreads_and(finite);
-}
-
-// Writes the solution for `rhs`, which it may overlap, or NaN. Says whether it is finite. `x` is room for a column.
-__device__ bool solve_pivoted(const PivotedFactors& factors, const real* rhs, real* solution, real* x) {
-    for (u64 i = threadIdx.x; i < factors.m; i += blockDim.x) x[i] = rhs[i];
-    const bool finite = solve_in_place(factors, x);
-    for (u64 i = threadIdx.x; i < factors.n; i += blockDim.x) solution[i] = finite ? x[i] : real_nan();
+    finite = __syncthreads_and(finite);
+    for (u64 i = threadIdx.x; i < n; i += blockDim.x) solution[i] = finite ? x[i] : real_nan();
     __syncthreads();
     return finite;
 }
@@ -94,30 +87,57 @@ struct PivotedQr : PivotedFactors {
     __device__ __noinline__ real factor(const real* matrix, const real* column_units) const {
         __syncthreads();
         for (u64 j = threadIdx.x; j < n; j += blockDim.x) units[j] = column_units ? column_units[j] : 1;
+        __syncthreads();
+        sort_rows(matrix);
         for (u64 i = threadIdx.x; i < m; i += blockDim.x) row_errors[i] = 0;
-        load_matrix(a, matrix, m, n, QR);
         for (u64 at = threadIdx.x; at < m * n; at += blockDim.x) {
-            a[at] /= units[at / m];
+            a[at] = matrix[INPUT_INDEX((u64)order[at % m], at / m, m, n)] / units[at / m];
             errors[at] = 0;
         }
         if (!all_finite()) return real_infinity();
         // The first `exact` pivots are lone entries.
         u64 exact = 0;
+        real crowding = 1;
         for (u64 k = 0; k < n; ++k) {
             u64 pivot = exact == k ? find_lone_entry(k) : NOWHERE;
             if (pivot != NOWHERE) ++exact;
             else pivot = find_largest_entry(k);
             if (pivot == NOWHERE) return real_infinity();
             bring_to_diagonal(k, pivot % m, pivot / m);
-            real above;
-            const Reflection reflection = find_reflection(a, m, k, above);
-            spread_errors(k, fabs(reflection.diagonal));
-            apply_reflection(a, m, n, k, reflection, scales, reflection_width(m, n));
+            // Rows of like weight all take on the errors of their pivot row, so those add up.
+            if (threadIdx.x == 0) crowding = fmax(crowding, find_rotations(k));
+            __syncthreads();
+            rotate_later_columns(k);
         }
-        const real amplification = judge(exact);
+        if (threadIdx.x == 0)
+            for (u64 k = n; k-- > 0;) exchange(row_errors[k], row_errors[rows[k]]);
+        crowding = block_max(crowding);
+        const real amplification = crowding * largest_amplification(exact);
         for (u64 at = threadIdx.x; at < m * n; at += blockDim.x)
             if (at % m <= at / m) a[at] *= units[at / m];
-        return all_finite() ? amplification : real_infinity();
+        return all_finite() && survives(amplification, tolerance(m)) ? amplification : real_infinity();
+    }
+
+    // Lists the rows in `order`, heaviest first, by Shell's method. It works in `row_errors`.
+    __device__ void sort_rows(const real* matrix) const {
+        real* sizes = row_errors;
+        for (u64 i = threadIdx.x; i < m; i += blockDim.x) {
+            order[i] = (unsigned)i;
+            sizes[i] = 0;
+            for (u64 j = 0; j < n; ++j) sizes[i] = fmax(sizes[i], fabs(matrix[INPUT_INDEX(i, j, m, n)]) / units[j]);
+        }
+        __syncthreads();
+        for (u64 gap = m; gap > 1;) {
+            gap = gap / 3 | 1;
+            // Each thread sorts chains of rows that lie a gap apart.
+            for (u64 chain = threadIdx.x; chain < gap; chain += blockDim.x)
+                for (u64 next = chain + gap; next < m; next += gap)
+                    for (u64 i = next; i >= gap && sizes[i] > sizes[i - gap]; i -= gap) {
+                        exchange(sizes[i], sizes[i - gap]);
+                        exchange(order[i], order[i - gap]);
+                    }
+            __syncthreads();
+        }
     }
 
     // Each thread looks at the entries that it has just written.
@@ -127,7 +147,7 @@ struct PivotedQr : PivotedFactors {
         return __syncthreads_and(finite);
     }
 
-    // Finds a column that has only one entry left at step `k`, whose reflection rounds nothing.
+    // Finds a column that has only one entry left at step `k`, which needs no rotation and rounds nothing.
     __device__ u64 find_lone_entry(u64 k) const {
         u64 found = NOWHERE;
         for (u64 j = k + threadIdx.x; j < n && found == NOWHERE; j += blockDim.x) {
@@ -165,7 +185,8 @@ struct PivotedQr : PivotedFactors {
     }
 
     __device__ void bring_to_diagonal(u64 k, u64 row, u64 column) const {
-        for (u64 j = threadIdx.x; j < n; j += blockDim.x) {
+        // The tangents of earlier steps stay where they are.
+        for (u64 j = k + threadIdx.x; j < n; j += blockDim.x) {
             exchange(a[j * m + k], a[j * m + row]);
             exchange(errors[j * m + k], errors[j * m + row]);
         }
@@ -183,47 +204,56 @@ struct PivotedQr : PivotedFactors {
         __syncthreads();
     }
 
-    // Passes the entries' errors through reflection `k`, which is yet to be applied. A warp takes a column.
-    __device__ void spread_errors(u64 k, real norm) const {
-        const real *pivots = a + k * m, *pivot_errors = errors + k * m;
-        for (u64 j = k + 1 + threadIdx.x / 32; j < n; j += blockDim.x / 32) {
-            const real* column = a + j * m;
-            real* own = errors + j * m;
-            // Each row loses its entry of the pivot column times `along / norm`, and both factors have errors.
-            real along = 0, along_error = 0;
-            for (u64 i = k + threadIdx.x % 32; i < m; i += 32) {
-                const real share = pivots[i] / norm;
-                along = fma(share, column[i], along);
-                along_error = fmax(along_error, fmax(fabs(share) * own[i], pivot_errors[i] / norm * fabs(column[i])));
-            }
-            along = fabs(group_sum(along, 32));
-            along_error = warp_max(along_error);
-            for (u64 i = k + threadIdx.x % 32; i < m; i += 32)
-                if (i > k) own[i] = fmax(own[i], fmax(fabs(pivots[i] / norm) * along_error, pivot_errors[i] / norm * along));
+    // One thread replaces column `k` with its pivot and tangents, and that of `errors` with theirs. Gives the factor
+    // by which the pivot grew.
+    __device__ real find_rotations(u64 k) const {
+        real *column = a + k * m, *own = errors + k * m;
+        const real head = column[k];
+        real pivot = head, pivot_error = own[k];
+        for (u64 i = k + 1; i < m; ++i) {
+            const real tangent = column[i] / pivot, error = own[i];
+            column[i] = tangent;
+            own[i] = fmax(error, fabs(tangent) * pivot_error) / fabs(pivot);
+            pivot_error = fmax(pivot_error, fabs(tangent) * error);
+            pivot *= secant_of(tangent);
         }
+        column[k] = pivot;
+        return pivot / head;
     }
 
-    // The largest amplification of any pivot after the `exact` ones, or infinity if one fails. A warp takes a
-    // pivot, and works in that column of `errors`.
-    __device__ real judge(u64 exact) const {
-        const unsigned thread = threadIdx.x % 32;
-        real largest = 1;
-        for (u64 k = exact + threadIdx.x / 32; k < n; k += blockDim.x / 32) {
-            real *x = errors + k * m, crowding = 1;
-            for (u64 i = thread; i < m; i += 32) x[i] = i == k;
-            for (u64 step = k + 1; step-- > exact;) {
-                __syncwarp();
-                reflect(a + step * m, scales[step], step, m, x, 32);
-                crowding = fmax(crowding, 1 / (scales[step] - 1));
+    // Applies the rotations of step `k`, and passes the entries' errors along. A thread takes a column.
+    __device__ void rotate_later_columns(u64 k) const {
+        const real *tangents = a + k * m, *tangent_errors = errors + k * m;
+        for (u64 j = k + 1 + threadIdx.x; j < n; j += blockDim.x) {
+            real *x = a + j * m, *own = errors + j * m;
+            for (u64 i = k + 1; i < m; ++i) {
+                const auto passed_on = [&](u64 from) { return fmax(fabs(tangents[i]) * own[from], tangent_errors[i] * fabs(x[from])); };
+                const real to_top = passed_on(i), to_other = passed_on(k);
+                own[k] = fmax(own[k], to_top);
+                own[i] = fmax(own[i], to_other);
+                rotate(tangents[i], x[k], x[i]);
             }
-            __syncwarp();
-            const real error = warp_norm(m, [&](u64 i) { return x[i] * fmax(row_errors[i], REAL_MIN); });
+        }
+        __syncthreads();
+    }
+
+    // The largest amplification of any pivot after the `exact` ones. A thread takes a pivot, and works in that
+    // column of `errors`.
+    __device__ real largest_amplification(u64 exact) const {
+        real largest = 1;
+        for (u64 k = exact + threadIdx.x; k < n; k += blockDim.x) {
+            real* x = errors + k * m;
+            for (u64 i = 0; i < m; ++i) x[i] = i == k;
+            for (u64 step = k + 1; step-- > 0;) {
+                for (u64 i = m - 1; i > step; --i) rotate(-a[step * m + i], x[step], x[i]);
+                exchange(x[step], x[rows[step]]);
+            }
+            const real error = norm_of(m, [&](u64 i) { return x[i] * fmax(row_errors[i], REAL_MIN); });
             const real pivot = fabs(a[k * m + k]);
-            for (u64 i = thread; i <= k; i += 32) x[i] = i == k ? pivot : 0;
-            __syncwarp();
-            team_backward(OneWarp(), Strided{a, 1, m}, k + 1, x);
-            const real amplification = crowding * (error / pivot) * warp_norm(k + 1 - exact, [&](u64 i) { return x[exact + i]; });
-            largest = survives(amplification, tolerance(m)) ? fmax(largest, amplification) : real_infinity();
+            for (u64 i = 0; i <= k; ++i) x[i] = i == k ? pivot : 0;
+            team_backward(OneThread(), Strided{a, 1, m}, k + 1, x);
+            const real amplification = error / pivot * norm_of(k + 1 - exact, [&](u64 i) { return x[exact + i]; });
+            largest = is_finite(amplification) ? fmax(largest, amplification) : real_infinity();
         }
         return block_max(largest);
     }

@@ -10,18 +10,6 @@
 
 extern __shared__ real stage[];
 
-// The Euclidean norm of `count` values, summed in units of the largest so that squares stay in range.
-template <class Value> __device__ real norm_of(u64 count, Value value) {
-    real largest = 0, squares = 0;
-    for (u64 i = 0; i < count; ++i) largest = fmax(largest, fabs(value(i)));
-    const real unit = norm_unit(largest), per_unit = 1 / unit;
-    for (u64 i = 0; i < count; ++i) {
-        const real scaled = value(i) * per_unit;
-        squares = fma(scaled, scaled, squares);
-    }
-    return unit * sqrt(squares);
-}
-
 // The first pivot at fault, or else the largest amplification of any.
 struct Verdict {
     Failure failure;
@@ -84,8 +72,8 @@ struct Review {
         }
         const PivotedFactors kept = job.pivoted_of(lane);
         for (u64 at = threadIdx.x; at < m * n; at += blockDim.x) kept.a[at] = a[at];
+        for (u64 i = threadIdx.x; i < m; i += blockDim.x) kept.order[i] = pivoted.order[i];
         for (u64 k = threadIdx.x; k < n; k += blockDim.x) {
-            kept.scales[k] = pivoted.scales[k];
             kept.rows[k] = pivoted.rows[k];
             kept.columns[k] = pivoted.columns[k];
         }

@@ -28,8 +28,8 @@ __device__ bool is_well_scaled(const real* matrix, u64 m, u64 n) {
 // when each is measured in its unit. `vectors` is working memory for `n` rows.
 __device__ real plain_amplification(Strided upper, u64 n, const real* units, real* vectors) {
     real largest_norm = 0, largest = 0;
-    for (u64 k = threadIdx.x / 32; k < n; k += blockDim.x / 32)
-        largest_norm = fmax(largest_norm, warp_norm(k + 1, [&](u64 i) { return upper(i, k); }) / units[k]);
+    for (u64 k = threadIdx.x; k < n; k += blockDim.x)
+        largest_norm = fmax(largest_norm, norm_of(k + 1, [&](u64 i) { return upper(i, k); }) / units[k]);
     largest_norm = block_max(largest_norm);
     for (u64 k = threadIdx.x; k < n; k += blockDim.x) {
         const real squares = squared_column_norm(upper, k, [&](u64 j) { return largest_norm * units[j]; }, vectors + k * n);
@@ -42,7 +42,8 @@ __device__ real plain_amplification(Strided upper, u64 n, const real* units, rea
 // `qr`. Unless they failed, the plain ones are in `qr.a` at the start. `units` is working memory for a row.
 __device__ bool pivot_if_better(const Dense& job, const real* matrix, const PivotedQr& qr, bool plain_failed, real* units) {
     const u64 m = qr.m, n = qr.n;
-    if (!plain_failed && is_well_scaled(matrix, m, n)) return false;
+    // The row order has 32 bits for each row.
+    if (m >> 32 || (!plain_failed && is_well_scaled(matrix, m, n))) return false;
     balance(matrix, m, n, qr.row_errors, units, qr.errors);
     for (u64 j = threadIdx.x; j < n; j += blockDim.x) units[j] = ldexp((real)1, (int)round(units[j]));
     __syncthreads();
