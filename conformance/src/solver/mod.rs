@@ -82,6 +82,7 @@ macro_rules! solver_cases {
                 a_heavy_row_does_not_swamp_a_light_one,
                 heavy_rows_act_as_constraints,
                 repeated_observations_give_their_weighted_means,
+                long_dependent_columns_stay_singular,
                 bidiagonal_matrices_solve_at_any_scale,
                 factors_still_multiply_back_and_give_the_determinant,
                 every_way_to_solve_gives_the_same_bits,

@@ -107,6 +107,19 @@ pub fn repeated_observations_give_their_weighted_means<T: Scalar, C: Context>(co
     Ok(())
 }
 
+/// Pivoted factors get a second try at these, and their rounding must not build up over the rows.
+pub fn long_dependent_columns_stay_singular<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let (mut rng, rows) = (rng(7), 20_000);
+    let mut systems = no_systems::<T>(rows, 2);
+    for multiple in [3.0, 0.7, -1.3] {
+        let column: Vec<f64> = uniform(&mut rng, rows);
+        let a: Vec<f64> = column.iter().copied().chain(column.iter().map(|x| multiple * x)).collect();
+        push(&mut systems, &a, &column, &vec![1.0; rows]);
+    }
+    assert_eq!(solve(context, &systems)?.statuses, [Singular; 3]);
+    Ok(())
+}
+
 /// Balancing cannot find the units of these columns, since it takes the small entries for small units.
 pub fn bidiagonal_matrices_solve_at_any_scale<T: Scalar, C: Context>(context: &C) -> Outcome {
     let mut rng = rng(2);

@@ -131,21 +131,25 @@ impl<T: Scalar> PivotedQr<T> {
         let rows = self.shape.rows;
         let (tangents, later) = self.factors[k * rows..].split_at_mut(rows);
         let (tangent_errors, later_errors) = errors[k * rows..].split_at_mut(rows);
-        let (mut pivot, mut pivot_error) = (tangents[k], tangent_errors[k]);
+        let (mut top, mut pivot_error) = (tangents[k].widen(), tangent_errors[k]);
         for (entry, error) in tangents.iter_mut().zip(tangent_errors.iter_mut()).skip(k + 1) {
+            let pivot = T::of(top);
             let tangent = *entry / pivot;
             let tangent_error = error.max(tangent.abs() * pivot_error) / pivot.abs();
             pivot_error = pivot_error.max(tangent.abs() * *error);
-            pivot *= secant(tangent);
+            rotate(tangent, &mut top, entry);
             (*entry, *error) = (tangent, tangent_error);
         }
-        tangents[k] = pivot;
+        tangents[k] = T::of(top);
         for (x, errors) in later.chunks_exact_mut(rows).zip(later_errors.chunks_exact_mut(rows)) {
+            let mut top = x[k].widen();
             for i in k + 1..rows {
-                let passed_on = |from: usize| (tangents[i].abs() * errors[from]).max(tangent_errors[i] * x[from].abs());
-                (errors[k], errors[i]) = (errors[k].max(passed_on(i)), errors[i].max(passed_on(k)));
-                rotate(tangents[i], x, k, i);
+                let passed_on = |entry: T, error: T| (tangents[i].abs() * error).max(tangent_errors[i] * entry.abs());
+                let (to_top, to_other) = (passed_on(x[i], errors[i]), passed_on(T::of(top), errors[k]));
+                (errors[k], errors[i]) = (errors[k].max(to_top), errors[i].max(to_other));
+                rotate(tangents[i], &mut top, &mut x[i]);
             }
+            x[k] = T::of(top);
         }
     }
 
@@ -159,7 +163,9 @@ impl<T: Scalar> PivotedQr<T> {
             x.fill(T::zero());
             x[k] = T::one();
             for step in (0..=k).rev() {
-                (step + 1..rows).rev().for_each(|i| rotate(-self.factors[step * rows + i], &mut x, step, i));
+                let mut top = x[step].widen();
+                (step + 1..rows).rev().for_each(|i| rotate(-self.factors[step * rows + i], &mut top, &mut x[i]));
+                x[step] = T::of(top);
                 x.swap(step, self.exchanges[step].row);
             }
             let error = norm(x.iter().zip(row_errors).map(|(&q, &size)| q * size.max(T::min_positive_value())));
@@ -179,7 +185,9 @@ impl<T: Scalar> PivotedQr<T> {
         x.iter_mut().zip(&self.order).for_each(|(x, &row)| *x = rhs[row as usize]);
         for (k, exchange) in steps.clone() {
             x.swap(k, exchange.row);
-            (k + 1..rows).for_each(|i| rotate(self.factors[k * rows + i], x, k, i));
+            let mut top = x[k].widen();
+            (k + 1..rows).for_each(|i| rotate(self.factors[k * rows + i], &mut top, &mut x[i]));
+            x[k] = T::of(top);
         }
         solve_upper(&self.factors, rows, &mut x[..cols]);
         steps.rev().for_each(|(k, exchange)| x.swap(k, exchange.column));
@@ -213,13 +221,13 @@ fn heaviest_first<T: Scalar>(matrix: &[T], rows: usize, units: &[T]) -> Result<V
     Ok(order)
 }
 
-/// No tangent exceeds 1 in size, so its square cannot overflow.
-fn secant<T: Scalar>(tangent: T) -> T {
-    (T::one() + tangent * tangent).sqrt()
-}
-
-/// Rotates entries `k` and `i` of `x`.
-fn rotate<T: Scalar>(tangent: T, x: &mut [T], k: usize, i: usize) {
-    let secant = secant(tangent);
-    (x[k], x[i]) = ((x[k] + tangent * x[i]) / secant, (x[i] - tangent * x[k]) / secant);
+/// Rotates an entry of the pivot row, `top`, with one of an `other` row. The tangent is at most 1 in size.
+///
+/// The pivot row takes a slight change from every row. In `f32` their rounding would build up over some
+/// thousands of rows, and set dependent columns apart.
+fn rotate<T: Scalar>(tangent: T, top: &mut f64, other: &mut T) {
+    let (tangent, old) = (tangent.widen(), other.widen());
+    let secant = (1.0 + tangent * tangent).sqrt();
+    *other = T::of((old - tangent * *top) / secant);
+    *top = (*top + tangent * old) / secant;
 }

@@ -39,13 +39,12 @@ template <class Value> __device__ inline void exchange(Value& x, Value& y) {
     y = old;
 }
 
-// No tangent exceeds 1 in size, so its square cannot overflow.
-__device__ inline real secant_of(real tangent) { return sqrt(fma(tangent, tangent, (real)1)); }
-
-__device__ inline void rotate(real tangent, real& top, real& other) {
-    const real secant = secant_of(tangent), old = top;
-    top = fma(tangent, other, top) / secant;
-    other = fma(-tangent, old, other) / secant;
+// Rotates an entry of the pivot row with one of another row. The tangent is at most 1 in size. The pivot row takes
+// a slight change from every row, and as a float would let their rounding build up.
+__device__ inline void rotate(double tangent, double& top, real& other) {
+    const double secant = sqrt(fma(tangent, tangent, 1.0)), old = other;
+    other = (real)(fma(-tangent, top, old) / secant);
+    top = fma(tangent, old, top) / secant;
 }
 
 // Writes the solution for `rhs`, which it may overlap, or NaN. Says whether it is finite. `x` is room for a column.
@@ -55,7 +54,9 @@ __device__ bool solve_pivoted(const PivotedFactors& factors, const real* rhs, re
     __syncthreads();
     for (u64 k = 0; k < n && threadIdx.x == 0; ++k) {
         exchange(x[k], x[factors.rows[k]]);
-        for (u64 i = k + 1; i < m; ++i) rotate(factors.a[k * m + i], x[k], x[i]);
+        double top = x[k];
+        for (u64 i = k + 1; i < m; ++i) rotate(factors.a[k * m + i], top, x[i]);
+        x[k] = (real)top;
     }
     __syncthreads();
     team_backward(OneBlock(), Strided{factors.a, 1, m}, n, x);
@@ -209,16 +210,17 @@ struct PivotedQr : PivotedFactors {
     __device__ real find_rotations(u64 k) const {
         real *column = a + k * m, *own = errors + k * m;
         const real head = column[k];
-        real pivot = head, pivot_error = own[k];
+        double top = head;
+        real pivot_error = own[k];
         for (u64 i = k + 1; i < m; ++i) {
-            const real tangent = column[i] / pivot, error = own[i];
+            const real pivot = (real)top, tangent = column[i] / pivot, error = own[i];
+            rotate(tangent, top, column[i]);
             column[i] = tangent;
             own[i] = fmax(error, fabs(tangent) * pivot_error) / fabs(pivot);
             pivot_error = fmax(pivot_error, fabs(tangent) * error);
-            pivot *= secant_of(tangent);
         }
-        column[k] = pivot;
-        return pivot / head;
+        column[k] = (real)top;
+        return column[k] / head;
     }
 
     // Applies the rotations of step `k`, and passes the entries' errors along. A thread takes a column.
@@ -226,13 +228,17 @@ struct PivotedQr : PivotedFactors {
         const real *tangents = a + k * m, *tangent_errors = errors + k * m;
         for (u64 j = k + 1 + threadIdx.x; j < n; j += blockDim.x) {
             real *x = a + j * m, *own = errors + j * m;
+            double top = x[k];
             for (u64 i = k + 1; i < m; ++i) {
-                const auto passed_on = [&](u64 from) { return fmax(fabs(tangents[i]) * own[from], tangent_errors[i] * fabs(x[from])); };
-                const real to_top = passed_on(i), to_other = passed_on(k);
+                const auto passed_on = [&](real entry, real error) {
+                    return fmax(fabs(tangents[i]) * error, tangent_errors[i] * fabs(entry));
+                };
+                const real to_top = passed_on(x[i], own[i]), to_other = passed_on((real)top, own[k]);
                 own[k] = fmax(own[k], to_top);
                 own[i] = fmax(own[i], to_other);
-                rotate(tangents[i], x[k], x[i]);
+                rotate(tangents[i], top, x[i]);
             }
+            x[k] = (real)top;
         }
         __syncthreads();
     }
@@ -245,7 +251,9 @@ struct PivotedQr : PivotedFactors {
             real* x = errors + k * m;
             for (u64 i = 0; i < m; ++i) x[i] = i == k;
             for (u64 step = k + 1; step-- > 0;) {
-                for (u64 i = m - 1; i > step; --i) rotate(-a[step * m + i], x[step], x[i]);
+                double top = x[step];
+                for (u64 i = m - 1; i > step; --i) rotate(-a[step * m + i], top, x[i]);
+                x[step] = (real)top;
                 exchange(x[step], x[rows[step]]);
             }
             const real error = norm_of(m, [&](u64 i) { return x[i] * fmax(row_errors[i], REAL_MIN); });
