@@ -189,7 +189,10 @@ pub fn regular_matrices_solve_at_any_scale<T: Scalar, C: Context>(context: &C) -
         let lanes = 4 + 1000 / (rows + cols);
         let (mut systems, mut scales) = (Dense::<T> { method, rows, cols, lanes, a: vec![], b: vec![] }, Vec::new());
         for lane in 0..lanes {
-            let (a, own) = (regular(&mut rng, rows, cols), Scales::random::<T>(&mut rng, method, rows, cols, lane));
+            // At order 2, scaling both rows and columns can leave a well scaled matrix, whose solution has entries
+            // of very different sizes. QR finds that only to within the rounding of the larger.
+            let choice = if (method, cols) == (Method::Qr, 2) { lane % 3 } else { lane };
+            let (a, own) = (regular(&mut rng, rows, cols), Scales::random::<T>(&mut rng, method, rows, cols, choice));
             let a = if method == Method::Cholesky { gram(&a, rows) } else { a };
             systems.a.extend(own.applied::<T>(&a));
             let b = product(&a, rows, &vec![1.0; cols]);
