@@ -1,4 +1,6 @@
 //! Host access for portable kernel bodies. Every byte is counted as portable traffic.
+//!
+//! The `reach` forms are for work that la-core does on behalf of tuned backends too. They count only what they copy.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -24,6 +26,23 @@ impl<E: Element, C: Context> Buffer<E, C> {
         let copy = if self.as_mut_slice().is_some() { None } else { Some(self.host(range.clone())?.into_owned()) };
         self.context().meter().count_portable::<E>(range.len());
         Ok(HostMut { layout: Layout::dense(range.len(), 1), buffer: self, range, copy })
+    }
+
+    /// [`host`](Self::host), uncounted if the elements are there already.
+    pub(crate) fn reach(&self, range: Range<usize>) -> Result<Cow<'_, [E]>> {
+        match self.as_slice() {
+            Some(all) => Ok(Cow::Borrowed(&all[range])),
+            None => self.host(range),
+        }
+    }
+
+    /// [`host_mut`](Self::host_mut), uncounted if the elements are there already.
+    pub(crate) fn reach_mut(&mut self, range: Range<usize>) -> Result<HostMut<'_, E, C>> {
+        self.make_writable()?;
+        if self.as_mut_slice().is_none() {
+            return self.host_mut(range);
+        }
+        Ok(HostMut { layout: Layout::dense(range.len(), 1), buffer: self, range, copy: None })
     }
 }
 
@@ -77,12 +96,21 @@ impl<'a, E: Element, C: Context> Operand<'a, E, C> {
     pub(crate) fn host(&self) -> Result<Host<'a, E>> {
         Ok(Host { values: self.buffer.host(self.layout.span())?, layout: Layout { offset: 0, ..self.layout } })
     }
+
+    pub(crate) fn reach(&self) -> Result<Host<'a, E>> {
+        Ok(Host { values: self.buffer.reach(self.layout.span())?, layout: Layout { offset: 0, ..self.layout } })
+    }
 }
 
 impl<'a, E: Element, C: Context> Target<'a, E, C> {
     pub(crate) fn host(self) -> Result<HostMut<'a, E, C>> {
         let layout = Layout { offset: 0, ..self.layout };
         Ok(HostMut { layout, ..self.buffer.host_mut(self.layout.span())? })
+    }
+
+    pub(crate) fn reach(self) -> Result<HostMut<'a, E, C>> {
+        let layout = Layout { offset: 0, ..self.layout };
+        Ok(HostMut { layout, ..self.buffer.reach_mut(self.layout.span())? })
     }
 
     /// Calls `change` with each lane's index and elements.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{DenseShape, DenseSubstitute, Method, portable};
+use super::{DenseShape, DenseSubstitute, Method};
 use crate::backend::{Checked, Target, check, host_zeros};
 use crate::solver::rounding::PivotedQr;
 use crate::{Buffer, Context, Result, Scalar, Status};
@@ -52,7 +52,7 @@ impl<T: Scalar, C: Context> PivotedLanes<T, C> {
     pub(super) fn forget(&mut self, active: Option<&Buffer<i32, C>>) -> Result<()> {
         match active {
             Some(flags) if !self.on_host.is_empty() => {
-                let flags = flags.host(0..flags.len())?;
+                let flags = flags.reach(0..flags.len())?;
                 self.on_host.retain(|&lane, _| flags[lane] == 0);
             }
             _ => self.on_host.clear(),
@@ -72,23 +72,27 @@ impl<T: Scalar, C: Context> PivotedLanes<T, C> {
             outcomes: call.outcomes.as_deref_mut(),
             ..call
         }))?;
-        let (mut target, mut ends) = (call.solutions.host()?, Vec::new());
+        let (mut target, mut ends) = (call.solutions.reach()?, Vec::new());
         for Solved { lane, mut solutions } in solved {
             let status = if solutions.iter().all(|x| x.is_finite()) { Status::Success } else { Status::NotFinite };
             if !status.is_success() {
                 solutions.fill(T::nan());
             }
             target.lane(lane).copy_from_slice(&solutions);
-            ends.push((lane, status.code(), -1));
+            ends.push((lane, status.code()));
         }
         target.commit()?;
-        call.outcomes.map_or(Ok(()), |outcomes| portable::record(outcomes, &ends))
+        // The lanes' factors are good, so their failed pivots are -1 already.
+        let Some(outcomes) = call.outcomes else { return Ok(()) };
+        let mut codes = outcomes.status_codes.reach_mut(0..outcomes.status_codes.len())?;
+        ends.into_iter().for_each(|(lane, code)| codes.all()[lane] = code);
+        codes.commit()
     }
 
     fn solve_on_host(&self, call: &DenseSubstitute<'_, T, C>) -> Result<Vec<Solved<T>>> {
         let (DenseShape { rows, cols, .. }, repeat) = (call.shape, call.factors.layout.repeat);
-        let rhs = call.rhs.unwrap_or(call.solutions.as_operand()).host()?;
-        let active = call.active.map(|flags| flags.host(0..flags.len())).transpose()?;
+        let rhs = call.rhs.unwrap_or(call.solutions.as_operand()).reach()?;
+        let active = call.active.map(|flags| flags.reach(0..flags.len())).transpose()?;
         let (mut x, mut solved) = (host_zeros::<T>(rows)?, Vec::new());
         for (owner, factors) in &self.on_host {
             let lanes = owner * repeat..(owner + 1) * repeat;
@@ -106,10 +110,14 @@ impl<T: Scalar, C: Context> PivotedLanes<T, C> {
 
     /// Replaces the determinants of the lanes that are pivoted on the host.
     pub(super) fn replace_log_dets(&self, logs: &mut Buffer<T, C>, signs: &mut Buffer<T, C>) -> Result<()> {
-        self.on_host.iter().try_for_each(|(&lane, factors)| {
-            let (log, sign) = factors.log_det();
-            logs.write(lane, &[log])?;
-            signs.write(lane, &[sign])
-        })
+        if self.on_host.is_empty() {
+            return Ok(());
+        }
+        let (mut logs, mut signs) = (logs.reach_mut(0..logs.len())?, signs.reach_mut(0..signs.len())?);
+        for (&lane, factors) in &self.on_host {
+            (logs.all()[lane], signs.all()[lane]) = factors.log_det();
+        }
+        logs.commit()?;
+        signs.commit()
     }
 }

@@ -6,7 +6,7 @@ use crate::solver::{active_lanes, reference, rounding};
 use crate::{Context, Result, Scalar, Status};
 
 /// Writes each listed lane's status code and failed pivot.
-pub(super) fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) -> Result<()> {
+fn record<C: Context>(outcomes: &mut Outcomes<C>, ends: &[(usize, u32, i64)]) -> Result<()> {
     let lanes = outcomes.status_codes.len();
     let (mut codes, mut pivots) =
         (outcomes.status_codes.host_mut(0..lanes)?, outcomes.failed_pivots.host_mut(0..lanes)?);
