@@ -1,16 +1,18 @@
-//! The recorder behind symbolic values: one per closure being traced, kept per thread.
+//! Builds the code of one function or program, and checks its types, scopes and limits.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::ir::{ArrayId, ArrayInfo, Cell, Code, Loop, Node, NodeId, Number, Op, Statement, Storage, Type, VarId};
-use super::simplify;
+use super::{Port, Stamp, Value};
 use crate::backend::check;
+use crate::program::ir::{
+    ArrayId, ArrayInfo, Cell, Code, Loop, Node, NodeId, Number, Op, Statement, Storage, Type, VarId,
+};
+use crate::program::simplify;
 use crate::{Error, Result};
 
 /// The most values that one function or program may hold.
-pub(super) const MAX_NODES: usize = 2_000_000;
+pub(in crate::program) const MAX_NODES: usize = 2_000_000;
 /// The most assignments, stores and blocks of a program.
 const MAX_STATEMENTS: usize = 4 * MAX_NODES;
 /// The most scratch elements that one worker may have.
@@ -20,37 +22,9 @@ const MAX_NESTING: usize = 60;
 
 const UNFINISHED_BLOCK: &str = "a block was left by a panic";
 
-/// Tells one recording from all others, so that what it made is of no use in them.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Stamp(u64);
-
-impl Stamp {
-    /// That of no recording.
-    pub const NONE: Self = Self(0);
-}
-
-/// A constant, or a node of a recording.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Value {
-    Constant(Number<f64>),
-    Node { stamp: Stamp, id: NodeId },
-}
-
-/// Stands in for a value that could not be recorded.
-pub(super) const LOST: Value = Value::Node { stamp: Stamp::NONE, id: 0 };
-
-/// One array or uniform of an interface.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Port {
-    /// The interface's serial number.
-    pub interface: u64,
-    pub index: usize,
-    pub name: &'static str,
-}
-
 /// A block, by nesting depth and serial number. Depth 0 is the setup and 1 the outermost block.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Place {
+pub(in crate::program) struct Place {
     depth: usize,
     serial: usize,
 }
@@ -63,7 +37,7 @@ struct Scope {
     known_outside: Vec<Option<NodeId>>,
 }
 
-pub(super) struct Recorder {
+pub(in crate::program) struct Recorder {
     stamp: Stamp,
     /// The serial number of a program's interface. A function has none.
     interface: Option<u64>,
@@ -84,79 +58,6 @@ pub(super) struct Recorder {
     fault: Option<Error>,
 }
 
-thread_local! {
-    static ACTIVE: RefCell<Vec<Recorder>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Runs `body` under a new recorder. What it recorded outside any block ends up in the epilogue
-/// if it has a main loop, and else in the prologue.
-pub(super) fn record<R>(interface: Option<u64>, body: impl FnOnce(Stamp) -> R) -> Result<(Recorder, R)> {
-    /// Drops the recorder when `body` unwinds.
-    struct Restore(usize);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            ACTIVE.with_borrow_mut(|active| active.truncate(self.0));
-        }
-    }
-    let recorder = Recorder::new(interface);
-    let stamp = recorder.stamp;
-    let _restore = ACTIVE.with_borrow_mut(|active| {
-        active.push(recorder);
-        Restore(active.len() - 1)
-    });
-    let result = body(stamp);
-    let mut recorder = ACTIVE.with_borrow_mut(Vec::pop).expect("pushed above");
-    if !recorder.is_outermost() {
-        recorder.fail(UNFINISHED_BLOCK);
-    }
-    if let Some(fault) = recorder.fault.take() {
-        return Err(fault);
-    }
-    let rest = recorder.take_outermost();
-    match recorder.code.iteration {
-        Some(_) => recorder.code.epilogue = rest,
-        None => recorder.code.prologue = rest,
-    }
-    Ok((recorder, result))
-}
-
-/// Runs `action` on this thread's innermost recorder, if there is one.
-pub(super) fn with<R>(action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
-    ACTIVE.with_borrow_mut(|active| active.last_mut().map(action))
-}
-
-/// Runs `action` on this thread's innermost recorder if that has this stamp, and else fails it.
-pub(super) fn within<R>(stamp: Stamp, action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
-    with(|recorder| recorder.owns(stamp).then(|| action(recorder))).flatten()
-}
-
-/// Whether the current recording is bound to fail, so that more work on it is wasted.
-pub(super) fn has_failed() -> bool {
-    with(|recorder| recorder.fault.is_some()).unwrap_or(false)
-}
-
-/// Records the node that `make` returns.
-pub(super) fn value(make: impl FnOnce(&mut Recorder) -> NodeId) -> Value {
-    try_value(|recorder| Some(make(recorder)))
-}
-
-/// The same, where `make` may have failed the recording and made nothing.
-pub(super) fn try_value(make: impl FnOnce(&mut Recorder) -> Option<NodeId>) -> Value {
-    with(|recorder| make(recorder).map(|id| recorder.value(id))).flatten().unwrap_or(LOST)
-}
-
-/// Records an operation. Arithmetic among constants is done at once, in `f64`.
-pub(super) fn apply(op: Op, operands: &[Value]) -> Value {
-    let padded = [0, 1, 2].map(|k| *operands.get(k).unwrap_or(&operands[0]));
-    if let [Value::Constant(a), Value::Constant(b), Value::Constant(c)] = padded {
-        return Value::Constant(op.apply([a, b, c]));
-    }
-    value(|recorder| {
-        let ids = padded.map(|operand| recorder.id(operand));
-        recorder.apply(op, ids)
-    })
-}
-
 fn operand_type(op: Op, position: usize) -> Type {
     use Op::*;
     match op {
@@ -168,7 +69,7 @@ fn operand_type(op: Op, position: usize) -> Type {
 }
 
 impl Recorder {
-    fn new(interface: Option<u64>) -> Self {
+    pub(super) fn new(interface: Option<u64>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let mut recorder = Self {
             stamp: Stamp(NEXT.fetch_add(1, Ordering::Relaxed)),
@@ -191,6 +92,31 @@ impl Recorder {
         // Node 0 is what a faulty recording carries on with.
         recorder.intern(Node::Real(f64::NAN.to_bits()));
         recorder
+    }
+
+    /// Ends the recording. What was recorded outside any block ends up in the epilogue if there is
+    /// a main loop, and else in the prologue.
+    pub(super) fn finish(mut self) -> Result<Self> {
+        if !self.is_outermost() {
+            self.fail(UNFINISHED_BLOCK);
+        }
+        if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        }
+        let rest = self.take_outermost();
+        match self.code.iteration {
+            Some(_) => self.code.epilogue = rest,
+            None => self.code.prologue = rest,
+        }
+        Ok(self)
+    }
+
+    pub(super) fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.fault.is_some()
     }
 
     /// Makes the recording fail, with the first reason given.
