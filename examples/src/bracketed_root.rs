@@ -45,16 +45,20 @@ impl BracketedRoot {
             let (below, above) = (b.var(rises.select(first, second)), b.var(rises.select(second, first)));
             let (x, last_step, steps) = (b.var(0.5 * (first + second)), b.var((second - first).abs()), b.var_int(0));
 
-            let goes_on = || has_root & is_finite.get() & last_step.get().gt(tolerance.get());
+            let middle = || 0.5 * (below.get() + above.get());
+            let is_inside = |point: Expr| ((point - below.get()).sign() * (point - above.get()).sign()).lt(0.0);
+            let is_open = || !(above.get() - below.get()).abs().le(tolerance.get()) & is_inside(middle());
+            let goes_on = || has_root & is_finite.get() & is_open();
             let ran_out = b.iterate(200, goes_on, |round| {
                 let (here, value) = (x.get(), f.call(&[x.get(), p])[0]);
                 is_finite.set(value.is_finite());
-                b.branch(value.lt(0.0), || below.set(here), || above.set(here));
-                let newton = here - value / slope.call(&[here, p])[0];
-                let is_inside = ((newton - below.get()).sign() * (newton - above.get()).sign()).le(0.0);
-                let is_fast = (newton - here).abs().le(0.5 * last_step.get());
-                x.set((is_inside & is_fast).select(newton, 0.5 * (below.get() + above.get())));
-                last_step.set((x.get() - here).abs());
+                b.when(value.le(0.0), || below.set(here));
+                b.when(value.ge(0.0), || above.set(here));
+                // A short step proves nothing, but one of half the tolerance past the root closes the bracket.
+                let step = -value / slope.call(&[here, p])[0];
+                let newton = here + step.sign() * step.abs().max(0.5 * tolerance.get());
+                x.set((is_inside(newton) & step.abs().le(0.5 * last_step.get())).select(newton, middle()));
+                last_step.set(x.get().eq(newton).select(step, x.get() - here).abs());
                 steps.set(round + 1);
             });
 
@@ -68,7 +72,7 @@ impl BracketedRoot {
         Ok(Self { program, ends, parameter, tolerance, root, iterations, status })
     }
 
-    /// Searches between the two `ends` for each lane of `p`, until a step is no longer than `tolerance`.
+    /// Searches between the two `ends` for each lane of `p`, until the bracket is no wider than `tolerance`.
     pub fn solve<T: Scalar, C: Context>(
         &self,
         ends: &Vector<T, C>,

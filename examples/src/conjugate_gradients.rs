@@ -41,12 +41,15 @@ impl ConjugateGradients {
                 total.get()
             };
             let (residual, direction, image) = (b.scratch(n), b.scratch(n), b.scratch(n));
+            // In this unit the squares of the residual neither underflow nor overflow.
+            let size = sum(&|i| rhs.get(i).abs());
+            let unit = size.eq(0.0).select(1.0, size);
             b.for_range(0, n, |i| {
                 x.set(i, 0.0);
-                residual.set(i, rhs.get(i));
-                direction.set(i, rhs.get(i));
+                residual.set(i, rhs.get(i) / unit);
+                direction.set(i, residual.get(i));
             });
-            let squares = b.var(sum(&|i| rhs.get(i).powi(2)));
+            let squares = b.var(sum(&|i| residual.get(i).powi(2)));
             let target = tolerance.get().powi(2) * squares.get();
             let (is_definite, steps) = (b.var_bool(true), b.var_int(0));
 
@@ -57,7 +60,7 @@ impl ConjugateGradients {
                 let curvature = sum(&|i| direction.get(i) * image.get(i));
                 let length = squares.get() / curvature;
                 b.for_range(0, n, |i| {
-                    x.set(i, x.get(i) + length * direction.get(i));
+                    x.set(i, x.get(i) + length * direction.get(i) * unit);
                     residual.set(i, residual.get(i) - length * image.get(i));
                 });
                 let (before, after) = (squares.get(), sum(&|i| residual.get(i).powi(2)));
@@ -84,6 +87,9 @@ impl ConjugateGradients {
     ) -> Result<Solved<T, C>> {
         if [a.rows(), a.cols(), b.len()] != [self.n; 3] {
             return Err(Error::invalid("conjugate gradients", format!("the system must have {} unknowns", self.n)));
+        }
+        if tolerance.is_nan() {
+            return Err(Error::invalid("conjugate gradients", "the tolerance is NaN"));
         }
         let (context, lanes) = (b.context(), b.lanes());
         let mut x = Vector::zeros(context, self.n, lanes)?;

@@ -64,6 +64,29 @@ fn bracketed_roots<C: Context>(context: &C) -> Result<()> {
 }
 
 #[test]
+fn a_tiny_or_huge_right_side_is_solved() -> Result<()> {
+    let (cpu, solver) = (Cpu::new()?, ConjugateGradients::new(2)?);
+    let a = Matrix::from_slice(&cpu, 2, 2, 1, &[2.0, 1.0, 1.0, 3.0])?;
+    for size in [1e-200_f64, 1e200] {
+        let b = Vector::from_slice(&cpu, 2, 1, &[4.0 * size, 7.0 * size])?;
+        let x = solver.solve(&a, &b, 1e-12)?.x.to_vec()?;
+        assert!((x[0] / size - 1.0).abs() < 1e-10 && (x[1] / size - 2.0).abs() < 1e-10, "{x:?}");
+        assert!(solver.solve(&a, &b, f64::NAN).is_err());
+    }
+    Ok(())
+}
+
+/// Newton's first step from 0 is shorter than the tolerance, though the root is far away.
+#[test]
+fn a_steep_stretch_is_not_taken_for_a_root() -> Result<()> {
+    let cpu = Cpu::new()?;
+    let (ends, p) = (Vector::from_slice(&cpu, 2, 1, &[-1.0, 1.0])?, Vector::from_slice(&cpu, 1, 1, &[2.0])?);
+    let root = BracketedRoot::new(|x, p| (1e12 * x).atan() + x - p)?.solve(&ends, &p, 1e-6)?.x.get(0, 0)?;
+    assert!((root - (2.0 - std::f64::consts::FRAC_PI_2)).abs() < 1e-6, "{root}");
+    Ok(())
+}
+
+#[test]
 fn conjugate_gradients_on_the_cpu() -> Result<()> {
     conjugate_gradients(&Cpu::new()?)
 }

@@ -171,6 +171,7 @@ pub fn a_misused_launch_is_an_error<C: Context>(context: &C) -> Outcome {
     }
     for (outcome, cause) in [
         (launch!().run(), "`x` is not bound"),
+        (Launch::<f64, C>::new(&program, context, usize::MAX).run(), "the number of workers"),
         (Launch::new(&program, context, 2).output(y, &mut results).input(x, &values).run(), "`gain` is not bound"),
         (launch!().input(stranger, &values).run(), "`stranger` is not of this program's interface"),
         (launch!().input(x, &values).input(x, &values).run(), "`x` is bound twice"),

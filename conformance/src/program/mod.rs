@@ -31,6 +31,7 @@ macro_rules! program_cases {
             once: [
                 bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel,
                 a_misused_launch_is_an_error, wrong_operands_of_prepared_calls_are_errors,
+                the_sites_of_a_reduction_share_nothing,
             ],
             two_contexts: [other_contexts_are_refused],
         );

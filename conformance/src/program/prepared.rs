@@ -108,6 +108,24 @@ pub fn prepared_reductions_read_lanes_by_index<T: Scalar, C: Context>(context: &
     Ok(())
 }
 
+pub fn the_sites_of_a_reduction_share_nothing<C: Context>(context: &C) -> Outcome {
+    let ones = Vector::constant(context, 100, 100, 1.0_f64)?;
+    let add = |a: &[Expr], b: &[Expr]| [a[0] + b[0], a[1] + b[1]];
+    let map = |at: Site<'_>, x: &[Operand]| {
+        let scratch = at.builder.scratch(1);
+        scratch.set(0, scratch.get(0) + x[0].value());
+        [scratch.get(0), (at.builder.lane() * 1000 + at.builder.item()).to_real()]
+    };
+    let sums = Reduction::over_elements(1, map, &[0.0; 2], add)?.run([&ones])?;
+    assert_holds(&sums[0], |_, _| 100.0)?;
+    assert_holds(&sums[1], |lane, _| (lane * 100_000 + 4950) as f64)?;
+    let sums = Reduction::over_lanes(1, map, &[0.0; 2], add)?.run([&ones])?;
+    assert_holds(&sums[1], |_, element| (4_950_000 + element * 100) as f64)?;
+    let status = |at: Site<'_>, _: &[Operand]| [at.builder.checked_status(0).to_real(); 2];
+    assert!(Reduction::over_lanes(1, status, &[0.0; 2], add).is_err());
+    Ok(())
+}
+
 pub fn wrong_operands_of_prepared_calls_are_errors<C: Context>(context: &C) -> Outcome {
     let (x, longer, indices) =
         (digits::<f32, C>(context, 0, 4, 2)?, digits(context, 0, 5, 2)?, positions(context, 4, 2)?);

@@ -161,7 +161,7 @@ fn dead_start_gets_a_hint() {
     let rows = "year,n 2001,55 2002,66.361 2003,80.949 2004,99.68 2005,123.73 2006,154.61 2007,194.27 2008,245.18 \
         2009,310.56 2010,394.51 2011,502.3 2012,640.71";
     let flags = "--model 'n = a*exp(-b*year) + c' --start a=1,b=1,c=1";
-    fit(rows, flags).exits(1).says("does not change with `a` or `b`").says("the start is the likely cause");
+    fit(rows, flags).exits(1).says("`a` and `b` have nearly the same effect").says("the start is the likely cause");
 }
 
 #[test]

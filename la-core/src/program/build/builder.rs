@@ -41,6 +41,8 @@ impl<S: Symbol> Var<S> {
 #[derive(Debug)]
 pub struct Builder {
     stamp: Stamp,
+    /// Set within a reduction, whose workers each visit many sites that must not notice each other.
+    site: Option<Position>,
     /// The recording belongs to one thread.
     thread: PhantomData<*const ()>,
 }
@@ -52,9 +54,20 @@ struct BoundedLoop {
     wanted: Var<Condition>,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct Position {
+    lane: Int,
+    item: Int,
+}
+
 impl Builder {
     pub(super) fn new(stamp: Stamp) -> Self {
-        Self { stamp, thread: PhantomData }
+        Self { stamp, site: None, thread: PhantomData }
+    }
+
+    /// A builder for one site of a reduction, to which that site is a worker of its own.
+    pub(in crate::program) fn at_site(&self, lane: Int, element: Int) -> Self {
+        Self { site: Some(Position { lane, item: element }), ..*self }
     }
 
     fn record<R>(&self, action: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
@@ -77,28 +90,35 @@ impl Builder {
 
     /// The worker's lane, from 0.
     pub fn lane(&self) -> Int {
-        Int(self.node(|recorder| recorder.intern(Node::Lane)))
+        self.site.map_or_else(|| Int(self.node(|recorder| recorder.intern(Node::Lane))), |site| site.lane)
     }
 
     /// The worker's position in its lane, if the launch has [several items](super::Launch::with_items) a lane.
     pub fn item(&self) -> Int {
-        Int(self.node(|recorder| recorder.intern(Node::Item)))
+        self.site.map_or_else(|| Int(self.node(|recorder| recorder.intern(Node::Item))), |site| site.item)
     }
 
-    /// `len` reals of the worker's own.
+    /// `len` reals of the worker's own, which are 0 when it starts. A loop does not clear them again.
     pub fn scratch(&self, len: usize) -> Scratch {
-        Scratch::new(self.stamp, len)
+        let scratch = Scratch::new(self.stamp, len);
+        self.when(self.site.is_some().into(), || self.for_range(0, len, |k| scratch.set(k, 0.0)));
+        scratch
     }
 
-    /// `len` integers of the worker's own.
+    /// The same for integers.
     pub fn scratch_int(&self, len: usize) -> Scratch<i64> {
-        Scratch::new(self.stamp, len)
+        let scratch = Scratch::<i64>::new(self.stamp, len);
+        self.when(self.site.is_some().into(), || self.for_range(0, len, |k| scratch.set(k, 0)));
+        scratch
     }
 
     /// The code of `status`, or of [`Status::IndexOutOfRange`] if this worker has used a bad index so far.
     ///
     /// A program ends by storing this in an output of `u32`, which [`Status::from_codes`] decodes.
     pub fn checked_status(&self, status: impl Into<Int>) -> Int {
+        if self.site.is_some() {
+            self.record(|recorder| recorder.fail("the sites of a reduction have no status"));
+        }
         let faulted = Condition(self.node(|recorder| recorder.define(Node::Faulted)));
         Int::select(faulted, Status::IndexOutOfRange, status)
     }

@@ -26,6 +26,9 @@ pub struct Launch<'a, T: Scalar, C: Context> {
     fault: Option<Error>,
 }
 
+/// A worker counts its lane in a signed integer, and backends round the number of workers up.
+const MAX_WORKERS: usize = usize::MAX / 4;
+
 /// What the workers see of an input.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::program) enum Sharing {
@@ -207,6 +210,7 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
         let Self { operation, program, context, lanes, items, uniforms, arrays, fault } = self;
         fault.map_or(Ok(()), Err)?;
         let (code, workers) = (program.code(), check::count(operation, &[lanes, items])?);
+        check::limit(operation, "the number of workers", MAX_WORKERS, workers)?;
         let unbound = |name| Error::invalid(operation, format!("`{name}` is not bound"));
         for ((array, binding), &least) in code.arrays.iter().zip(&arrays).zip(&program.least_lens) {
             match binding.as_ref().map(|binding| binding.slices().len) {

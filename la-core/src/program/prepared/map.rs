@@ -149,7 +149,7 @@ impl ElementMap {
 
 impl LaneMap {
     /// Traces `body` for these numbers of inputs and outputs. A read out of range gives NaN, and a
-    /// write out of range does nothing.
+    /// write out of range does nothing. At a constant index outside any block, either is an error instead.
     ///
     /// # Errors
     /// If there is no output, or `body` cannot be traced.

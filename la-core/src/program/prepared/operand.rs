@@ -90,7 +90,7 @@ impl Operand {
     }
 
     /// Any element of the site's lane, or NaN if there is none at `index`. An input that is read only
-    /// in this way may have any length.
+    /// in this way may have any length. In a map, a constant index out of range is an error instead.
     pub fn get(&self, index: impl Into<Int>) -> Expr {
         self.reading.update(|reading| Reading { as_reals: true, ..reading });
         let index = index.into();

@@ -179,7 +179,7 @@ impl Fold<'_> {
                 let reaches = layouts.iter().map(|layout| layout.map_or(Reach::Lane, among_all));
                 let operands: Vec<_> =
                     ports.iter().zip(reaches).map(|(&ports, reach)| Operand::new(ports, reach, element)).collect();
-                let mapped = map(Site { lane, element, builder: b }, &operands);
+                let mapped = map(Site { lane, element, builder: &b.at_site(lane, element) }, &operands);
                 parameters = operands.into_iter().map(Operand::into_parameter).collect();
                 if mapped.len() != totals.len() {
                     let reason = format!("a reduction of {} values is mapped to {}", totals.len(), mapped.len());

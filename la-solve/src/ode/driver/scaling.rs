@@ -124,6 +124,15 @@ impl<'a> Scaling<'a> {
         let limit = |i: usize| step.is_shortest.select(loosest * start[i].abs().max(1.0), self.share);
         let is_missed = |i: usize| step.error[i].abs().gt(allowed(i)) & allowed(i).lt(limit(i));
         let has_risen = equations.b.var_bool(false);
+        // The shortest step may take such a state further below zero than a root of it is guarded for.
+        equations.b.when(step.is_shortest & any(step.error.iter().map(|error| error.is_nan())), || {
+            self.raise_freely(|i| {
+                let (size, drained) = (y[i].abs(), loosest * start[i].abs());
+                let may_rise = size.lt(drained) & Condition::from(!equations.model.matters_as_a_trace[i]);
+                may_rise.select(size.max(4.0 * atol[i]).min(drained), 0.0)
+            });
+            has_risen.set(any(equations.atol().iter().zip(&atol).map(|(new, old)| new.gt(old))));
+        });
         equations.b.when(any(self.states.iter().map(|&i| is_missed(i))), || {
             let (terms, gradients) =
                 (rounding.call(&equations.arguments(step.t, y)), equations.linearize(step.t, step.y).1);
