@@ -7,7 +7,7 @@ use la_core::backend::{HostBorrowing, Meter, host_zeros};
 use la_core::{Context, Element, Result};
 
 use crate::threads::Threads;
-use crate::{SimdLevel, memory};
+use crate::{Engine, SimdLevel, memory};
 
 /// The CPU, with a number of threads and a SIMD level.
 ///
@@ -26,6 +26,7 @@ pub struct Cpu(Arc<Inner>);
 struct Inner {
     threads: Threads,
     arch: pulp::Arch,
+    engine: Engine,
     meter: Meter,
 }
 
@@ -42,7 +43,13 @@ impl Cpu {
 
     /// Like [`with_threads`](Self::with_threads), with manylane's own kernels held to `limit`.
     pub fn with_simd(threads: usize, limit: SimdLevel) -> Result<Self> {
-        Ok(Self(Arc::new(Inner { threads: Threads::new(threads)?, arch: limit.best_arch(), meter: Meter::default() })))
+        Self::with_engine(threads, limit, Engine::Fastest)
+    }
+
+    #[doc(hidden)]
+    pub fn with_engine(threads: usize, limit: SimdLevel, engine: Engine) -> Result<Self> {
+        let (threads, arch) = (Threads::new(threads)?, limit.best_arch());
+        Ok(Self(Arc::new(Inner { threads, arch, engine, meter: Meter::default() })))
     }
 
     /// The number of threads that a kernel may use.
@@ -57,6 +64,10 @@ impl Cpu {
 
     pub(crate) fn arch(&self) -> pulp::Arch {
         self.0.arch
+    }
+
+    pub(crate) fn engine(&self) -> Engine {
+        self.0.engine
     }
 
     pub(crate) fn pool(&self) -> &Threads {

@@ -14,4 +14,6 @@ mod threads;
 mod vector;
 
 pub use context::Cpu;
+#[doc(hidden)]
+pub use program::Engine;
 pub use simd::SimdLevel;

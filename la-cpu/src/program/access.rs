@@ -211,7 +211,7 @@ impl<T: Real> Tile<'_, T> {
                 |slot, index| std::ptr::with_exposed_provenance_mut::<E>(*slices.add(slot) as usize).add(index);
             match (common, access.index) {
                 (Some(index), _) if extent.is_scratch => {
-                    let row = Register { at: base.at + (index * self.code.stride) as u32, step: 1 };
+                    let row = Register::divergent(base.at as usize + index * self.code.stride);
                     for chunk in 0..self.chunks::<W>() {
                         let mut values = registers.get::<V>(row, chunk);
                         if STORE {

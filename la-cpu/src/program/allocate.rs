@@ -61,12 +61,7 @@ fn is_idle(instruction: &Instruction) -> bool {
 }
 
 fn rename(instructions: &mut [Instruction], new_name: impl Fn(Register) -> Register) {
-    for instruction in instructions {
-        instruction.for_each_source(|register| *register = new_name(*register));
-        if let Some(to) = instruction.target() {
-            *to = new_name(*to);
-        }
-    }
+    instructions.iter_mut().for_each(|instruction| instruction.rename(&new_name));
 }
 
 /// Reads a variable in place when it does not change while the value read is needed.
@@ -91,7 +86,7 @@ fn write_in_place(instructions: &mut [Instruction], pinned: &[bool]) {
     // A jump between the value and the assignment could run one without the other.
     let mut jumps: Vec<usize> = Vec::new();
     for (at, instruction) in instructions.iter().enumerate() {
-        if let Instruction::Enter { end, .. } = *instruction {
+        if let Instruction::Enter { end, .. } | Instruction::Branch { end, .. } = *instruction {
             jumps.extend([2 * at + 1, 2 * end - 1]);
         }
     }
@@ -103,6 +98,7 @@ fn write_in_place(instructions: &mut [Instruction], pinned: &[bool]) {
         let (variable, value) = (to.at as usize, from.at as usize);
         if let [made] = usage.writes[value][..]
             && !pinned[value]
+            && to.is_uniform == from.is_uniform
             && names[value].is_none()
             && taken[variable] <= made
             && !any_between(&jumps, 2 * made, 2 * at)
@@ -157,28 +153,21 @@ fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut Parts) {
     }
     instructions.retain(|instruction| !is_idle(instruction));
     for instruction in instructions {
-        if let Instruction::Enter { end: at, .. } | Instruction::Repeat { start: at } = instruction {
+        if let Instruction::Enter { end: at, .. } | Instruction::Branch { end: at, .. } | Instruction::Repeat { start: at } = instruction {
             *at = moved[*at];
         }
     }
-    for part in [&mut parts.prologue, &mut parts.round, &mut parts.epilogue] {
+    for part in &mut parts.0 {
         *part = moved[part.start]..moved[part.end];
     }
 }
 
-/// The bytecode of a program, or `None` if it uses anything that the evaluator does not know.
+/// The bytecode of a program with its rows numbered, or `None` if it uses anything that the evaluator does not know.
 pub(super) fn compile(code: &Code) -> Option<Bytecode> {
     let Lowered { mut instructions, mut parts, mut interface, cells, types, setup } = lower(code)?;
     let mut pinned = vec![false; types.len()];
     pinned[code.nodes.len()..][..code.variables.len()].fill(true);
-    let mut named: Vec<&mut Register> = [&mut interface.occupied, &mut interface.faulted]
-        .into_iter()
-        .chain([&mut interface.running, &mut interface.lane, &mut interface.item].into_iter().flatten())
-        .chain(&mut interface.arrays)
-        .chain(&mut interface.shared)
-        .chain(interface.carried.iter_mut().chain(&mut interface.kept).map(|column| &mut column.register))
-        .collect();
-    named.iter().for_each(|register| pinned[register.at as usize] = true);
+    interface.registers().for_each(|register| pinned[register.at as usize] = true);
 
     read_in_place(&mut instructions, &pinned);
     remove_idle(&mut instructions, &mut parts);
@@ -186,32 +175,33 @@ pub(super) fn compile(code: &Code) -> Option<Bytecode> {
     remove_idle(&mut instructions, &mut parts);
     let (row_of, mut rows) = assign_rows(&mut instructions, &pinned, &types);
 
-    let scratch = |array: &ArrayInfo| match array.storage {
-        Storage::Scratch(len) => len,
-        _ => 0,
-    };
-    let varying = rows - setup.len();
-    let all = rows + code.arrays.iter().map(scratch).sum::<usize>();
-    let width = (CACHE_BYTES / (8 * varying)).clamp(WIDTHS.start, WIDTHS.end);
-    let width = (width.min(TILE_BYTES / (8 * all)) / CHUNK).max(1) * CHUNK;
-    // The extra cache line spreads the rows over the cache's sets.
-    let stride = 8 * width + 64;
-    let place = |register: Register| Register { at: (row_of[register.at as usize] * stride) as u32, ..register };
-    rename(&mut instructions, place);
-    named.iter_mut().for_each(|register| **register = place(**register));
+    let in_its_row = |register: Register| Register { at: row_of[register.at as usize] as u32, ..register };
+    rename(&mut instructions, in_its_row);
+    interface.registers().for_each(|register| *register = in_its_row(*register));
 
-    for (array, first_row) in code.arrays.iter().zip(&mut interface.arrays) {
-        if let Storage::Scratch(len) = array.storage {
-            first_row.at = (rows * stride) as u32;
-            let kind = array.cell.value_type();
-            let columns = (rows..rows + len)
-                .map(|row| Column { register: Register { at: (row * stride) as u32, step: 1 }, kind });
-            interface.carried.extend(columns.clone());
-            interface.kept.extend(columns);
-            rows += len;
-        }
+    let scratch_len = |array: &ArrayInfo| if let Storage::Scratch(len) = array.storage { Some(len) } else { None };
+    let scratch_lens: Vec<_> = code.arrays.iter().map(scratch_len).collect();
+    for ((array, first_row), &len) in code.arrays.iter().zip(&mut interface.arrays).zip(&scratch_lens) {
+        let Some(len) = len else { continue };
+        first_row.at = rows as u32;
+        let kind = array.cell.value_type();
+        let columns = (rows..rows + len).map(|row| Column { register: Register::divergent(row), kind });
+        interface.carried.extend(columns.clone());
+        interface.kept.extend(columns);
+        rows += len;
     }
     let has_loops =
         code.iteration.is_some() || instructions.iter().any(|next| matches!(next, Instruction::Repeat { .. }));
-    Some(Bytecode { instructions, parts, interface, cells, setup, has_loops, width, stride, rows })
+    let (width, stride, pinned_rows) = (0, 1, pinned.iter().filter(|&&is_pinned| is_pinned).count());
+    Some(Bytecode { instructions, parts, interface, cells, scratch_lens, setup, has_loops, width, stride, rows, pinned_rows })
+}
+
+/// Lays a program out in tiles that are wide enough to spread the cost of interpreting it.
+pub(super) fn for_interpreter(packed: &Bytecode) -> Bytecode {
+    let scratch: usize = packed.scratch_lens.iter().flatten().sum();
+    let varying = packed.rows - scratch - packed.setup.len();
+    let width = (CACHE_BYTES / (8 * varying)).clamp(WIDTHS.start, WIDTHS.end);
+    let width = (width.min(TILE_BYTES / (8 * packed.rows)) / CHUNK).max(1) * CHUNK;
+    // The extra cache line spreads the rows over the cache's sets.
+    packed.laid_out(width, 8 * width + 64)
 }

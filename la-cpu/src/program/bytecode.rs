@@ -15,10 +15,19 @@ pub(super) const MAX_TERMS: usize = 8;
 /// are all set or all clear.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Register {
-    /// A number while compiling, and a byte offset afterwards.
+    /// A number while compiling, then a row, and a byte offset once the rows are laid out.
     pub at: u32,
     /// 1, or 0 for a value shared by every slot, of which only one chunk is kept.
-    pub step: u32,
+    pub step: u8,
+    /// Whether all slots are known to [agree](super::divergence).
+    pub is_uniform: bool,
+}
+
+impl Register {
+    /// One whose slots may all differ.
+    pub fn divergent(at: usize) -> Self {
+        Self { at: at as u32, step: 1, is_uniform: false }
+    }
 }
 
 /// `Σ weight·value`, as a chain of multiply-adds in order. Shared weights are the fast case.
@@ -139,7 +148,12 @@ pub(super) enum Instruction {
         condition: Register,
         end: usize,
     },
-    /// Jumps back to the `Enter` of a loop.
+    /// Jumps to `end` unless a uniform condition holds.
+    Branch {
+        condition: Register,
+        end: usize,
+    },
+    /// Jumps back to the `Enter` or the `Branch` of a loop.
     Repeat {
         start: usize,
     },
@@ -154,7 +168,22 @@ impl Instruction {
             | Self::Copy { to, .. }
             | Self::Load { to, .. }
             | Self::Enter { to, .. } => Some(to),
-            Self::Store { .. } | Self::Repeat { .. } => None,
+            Self::Store { .. } | Self::Branch { .. } | Self::Repeat { .. } => None,
+        }
+    }
+
+    /// Where it may jump to.
+    pub fn jump(&self) -> Option<usize> {
+        match *self {
+            Self::Enter { end: to, .. } | Self::Branch { end: to, .. } | Self::Repeat { start: to } => Some(to),
+            _ => None,
+        }
+    }
+
+    pub fn rename(&mut self, new_name: impl Fn(Register) -> Register) {
+        self.for_each_source(|register| *register = new_name(*register));
+        if let Some(to) = self.target() {
+            *to = new_name(*to);
         }
     }
 
@@ -168,7 +197,7 @@ impl Instruction {
                 let last = finish.iter_mut().flat_map(|Finish { scale, base }| [scale, base]);
                 factors.chain(last).chain(start).for_each(visit);
             }
-            Self::Copy { from, .. } => [from].into_iter().for_each(visit),
+            Self::Copy { from, .. } | Self::Branch { condition: from, .. } => [from].into_iter().for_each(visit),
             Self::Load { index, mask, .. } => mask.iter_mut().chain(index.register()).for_each(visit),
             Self::Store { value, index, mask, .. } => {
                 mask.iter_mut().chain([value]).chain(index.register()).for_each(visit);
@@ -186,13 +215,26 @@ pub(super) struct Column {
     pub kind: Type,
 }
 
-/// Where the instructions of each part of a program lie.
-#[derive(Debug, Default)]
-pub(super) struct Parts {
-    pub prologue: Range<usize>,
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Part {
+    Prologue,
     /// One round of the main loop.
-    pub round: Range<usize>,
-    pub epilogue: Range<usize>,
+    Round,
+    Epilogue,
+}
+
+impl Part {
+    pub const ALL: [Self; 3] = [Self::Prologue, Self::Round, Self::Epilogue];
+}
+
+/// Where the instructions of each part of a program lie.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Parts(pub [Range<usize>; Part::ALL.len()]);
+
+impl Parts {
+    pub fn of(&self, part: Part) -> Range<usize> {
+        self.0[part as usize].clone()
+    }
 }
 
 /// The registers that the scheduler reads and writes.
@@ -201,6 +243,8 @@ pub(super) struct Interface {
     /// True in the occupied slots, which are always the first ones.
     pub occupied: Register,
     pub faulted: Register,
+    /// What machine code accesses in place of a row of scratch that does not exist.
+    pub spare: Register,
     /// The main loop's flag.
     pub running: Option<Register>,
     pub lane: Option<Register>,
@@ -215,14 +259,27 @@ pub(super) struct Interface {
     pub kept: Vec<Column>,
 }
 
+impl Interface {
+    pub fn registers(&mut self) -> impl Iterator<Item = &mut Register> {
+        [&mut self.occupied, &mut self.faulted, &mut self.spare]
+            .into_iter()
+            .chain([&mut self.running, &mut self.lane, &mut self.item].into_iter().flatten())
+            .chain(&mut self.arrays)
+            .chain(&mut self.shared)
+            .chain(self.carried.iter_mut().chain(&mut self.kept).map(|column| &mut column.register))
+    }
+}
+
 /// A compiled program, for either scalar type.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Bytecode {
     pub instructions: Vec<Instruction>,
     pub parts: Parts,
     pub interface: Interface,
     /// What each array holds.
     pub cells: Vec<Cell>,
+    /// The length of each array that is scratch.
+    pub scratch_lens: Vec<Option<usize>>,
     /// The setup nodes that the instructions need.
     pub setup: Vec<NodeId>,
     pub has_loops: bool,
@@ -232,4 +289,17 @@ pub(super) struct Bytecode {
     pub stride: usize,
     /// Registers and rows of scratch in a tile.
     pub rows: usize,
+    /// The first rows, which each belong to one register throughout.
+    pub pinned_rows: usize,
+}
+
+impl Bytecode {
+    /// A copy of a program whose rows are only numbered, for tiles of this shape.
+    pub fn laid_out(&self, width: usize, stride: usize) -> Self {
+        let mut code = Self { width, stride, ..self.clone() };
+        let place = |register: Register| Register { at: register.at * stride as u32, ..register };
+        code.instructions.iter_mut().for_each(|instruction| instruction.rename(place));
+        code.interface.registers().for_each(|register| *register = place(*register));
+        code
+    }
 }

@@ -13,16 +13,22 @@ use super::{math, special};
 
 const HALF_CHUNK: usize = CHUNK / 2;
 
-/// Runs one part of a tile's bytecode.
+/// Runs some of a tile's bytecode.
 ///
 /// # Safety
-/// `part` is one of the bytecode's own. The tile's occupied slots meet the contract of [`Tile::transfer`]
+/// `part` is one of the bytecode's own, or straight code within one that has run up to there. The tile's occupied slots meet the contract of [`Tile::transfer`]
 /// for each array that it uses.
 pub(super) unsafe fn execute<T: Real>(arch: Arch, tile: &mut Tile<'_, T>, part: Range<usize>, extents: &[Extent]) {
     // A few workers are one narrow chunk, so that an instruction has no loop.
     match tile.count() {
         0 => {}
         1 => arch.dispatch(Execute::<T, 1> { tile, part, extents }),
+        // Only machine code has tiles this narrow: one AVX2 vector of `f64`.
+        #[cfg(target_arch = "x86_64")]
+        _ if const { size_of::<T>() == 8 } && tile.code.width < HALF_CHUNK => {
+            let Arch::V3(simd) = arch else { unreachable!("the tile was laid out for AVX2") };
+            Simd::vectorize(simd, Execute::<T, { HALF_CHUNK / 2 }> { tile, part, extents });
+        }
         2..=HALF_CHUNK => arch.dispatch(Execute::<T, HALF_CHUNK> { tile, part, extents }),
         _ => arch.dispatch(Execute::<T, CHUNK> { tile, part, extents }),
     }
@@ -88,6 +94,11 @@ impl<T: Real, const W: usize> WithSimd for Execute<'_, '_, T, W> {
                     }
                     Instruction::Enter { to, mask, condition, end } => {
                         if !narrow_mask::<T, W>(registers, chunks, to, mask, condition) {
+                            next = end;
+                        }
+                    }
+                    Instruction::Branch { condition, end } => {
+                        if !T::holds(*registers.start(condition)) {
                             next = end;
                         }
                     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use la_core::program::ir::{self, ArrayId, ArrayInfo, Code, Live, Node, NodeId, Op, Statement, Storage, Type};
 
 use super::bytecode::{Cell, Column, Index, Instruction, Interface, Parts, Register};
+use super::divergence::Divergence;
 use super::execute::implements;
 use super::fuse::Fusions;
 
@@ -50,7 +51,9 @@ pub(super) fn lower(code: &Code) -> Option<Lowered> {
     if !types.iter().all(|kind| matches!(kind, Type::Real | Type::Int | Type::Bool)) {
         return None;
     }
-    let mut registers: Vec<_> = (0..code.nodes.len()).map(|id| Register { at: id as u32, step: 1 }).collect();
+    let Divergence { nodes, variables } = Divergence::of(code);
+    let register = |(at, &is_divergent): (usize, &bool)| Register { is_uniform: !is_divergent, ..Register::divergent(at) };
+    let mut registers: Vec<_> = nodes.iter().chain(&variables).enumerate().map(register).collect();
     code.setup.iter().for_each(|&id| registers[id].step = 0);
     let uses = code.use_counts();
     let mut this = Lowering {
@@ -70,15 +73,12 @@ pub(super) fn lower(code: &Code) -> Option<Lowered> {
     this.out.interface = Interface {
         occupied: this.fresh(Type::Bool),
         faulted: this.fresh(Type::Bool),
+        spare: this.fresh(Type::Real),
         running: code.iteration.as_ref().map(|main| this.variable(main.flag)),
         arrays: code.arrays.iter().map(|_| this.fresh(Type::Int)).collect(),
         ..Interface::default()
     };
-    this.out.parts = Parts {
-        prologue: this.part(&code.prologue)?,
-        round: this.part(code.body())?,
-        epilogue: this.part(&code.epilogue)?,
-    };
+    this.out.parts = Parts([this.part(&code.prologue)?, this.part(code.body())?, this.part(&code.epilogue)?]);
     if let Some(main) = &code.iteration {
         this.out.interface.carried = this.columns(&code.carried, &[&main.body, &code.epilogue]);
         this.out.interface.kept = this.columns(&code.kept, &[&code.epilogue]);
@@ -100,12 +100,12 @@ impl Lowering<'_> {
     }
 
     fn variable(&self, variable: usize) -> Register {
-        Register { at: (self.code.nodes.len() + variable) as u32, step: 1 }
+        self.registers[self.code.nodes.len() + variable]
     }
 
     fn fresh(&mut self, kind: Type) -> Register {
         self.out.types.push(kind);
-        Register { at: self.out.types.len() as u32 - 1, step: 1 }
+        Register::divergent(self.out.types.len() - 1)
     }
 
     /// The registers that `later` needs from before it. Scratch is left to the scheduler.
@@ -209,13 +209,17 @@ impl Lowering<'_> {
     }
 
     fn guarded(&mut self, condition: Register, body: &[Statement], mask: Option<Register>, repeat: bool) -> Option<()> {
-        let (to, start) = (self.fresh(Type::Bool), self.out.instructions.len());
-        let mask = mask.unwrap_or(self.out.interface.occupied);
-        self.out.instructions.push(Instruction::Enter { to, mask, condition, end: 0 });
-        self.block(body, Some(to))?;
+        let start = self.out.instructions.len();
+        let narrowed = (!condition.is_uniform).then(|| self.fresh(Type::Bool));
+        let outer = mask.unwrap_or(self.out.interface.occupied);
+        let entrance = |end| match narrowed {
+            Some(to) => Instruction::Enter { to, mask: outer, condition, end },
+            None => Instruction::Branch { condition, end },
+        };
+        self.out.instructions.push(entrance(0));
+        self.block(body, narrowed.or(mask))?;
         self.out.instructions.extend(repeat.then_some(Instruction::Repeat { start }));
-        let end = self.out.instructions.len();
-        self.out.instructions[start] = Instruction::Enter { to, mask, condition, end };
+        self.out.instructions[start] = entrance(self.out.instructions.len());
         Some(())
     }
 }

@@ -5,6 +5,8 @@
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, SQRT_2};
 
+use super::floats::Floats;
+
 /// Adding this rounds a small number to a whole one, which is left in the low bits.
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 const LN_2_LOW: f64 = 2.319_046_813_846_299_6e-17;
@@ -75,67 +77,69 @@ const ROUGH_LOG2: [f64; 3] = [0.201_861_6, -0.637_541_4, 1.438_230_3];
 const ROUGH_EXP2: [f64; 3] = [0.238_43, 0.703_45, 1.000_44];
 
 #[inline(always)]
-pub(super) fn polynomial<const N: usize>(x: f64, coefficients: &[f64; N]) -> f64 {
-    let mut sum = coefficients[0];
+pub(super) fn polynomial<T: Copy, F: Floats<T>, const N: usize>(x: F, coefficients: &[T; N]) -> F {
+    let mut sum = x.constant(coefficients[0]);
     for &coefficient in &coefficients[1..] {
-        sum = sum.mul_add(x, coefficient);
+        sum = sum.multiply_add(x, x.constant(coefficient));
     }
     sum
 }
 
-/// `2^k`, from any word whose low bits hold `k`.
+/// `2^k`, from any number whose low bits hold `k`.
 #[inline(always)]
-fn power_of_two(k: u64) -> f64 {
-    f64::from_bits((k << 52).wrapping_add(1f64.to_bits()))
+fn power_of_two<F: Floats<f64>>(k: F) -> F {
+    k.shift_left(52).add_bits(k.constant(1.0))
 }
 
-/// `ROUNDER + k` and `e`, where `exp(high + low) = 2^k·(1 + e)`.
-#[inline(always)]
-fn exp_parts(high: f64, low: f64) -> (f64, f64) {
-    let rounded = high.mul_add(LOG2_E, ROUNDER);
-    let k = rounded - ROUNDER;
-    let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2, high)) + low;
-    (rounded, (r * r).mul_add(polynomial(r, &EXP), r))
+/// An exponential, as `2^k·(1 + excess)`.
+struct Exponential<F> {
+    k: F,
+    /// `ROUNDER + k`.
+    rounded: F,
+    excess: F,
 }
 
 #[inline(always)]
-pub(super) fn exp_of_sum(high: f64, low: f64) -> f64 {
-    let (rounded, e) = exp_parts(high.clamp(-746.0, 710.0), low);
+fn exp_parts<F: Floats<f64>>(high: F, low: F) -> Exponential<F> {
+    let rounded = high.multiply_add(high.constant(LOG2_E), high.constant(ROUNDER));
+    let k = rounded - high.constant(ROUNDER);
+    let r = k.multiply_add(k.constant(-LN_2_LOW), k.multiply_add(k.constant(-LN_2), high)) + low;
+    Exponential { k, rounded, excess: (r * r).multiply_add(polynomial(r, &EXP), r) }
+}
+
+#[inline(always)]
+pub(super) fn exp_of_sum<F: Floats<f64>>(high: F, low: F) -> F {
+    let Exponential { k, rounded, excess } = exp_parts(high.limited(-746.0, 710.0), low);
     // Scaling in two halves reaches the subnormals and infinity.
-    let half = (rounded - ROUNDER).mul_add(0.5, ROUNDER).to_bits();
+    let half = k.multiply_add(k.constant(0.5), k.constant(ROUNDER));
     let scale = power_of_two(half);
-    e.mul_add(scale, scale) * power_of_two(rounded.to_bits().wrapping_sub(half))
+    excess.multiply_add(scale, scale) * power_of_two(rounded.subtract_bits(half))
 }
 
 #[inline(always)]
-pub(super) fn exp(x: f64) -> f64 {
-    exp_of_sum(x, -0.0)
+pub(super) fn exp<F: Floats<f64>>(x: F) -> F {
+    exp_of_sum(x, x.constant(-0.0))
 }
 
 #[inline(always)]
-pub(super) fn exp_f32(x: f32) -> f32 {
+pub(super) fn exp_f32<F: Floats<f32>>(x: F) -> F {
     const ROUNDER: f32 = 12_582_912.0;
     const LN_2_HIGH: f32 = LN_2 as f32;
     const LN_2_LOW: f32 = (LN_2 - LN_2_HIGH as f64) as f32;
-    let x = x.clamp(-105.0, 89.0);
-    let rounded = x.mul_add(LOG2_E as f32, ROUNDER);
-    let k = rounded - ROUNDER;
-    let r = k.mul_add(-LN_2_LOW, k.mul_add(-LN_2_HIGH, x));
-    let mut sum = EXP_F32[0];
-    for &coefficient in &EXP_F32[1..] {
-        sum = sum.mul_add(r, coefficient);
-    }
-    let half = k.mul_add(0.5, ROUNDER).to_bits();
-    let rest = rounded.to_bits().wrapping_sub(half);
-    let one = 1f32.to_bits();
-    sum * f32::from_bits((half << 23).wrapping_add(one)) * f32::from_bits((rest << 23).wrapping_add(one))
+    let (x, rounder, one) = (x.limited(-105.0, 89.0), x.constant(ROUNDER), x.constant(1.0));
+    let rounded = x.multiply_add(x.constant(LOG2_E as f32), rounder);
+    let k = rounded - rounder;
+    let r = k.multiply_add(k.constant(-LN_2_LOW), k.multiply_add(k.constant(-LN_2_HIGH), x));
+    let half = k.multiply_add(k.constant(0.5), rounder);
+    let rest = rounded.subtract_bits(half);
+    polynomial(r, &EXP_F32) * half.shift_left(23).add_bits(one) * rest.shift_left(23).add_bits(one)
 }
 
 #[inline(always)]
 pub(super) fn exp_m1(x: f64) -> f64 {
-    let (rounded, e) = exp_parts(x.clamp(-40.0, 710.0), -0.0);
-    let half = power_of_two(rounded.to_bits().wrapping_sub(1));
-    if x.abs() < 1e-17 { x } else { 2.0 * e.mul_add(half, half - 0.5) }
+    let Exponential { rounded, excess, .. } = exp_parts(x.clamp(-40.0, 710.0), -0.0);
+    let half = power_of_two(rounded.subtract_bits(f64::from_bits(1)));
+    if x.abs() < 1e-17 { x } else { 2.0 * excess.mul_add(half, half - 0.5) }
 }
 
 #[inline(always)]
@@ -146,10 +150,11 @@ pub(super) fn tanh(x: f64) -> f64 {
 
 /// `k` and `f` with `x = 2^k·(1 + f)` and `floor ≤ 1 + f < 2·floor`, for a positive normal `x`.
 #[inline(always)]
-fn split_exponent(x: f64, floor: f64) -> (f64, f64) {
-    let shifted = x.to_bits().wrapping_add(1f64.to_bits() - floor.to_bits());
-    let k = f64::from_bits(ROUNDER.to_bits() | (shifted >> 52)) - (ROUNDER + 1023.0);
-    (k, f64::from_bits((shifted & ((1 << 52) - 1)).wrapping_add(floor.to_bits())) - 1.0)
+fn split_exponent<F: Floats<f64>>(x: F, floor: f64) -> (F, F) {
+    let shifted = x.add_bits(x.constant(f64::from_bits(1f64.to_bits() - floor.to_bits())));
+    let k = shifted.shift_right(52).add_bits(x.constant(ROUNDER)) - x.constant(ROUNDER + 1023.0);
+    let mantissa = shifted.and_bits(x.constant(f64::from_bits((1 << 52) - 1)));
+    (k, mantissa.add_bits(x.constant(floor)) - x.constant(1.0))
 }
 
 /// `combine(k, ln(m))` where `x = 2^k·m`, or the logarithm's value for an `x` that has no such parts.
@@ -262,16 +267,16 @@ pub(super) fn atan(x: f64) -> f64 {
 }
 
 #[inline(always)]
-pub(super) fn rough_log2(x: f64) -> f64 {
+pub(super) fn rough_log2<F: Floats<f64>>(x: F) -> F {
     let (k, f) = split_exponent(x, 1.0);
-    polynomial(f, &ROUGH_LOG2).mul_add(f, k)
+    polynomial(f, &ROUGH_LOG2).multiply_add(f, k)
 }
 
 #[inline(always)]
-pub(super) fn rough_exp2(x: f64) -> f64 {
-    let rounded = x + ROUNDER;
-    let f = x - (rounded - ROUNDER);
-    polynomial(f, &ROUGH_EXP2) * power_of_two(rounded.to_bits())
+pub(super) fn rough_exp2<F: Floats<f64>>(x: F) -> F {
+    let rounded = x + x.constant(ROUNDER);
+    let f = x - (rounded - x.constant(ROUNDER));
+    polynomial(f, &ROUGH_EXP2) * power_of_two(rounded)
 }
 
 #[cfg(test)]

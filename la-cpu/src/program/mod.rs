@@ -1,15 +1,21 @@
 //! Lane programs, evaluated on tiles of workers with SIMD instructions.
 //!
 //! A program is compiled once to instructions that each handle a whole tile, which spreads the cost
-//! of interpreting them. Control flow is a mask, and a block that no slot enters is skipped.
+//! of interpreting them. Control flow is a mask, and a block that no slot enters is skipped. On x86-64,
+//! the instructions of all but short programs are then turned into [machine code](native).
 
 mod access;
 mod allocate;
 mod bytecode;
+mod divergence;
+mod engine;
 mod execute;
+mod floats;
 mod fuse;
 mod lower;
 mod math;
+#[cfg_attr(not(target_arch = "x86_64"), path = "no_native.rs")]
+mod native;
 mod schedule;
 mod special;
 mod tile;
@@ -23,6 +29,8 @@ use la_core::{Error, OnProgress, Progress, Result, Scalar};
 
 use self::access::Extent;
 use self::bytecode::{CHUNK, Cell};
+pub use self::engine::Engine;
+use self::engine::Forms;
 use self::schedule::{BoundArray, Job};
 use self::tile::Real;
 use crate::Cpu;
@@ -33,6 +41,9 @@ use crate::per_scalar::per_scalar;
 const TYPICAL_ROUNDS: usize = 64;
 /// Tiles that a thread claims at a time from a program without loops.
 const TILES_PER_SHARE: usize = 16;
+/// The tiles of machine code are narrow, so a thread claims a part of its workers, up to a limit.
+const SHARES_PER_THREAD: usize = 16;
+const LARGEST_SHARE: usize = 256;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(20);
 
 impl ProgramKernels for Cpu {
@@ -59,8 +70,10 @@ fn address<T: Scalar>(binding: &mut Binding<'_, T, Cpu>) -> Result<usize> {
 }
 
 fn run<T: Real>(cpu: &Cpu, op: Checked<RunProgram<'_, T, Cpu>>) -> Result<()> {
-    let compiled = op.program.prepared(allocate::compile);
-    let Some(code) = compiled.as_ref() else { return op.portable() };
+    let forms = op.program.prepared(Forms::new);
+    let Some(forms) = forms.as_ref() else { return op.portable() };
+    let native = forms.native(cpu, T::KIND, op.workers)?;
+    let code = native.as_ref().map_or_else(|| forms.interpreted(), |native| &native.code);
     let mut op = op.into_inner();
     let workers = op.workers;
     let extent = |(array, &cell): (usize, &Cell)| {
@@ -72,16 +85,23 @@ fn run<T: Real>(cpu: &Cpu, op: Checked<RunProgram<'_, T, Cpu>>) -> Result<()> {
         |binding: &mut Binding<'_, T, Cpu>| Ok(BoundArray { address: address(binding)?, slices: binding.slices() });
     let loops = code.has_loops;
     let work = workers.saturating_mul(code.instructions.len() * if loops { TYPICAL_ROUNDS } else { 1 });
-    let largest_share = code.width * if loops { 1 } else { TILES_PER_SHARE };
+    let share = match native {
+        Some(_) => (workers / (SHARES_PER_THREAD * cpu.threads())).clamp(1, LARGEST_SHARE).next_multiple_of(code.width),
+        None => {
+            let largest = code.width * if loops { 1 } else { TILES_PER_SHARE };
+            workers.div_ceil(cpu.threads()).next_multiple_of(CHUNK).min(largest)
+        }
+    };
     let job = Job {
         arch: cpu.arch(),
         code,
+        native: native.as_deref(),
         shared: op.setup_values(&code.setup),
         extents: code.cells.iter().enumerate().map(extent).collect(),
         bound: op.arrays.iter_mut().map(|array| array.as_mut().map(bind).transpose()).collect::<Result<_>>()?,
         workers,
         items: op.items,
-        share: workers.div_ceil(cpu.threads()).next_multiple_of(CHUNK).min(largest_share),
+        share,
         finished: AtomicUsize::new(0),
         cancelled: AtomicBool::new(false),
     };

@@ -12,8 +12,9 @@ use la_core::program::ir::Number;
 use pulp::Arch;
 
 use super::access::Extent;
-use super::bytecode::{Bytecode, Cell, Parts, Register};
+use super::bytecode::{Bytecode, Cell, Part, Register};
 use super::execute::execute;
+use super::native::Native;
 use super::tile::{Real, Tile};
 
 /// Rounds of the main loop between two looks at progress and cancellation.
@@ -29,6 +30,8 @@ pub(super) struct BoundArray {
 pub(super) struct Job<'a, T> {
     pub arch: Arch,
     pub code: &'a Bytecode,
+    /// The machine code that `code` belongs to, if any.
+    pub native: Option<&'a Native>,
     pub shared: Vec<Number<T>>,
     pub extents: Vec<Extent>,
     /// For each array, its buffer, or `None` for scratch.
@@ -50,14 +53,20 @@ impl<T: Real> Job<'_, T> {
     pub unsafe fn work(&self, shares: &mut dyn Iterator<Item = usize>) {
         let mut fresh = Tile::new(self.code, &self.shared);
         let mut claimed = 0..0;
+        let mut frame = self.native.map(|native| (native, native.frame(&self.extents)));
         // SAFETY: `admit` gives each worker the addresses of its own slices, and they move with it.
-        let run = |tile: &mut Tile<'_, T>, part: &Range<usize>| unsafe {
-            execute(self.arch, tile, part.clone(), &self.extents)
+        // Machine code is made for the instructions of `arch`.
+        let mut run = |tile: &mut Tile<'_, T>, part: Part| unsafe {
+            let rows = tile.registers::<1>().as_ptr();
+            let mut interpret = |instructions| execute(self.arch, tile, instructions, &self.extents);
+            match &mut frame {
+                Some((native, frame)) => native.run(part, rows, frame, &mut interpret),
+                None => interpret(self.code.parts.of(part)),
+            }
         };
-        let Parts { prologue, round: one_round, epilogue } = &self.code.parts;
         let Some(flag) = self.code.interface.running else {
             while self.admit(&mut fresh, &mut claimed, shares) {
-                run(&mut fresh, prologue);
+                run(&mut fresh, Part::Prologue);
             }
             return;
         };
@@ -77,14 +86,14 @@ impl<T: Real> Job<'_, T> {
                     leaving.push_finished(&mut running, slot);
                     done += 1;
                     if leaving.count() == self.code.width {
-                        run(&mut leaving, epilogue);
+                        run(&mut leaving, Part::Epilogue);
                         leaving.resize(0);
                     }
                 }
                 if more && fresh.count() == 0 {
                     more = self.admit(&mut fresh, &mut claimed, shares);
                     if more {
-                        run(&mut fresh, prologue);
+                        run(&mut fresh, Part::Prologue);
                     }
                 }
                 if fresh.count() > 0 {
@@ -98,10 +107,10 @@ impl<T: Real> Job<'_, T> {
             if running.count() == 0 || (round % ROUNDS_PER_POLL == 0 && !self.report(std::mem::take(&mut done))) {
                 break;
             }
-            run(&mut running, one_round);
+            run(&mut running, Part::Round);
         }
         if leaving.count() > 0 {
-            run(&mut leaving, epilogue);
+            run(&mut leaving, Part::Epilogue);
         }
     }
 
@@ -171,8 +180,7 @@ impl<T: Real> pulp::WithSimd for Identify<'_, '_, '_, T> {
             let Extent { cell, len, .. } = job.extents[array];
             let Some(BoundArray { address, slices }) = &job.bound[array] else {
                 for row in 0..len {
-                    let at = register.at + (row * job.code.stride) as u32;
-                    tile.row::<u64>(Register { at, step: 1 })[..count].fill(0);
+                    tile.row::<u64>(Register::divergent(register.at as usize + row * job.code.stride))[..count].fill(0);
                 }
                 continue;
             };

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{BitAnd, BitOr, Not};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use la_core::Scalar;
 use la_core::program::ir::{Number, Type};
 
@@ -53,9 +53,14 @@ macro_rules! real {
 real!(f32, i32, math::exp_f32);
 real!(f64, i64, math::exp);
 
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "read through pointers")] [u8; 64]);
+/// A cache line.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Line([u8; 64]);
+
+impl Line {
+    pub const ZERO: Self = Self([0; 64]);
+}
 
 thread_local! {
     /// Memory of finished tiles, so that a short launch allocates nothing.
@@ -68,6 +73,10 @@ const LARGEST_SPARE_BYTES: usize = 2 << 20;
 pub(super) struct Registers<const W: usize = CHUNK>(*mut u8);
 
 impl<const W: usize> Registers<W> {
+    pub fn as_ptr(self) -> *mut u8 {
+        self.0
+    }
+
     /// The register's first slot.
     #[inline(always)]
     pub fn start<E>(self, register: Register) -> *mut E {
@@ -106,15 +115,16 @@ impl<'a, T: Real> Tile<'a, T> {
     /// An empty tile. `shared` has a value for each of the interface's shared registers.
     pub fn new(code: &'a Bytecode, shared: &[Number<T>]) -> Self {
         let mut memory = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-        memory.resize(memory.len().max(code.rows * code.stride / 64), Line([0; 64]));
+        memory.resize(memory.len().max((code.rows * code.stride).div_ceil(64)), Line::ZERO);
         let consecutive = vec![false; code.interface.arrays.len()];
         let mut tile = Self { code, memory, count: 0, consecutive, scalar: PhantomData };
         tile.row(code.interface.occupied).fill(T::mask(false));
+        let chunk = CHUNK.min(code.width);
         for (&register, value) in code.interface.shared.iter().zip(shared) {
             match *value {
-                Number::Real(value) => tile.row(register)[..CHUNK].fill(value),
-                Number::Int(value) => tile.row(register)[..CHUNK].fill(value),
-                Number::Bool(value) => tile.row(register)[..CHUNK].fill(T::mask(value)),
+                Number::Real(value) => tile.row(register)[..chunk].fill(value),
+                Number::Int(value) => tile.row(register)[..chunk].fill(value),
+                Number::Bool(value) => tile.row(register)[..chunk].fill(T::mask(value)),
                 // A program with any other type is never compiled.
                 _ => {}
             }
