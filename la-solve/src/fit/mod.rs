@@ -18,6 +18,7 @@ mod influence;
 mod latent;
 mod loss;
 mod marquardt;
+mod normal;
 mod options;
 mod ports;
 mod problem;

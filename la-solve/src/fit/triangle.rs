@@ -3,7 +3,7 @@
 use la_core::program::Expr;
 use la_core::program::build::Int;
 
-use crate::lane::{LocalArray, Unroller};
+use crate::lane::{LocalArray, Unroller, known};
 
 /// `[R z]` with `RᵀR = JᵀJ` and `Rᵀz = Jᵀr`, so that the step that minimises `‖r − J·δ‖` is `R⁻¹z`.
 ///
@@ -25,7 +25,11 @@ impl Block {
         Self { entries: unroller.array(rows * (unroller.size + 1)), rows }
     }
 
-    fn get(&self, row: Int, column: Int) -> Expr {
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn get(&self, row: Int, column: Int) -> Expr {
         self.entries.get(column * self.rows + row)
     }
 
@@ -116,17 +120,26 @@ impl<'b> Triangle<'b> {
     /// The Householder reflection that clears column `j` of the first `rows` rows of `block`.
     fn reflect(&self, block: &Block, j: Int, rows: Int) {
         let (unroller, over_rows) = (self.unroller, self.unroller.unrolling_to(rows));
-        let diagonal = self.get(j, j);
-        let product = |k: Int| over_rows.add(diagonal * self.get(j, k), 0, rows, |i| block.get(i, j) * block.get(i, k));
-        let length = product(j).sqrt();
+        // Where the rows are unrolled, each column is read from scratch only once.
+        let column = |k: Int| -> Box<dyn Fn(Int) -> Expr + '_> {
+            if !over_rows.is_unrolled() {
+                return Box::new(move |i| block.get(i, k));
+            }
+            let values: Vec<_> = (0..known(rows)).map(|i| block.get(i.into(), k)).collect();
+            Box::new(move |i| values[known(i)])
+        };
+        let (diagonal, own) = (self.get(j, j), column(j));
+        let product = |top: Expr, other: &dyn Fn(Int) -> Expr| over_rows.add(diagonal * top, 0, rows, |i| own(i) * other(i));
+        let length = product(diagonal, &own).sqrt();
         let head = diagonal + length;
         let both = (length * head).recip();
         let (per_length, per_head) = (both * head, both * length);
         unroller.each(j + 1, unroller.size + 1, |k| {
-            let updated = product(k) * per_length;
-            let share = (updated + self.get(j, k)) * per_head;
+            let (top, other) = (self.get(j, k), column(k));
+            let updated = product(top, &other) * per_length;
+            let share = (updated + top) * per_head;
             self.set(j, k, updated);
-            over_rows.each(0, rows, |i| block.set(i, k, block.get(i, k) - share * block.get(i, j)));
+            over_rows.each(0, rows, |i| block.set(i, k, other(i) - share * own(i)));
         });
         self.set(j, j, length);
     }

@@ -1,6 +1,6 @@
 //! The equations, as the user states them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use la_core::Result;
 use la_core::backend::check;
@@ -10,8 +10,11 @@ use super::mass::Mass;
 use super::plan::Plan;
 use super::system::{Crossing, Event, MAX_STATES, System};
 use super::variant::Variant;
-use super::{OPERATION, invalid};
-use crate::lane::Cache;
+use super::{OPERATION, invalid, sparsity};
+use crate::lane::{Cache, Elimination};
+
+/// The solves of all blocks are unrolled, and may take this many entries of the factors in all.
+const MOST_SOLVED_ENTRIES: usize = 100_000;
 
 /// A system of differential equations `M·y' = f(t, y, p)`, with its events.
 ///
@@ -20,6 +23,7 @@ use crate::lane::Cache;
 #[derive(Clone, Debug)]
 pub struct Ode {
     pub(super) system: System,
+    elimination: Arc<OnceLock<Option<Elimination>>>,
     plans: Cache<Variant, Plan>,
 }
 
@@ -55,7 +59,7 @@ impl Ode {
 
     /// A changed system has nothing compiled yet.
     fn of(system: System) -> Self {
-        Self { system, plans: Cache::default() }
+        Self { system, elimination: Arc::default(), plans: Cache::default() }
     }
 
     /// How many states it has.
@@ -152,7 +156,16 @@ impl Ode {
         Ok(Self::of(System { mass: Some(Mass::new(self.system.states, entries)?), ..self.system }))
     }
 
+    /// The order of fixed pivots, if those suit the system.
+    pub(super) fn elimination(&self, variant: &Variant) -> Option<&Elimination> {
+        let elimination = self.elimination.get_or_init(|| sparsity::elimination(&self.system));
+        elimination.as_ref().filter(|found| found.entries() * variant.blocks(&self.system) <= MOST_SOLVED_ENTRIES)
+    }
+
     pub(super) fn plan(&self, variant: Variant) -> Result<Arc<Plan>> {
-        self.plans.get(variant.clone(), || Plan::new(&self.system, variant))
+        variant.check(&self.system)?;
+        let has_fixed_pivots = variant.hands_on && !variant.method.is_explicit();
+        let elimination = has_fixed_pivots.then(|| self.elimination(&variant)).flatten();
+        self.plans.get(variant.clone(), || Plan::new(&self.system, variant, elimination))
     }
 }

@@ -25,8 +25,10 @@ mod variant;
 mod model;
 mod problem;
 mod solution;
+mod sparsity;
 
 mod driver;
+mod subset;
 
 mod bdf;
 mod fused;
@@ -34,6 +36,8 @@ mod fused;
 mod plan;
 
 mod definition;
+
+mod cascade;
 
 mod solver;
 

@@ -7,6 +7,7 @@ use super::model::Model;
 use super::system::System;
 use super::variant::{OdeMethod, Variant};
 use super::{bdf, fused};
+use crate::lane::Elimination;
 
 #[derive(Debug)]
 pub(super) enum Plan {
@@ -15,13 +16,15 @@ pub(super) enum Plan {
 }
 
 impl Plan {
-    pub fn new(system: &System, variant: Variant) -> Result<Self> {
-        variant.check(system)?;
-        let model = Model::new(system, variant)?;
-        Ok(match model.variant.method {
-            OdeMethod::Tsit5 => Self::Fused(fused::program(&model, fused::tsit5::attempt)?.into()),
-            OdeMethod::Rosenbrock => Self::Fused(fused::program(&model, fused::rosenbrock::attempt)?.into()),
-            OdeMethod::Bdf => Self::Bdf(Box::new(bdf::Programs::new(&model)?)),
-        })
+    pub fn new(system: &System, variant: Variant, elimination: Option<&Elimination>) -> Result<Self> {
+        let model = Model::new(system, variant, elimination)?;
+        let fused = |method| Ok(Self::Fused(fused::program(&model, method)?.into()));
+        match model.variant.method {
+            OdeMethod::Tsit5 => fused(fused::tsit5::METHOD),
+            OdeMethod::Vern9 => fused(fused::vern9::METHOD),
+            OdeMethod::Rosenbrock => fused(fused::rosenbrock::METHOD),
+            OdeMethod::Bdf => Ok(Self::Bdf(Box::new(bdf::Programs::new(&model)?))),
+            OdeMethod::Auto => unreachable!("the cascade chooses a method first"),
+        }
     }
 }

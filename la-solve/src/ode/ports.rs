@@ -17,6 +17,9 @@ crate::lane::ports! {
     first_step: Uniform,
     max_step: Uniform,
     max_steps: Uniform<Int>,
+    /// What a stiff method is expected to cost: its steps, and one of them in explicit steps.
+    least_stiff_steps: Uniform,
+    stiff_step_cost: Uniform,
 
     // Each lane's problem.
     start: Input,
@@ -36,6 +39,7 @@ crate::lane::ports! {
     end_time: Output,
     counts: Output<i32>,
     status: Output<u32>,
+    handed_on: Output<bool>,
 
     // Between the launches of BDF. Its `Batch` describes them.
     saved: SavedPorts,
@@ -64,16 +68,19 @@ pub(super) struct Counts<N> {
     pub events: N,
     /// −1 if no event has fired.
     pub last_event: N,
+    /// A position in `OdeMethod::CONCRETE`.
+    pub method: N,
 }
 
-pub(super) const COUNTS: usize = 6;
+pub(super) const COUNTS: usize = 7;
 
 impl<N> Counts<N> {
     pub fn into_array(self) -> [N; COUNTS] {
-        [self.steps, self.rejected_steps, self.factorizations, self.valid_outputs, self.events, self.last_event]
+        let Self { steps, rejected_steps, factorizations, valid_outputs, events, last_event, method } = self;
+        [steps, rejected_steps, factorizations, valid_outputs, events, last_event, method]
     }
 
-    pub fn from_array([steps, rejected_steps, factorizations, valid_outputs, events, last_event]: [N; COUNTS]) -> Self {
-        Self { steps, rejected_steps, factorizations, valid_outputs, events, last_event }
+    pub fn from_array([steps, rejected_steps, factorizations, valid_outputs, events, last_event, method]: [N; COUNTS]) -> Self {
+        Self { steps, rejected_steps, factorizations, valid_outputs, events, last_event, method }
     }
 }

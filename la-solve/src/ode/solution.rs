@@ -7,6 +7,7 @@ use la_core::{Buffer, Context, Matrix, Result, Scalar, Status, Vector, VectorVie
 use super::OPERATION;
 use super::ports::{COUNTS, Counts, PORTS};
 use super::problem::Problem;
+use super::variant::OdeMethod;
 
 /// Every lane's solution, on the context that computed it.
 #[derive(Debug)]
@@ -48,6 +49,8 @@ pub struct OdeReport {
     pub events: usize,
     /// The event that fired last, numbered from 0 in the order added.
     pub last_event: Option<usize>,
+    /// The method that gave this result, and that the counts are of. It is never [`OdeMethod::Auto`].
+    pub method: OdeMethod,
 }
 
 impl<T: Scalar, C: Context> OdeSolution<T, C> {
@@ -140,6 +143,7 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
                 factorizations: counts.factorizations as usize,
                 events: counts.events as usize,
                 last_event: counts.last_event.try_into().ok(),
+                method: OdeMethod::CONCRETE[counts.method as usize],
             }
         });
         Ok(reports.collect())

@@ -7,11 +7,10 @@ use la_core::backend::check;
 use la_core::{Context, MatrixView, OnProgress, Progress, Result, Scalar, Vector, VectorView};
 
 use super::definition::Ode;
-use super::plan::Plan;
 use super::problem::{Inputs, Problem, Settings};
 use super::solution::OdeSolution;
 use super::variant::{Given, OdeMethod, Variant};
-use super::{OPERATION, bdf, invalid};
+use super::{OPERATION, cascade, invalid};
 
 /// Steps and outputs are counted in 32 bits.
 const MAX_COUNT: usize = i32::MAX as usize;
@@ -103,7 +102,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// The most steps that a lane may try, rejected ones included. Unless set, it is 100,000,
-    /// plus one for each output if those limit the steps.
+    /// plus one for each output if those limit the steps. A lane that changes its method counts afresh.
     pub fn max_steps(self, count: usize) -> Self {
         Self { max_steps: Some(count), ..self }
     }
@@ -159,7 +158,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             false => Given::Only(self.atol.iter().map(Option::is_some).cycle().take(self.ode.states()).collect()),
         };
         let (doses, max_step) = (self.doses.is_some(), self.max_step.is_some());
-        Variant { method: self.method, doses, sensitivities: self.sensitivities, atol, max_step }
+        Variant { method: self.method, hands_on: false, doses, sensitivities: self.sensitivities, atol, max_step }
     }
 
     fn settings(&self, variant: &Variant, outputs: usize) -> Result<Settings<T>> {
@@ -237,25 +236,21 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             check::size(OPERATION, "the number of rows of the doses", 1 + system.states, doses.rows())?;
         }
         let (context, blocks) = (start.context(), variant.blocks(system));
-        let plan = self.ode.plan(variant)?;
+        let variant = cascade::first::<T>(self.ode, variant, self.rtol, times.len());
+        variant.check(system)?;
         // Only the error norm of BDF, and tolerances that differ, need them on the context.
-        let len =
-            if settings.given != Given::Shared || self.method == OdeMethod::Bdf { system.states * blocks } else { 0 };
+        let len = if settings.given == Given::Shared && self.method.is_explicit() { 0 } else { system.states * blocks };
         let atol = Vector::from_fn(context, len, 1, |_, k| settings.atol[k % settings.atol.len()])?;
         let doses = self.doses.as_ref().map(|doses| doses.as_vector());
         let inputs = Inputs { start: start.view(), parameters: parameters.view(), times: times.view(), doses };
         let problem = Problem::new(&settings, &atol, blocks, inputs)?;
-        match &*plan {
-            Plan::Fused(program) => {
-                let mut solution = OdeSolution::scratch(&problem)?;
-                let launch = solution.bind(problem.launch(program));
-                match progress {
-                    Some(callback) => launch.run_with_progress(callback)?,
-                    None => launch.run()?,
-                }
-                Ok(solution)
-            }
-            Plan::Bdf(programs) => bdf::solve(programs, &problem, progress),
-        }
+        let Some(callback) = progress else { return cascade::solve(self.ode, variant, &problem, &mut None) };
+        let (total, mut done) = (problem.lanes, 0);
+        let mut report = |left: usize| {
+            done = done.max(total.saturating_sub(left));
+            Progress::report(callback, done as u64, total as u64)
+        };
+        let solution = cascade::solve(self.ode, variant, &problem, &mut Some(&mut report))?;
+        report(0).map(|()| solution)
     }
 }

@@ -6,8 +6,8 @@ use la_core::backend::check;
 use super::system::{MAX_STATES, System};
 use super::{OPERATION, invalid};
 
-/// The most states for the method that factors inside a lane program.
-const MAX_ROSENBROCK_STATES: usize = 256;
+/// The most states for the method that factors inside a lane program, unless the system is sparse.
+pub(super) const MAX_DENSE_ROSENBROCK_STATES: usize = 256;
 
 /// How to integrate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -16,10 +16,27 @@ pub enum OdeMethod {
     /// Tsitouras's explicit Runge-Kutta method of order 5, for problems that are not stiff.
     #[default]
     Tsit5,
-    /// The Rosenbrock method Rodas5P, of order 5, for stiff problems of up to about 10 states.
+    /// The Rosenbrock method Rodas5P, of order 5, for stiff problems that are small or sparse.
     Rosenbrock,
-    /// Backward differences of orders 1 to 5, for larger stiff problems.
+    /// Backward differences of orders 1 to 5, for large stiff problems with a dense Jacobian.
     Bdf,
+    /// Verner's explicit Runge-Kutta method of order 9, for problems that are not stiff, at an `rtol` of `1e-7` or less.
+    Vern9,
+    /// One of the others for each lane: an explicit one that suits the tolerance, unless the lane proves stiff.
+    Auto,
+}
+
+impl OdeMethod {
+    /// Those that a lane can be solved by.
+    pub(super) const CONCRETE: [Self; 4] = [Self::Tsit5, Self::Rosenbrock, Self::Bdf, Self::Vern9];
+
+    pub(super) fn position(self) -> usize {
+        Self::CONCRETE.iter().position(|&method| method == self).expect("`Auto` has no program of its own")
+    }
+
+    pub(super) fn is_explicit(self) -> bool {
+        matches!(self, Self::Tsit5 | Self::Vern9)
+    }
 }
 
 /// Which absolute tolerances the user gave.
@@ -43,6 +60,9 @@ impl Given {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Variant {
     pub method: OdeMethod,
+    /// Whether lanes can be handed on to another variant: stiff ones by an explicit method, and those with
+    /// poor pivots by a stiff method, which then has fixed ones.
+    pub hands_on: bool,
     pub doses: bool,
     pub sensitivities: bool,
     pub atol: Given,
@@ -71,10 +91,10 @@ impl Variant {
             return Err(invalid("sensitivities cannot be carried through a reset when there is a mass matrix"));
         }
         match self.method {
-            OdeMethod::Tsit5 if system.mass.is_some() => Err(invalid("a mass matrix needs Rosenbrock or BDF")),
-            OdeMethod::Rosenbrock => {
-                let what = "the number of states for Rosenbrock (BDF takes more)";
-                check::limit(OPERATION, what, MAX_ROSENBROCK_STATES, system.states)
+            method if method.is_explicit() && system.mass.is_some() => Err(invalid("a mass matrix needs Rosenbrock or BDF")),
+            OdeMethod::Rosenbrock if !self.hands_on => {
+                let what = "the number of states for Rosenbrock with a dense Jacobian (BDF takes more)";
+                check::limit(OPERATION, what, MAX_DENSE_ROSENBROCK_STATES, system.states)
             }
             _ => Ok(()),
         }

@@ -23,6 +23,9 @@ use super::bytecode::{Bytecode, CHUNK, Part};
 use super::tile::Line;
 use crate::SimdLevel;
 
+/// About what a first-level cache has room for.
+const CACHE_BYTES: usize = 32 << 10;
+
 /// The instructions, the scalar type and the width of a tile.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Target {
@@ -46,8 +49,8 @@ impl Target {
 
     /// More vectors hide each other's latency, but share the registers and the caches.
     pub fn suited_to(self, code: &Bytecode, workers: usize) -> Self {
-        let _ = code;
-        let wanted = std::env::var("VECTORS").map_or(2, |text| text.parse().unwrap());
+        let wanted = if 2 * code.rows * self.vector_bytes() <= CACHE_BYTES { 2 } else { 1 };
+        if std::env::var("ROWS").is_ok() { eprint!("[rows {}]", code.rows); }
         self.with_vectors(wanted.min(workers.div_ceil(self.slots_of_a_vector())))
     }
 

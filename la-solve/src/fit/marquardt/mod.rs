@@ -136,10 +136,19 @@ impl Marquardt {
             let spread = || columns.spread(b, loss, LaneRows { first, count });
             descent.begin();
             let observations = Observations::new(setting.unroller, &self.model, loss, &columns);
+            let needs_reflections = b.var_bool(false);
+            let pass = || {
+                let (trial, threshold, rows) = (&descent.trial, descent.threshold.get(), LaneRows { first, count });
+                // The test of the normal equations rarely passes with many parameters.
+                match setting.unroller.is_unrolled() && std::env::var("NONORMAL").is_err() {
+                    true => observations.quick_pass(trial, threshold, rows, needs_reflections),
+                    false => observations.pass(trial, threshold, rows),
+                }
+            };
             b.iterate(
                 setting.criteria.max_iterations + 1,
                 || descent.controller.is_running(),
-                |_| descent.advance(observations.pass(&descent.trial, descent.threshold.get(), first, count), &spread),
+                |_| descent.advance(pass(), &spread),
             );
             descent.store_results();
         })

@@ -9,6 +9,7 @@ use crate::fit::closeness::spread;
 use crate::fit::criteria::Criteria;
 use crate::fit::influence::Influence;
 use crate::fit::loss::weigh_count;
+use crate::fit::normal::NormalEquations;
 use crate::fit::ports::PORTS;
 use crate::fit::problem::LaneRows;
 use crate::fit::tree::Span;
@@ -57,6 +58,11 @@ impl<'b> Pass<'b> {
 
     fn sums(&self) -> impl Iterator<Item = (usize, Var)> {
         (Triangle::len(self.unroller.size)..).zip(self.row_sums().chain([self.data_squares, self.invalid]))
+    }
+
+    fn copy_from(&self, other: &Self) {
+        self.triangle.copy_from(&other.triangle);
+        self.sums().zip(other.sums()).for_each(|((_, own), (_, others))| own.set(others.get()));
     }
 
     pub fn store(&self) {
@@ -130,11 +136,37 @@ impl<'b> Observations<'b> {
         Self { unroller, model, loss, columns }
     }
 
-    /// Passes over `count` rows from `first` on, with this threshold if the loss is robust.
-    pub fn pass(&self, parameters: &LocalArray, threshold: Expr, first: Int, count: Int) -> Pass<'b> {
-        let (unroller, b, criteria) = (self.unroller, self.unroller.b, Criteria { threshold, ..Criteria::new() });
+    /// Passes over these rows, with this threshold if the loss is robust.
+    pub fn pass(&self, parameters: &LocalArray, threshold: Expr, rows: LaneRows) -> Pass<'b> {
+        let pass = Pass::empty(self.unroller, self.model, self.loss);
+        self.visit(&pass, &parameters.values(), threshold, rows, &|block| pass.triangle.absorb(block));
+        pass
+    }
+
+    /// The same by the normal equations, until they fail in a lane. That sets `needs_reflections`.
+    pub fn quick_pass(
+        &self,
+        parameters: &LocalArray,
+        threshold: Expr,
+        rows: LaneRows,
+        needs_reflections: Var<Condition>,
+    ) -> Pass<'b> {
+        let (unroller, b) = (self.unroller, self.unroller.b);
         let pass = Pass::empty(unroller, self.model, self.loss);
-        let parameters = parameters.values();
+        b.when(!needs_reflections.get(), || {
+            let normal = NormalEquations::empty(unroller);
+            self.visit(&pass, &parameters.values(), threshold, rows, &|block| normal.absorb(block));
+            let is_accurate = normal.factor_into(&pass.triangle, &Criteria::new());
+            needs_reflections.set(!is_accurate & pass.cost.get().is_finite());
+        });
+        b.when(needs_reflections.get(), || pass.copy_from(&self.pass(parameters, threshold, rows)));
+        pass
+    }
+
+    /// Adds the rows to the sums of `pass`, and hands them to `take` a block at a time.
+    fn visit(&self, pass: &Pass<'b>, parameters: &[Expr], threshold: Expr, rows: LaneRows, take: &dyn Fn(&Block)) {
+        let (unroller, b, criteria) = (self.unroller, self.unroller.b, Criteria { threshold, ..Criteria::new() });
+        let LaneRows { first, count } = rows;
         let absorb = |first: Int, rows: usize| {
             let block = Block::new(unroller, rows);
             // Consecutive loads share cache lines, if nothing comes between them.
@@ -143,7 +175,7 @@ impl<'b> Observations<'b> {
             let sums: Vec<Var> = pass.row_sums().map(|sum| b.var(sum.get())).collect();
             let invalid = b.var_bool(false);
             unroller.each(0, rows, |i| {
-                let row = self.row(&criteria, &parameters, first + i, observed.get(i));
+                let row = self.row(&criteria, parameters, first + i, observed.get(i));
                 row.entries.iter().enumerate().for_each(|(column, entry)| block.set(i, column, entry));
                 sums.iter().zip(&row.terms).for_each(|(sum, term)| sum.set(sum.get() + term));
                 invalid.set(invalid.get() | row.invalid);
@@ -152,20 +184,19 @@ impl<'b> Observations<'b> {
             });
             pass.row_sums().zip(&sums).for_each(|(total, sum)| total.set(sum.get()));
             pass.invalid.set(invalid.get().select(1.0, pass.invalid.get()));
-            pass.triangle.absorb(&block);
+            take(&block);
         };
         let rows = self.block_rows();
         let blocks = count / rows;
         b.for_range(0, blocks, |block| absorb(first + block * rows, rows));
         b.for_range(blocks * rows, count, |row| absorb(first + row, 1));
-        pass
     }
 
     /// A block pays for one square root and one division a parameter, so more rows are cheaper,
     /// until they no longer fit in registers or unrolling the model makes too much code.
     fn block_rows(&self) -> usize {
         match &self.model.function {
-            _ if !self.unroller.is_unrolled() => 8,
+            _ if !self.unroller.is_unrolled() => 16,
             Some(function) if function.operations() > 200 => 2,
             _ if self.unroller.size > 5 => 4,
             _ => 8,

@@ -12,15 +12,16 @@ mod stepping;
 mod stragglers;
 
 use la_core::program::build::{Launch, Program};
-use la_core::{Buffer, Context, Matrix, OnProgress, Progress, Result, Scalar, Vector};
+use la_core::{Buffer, Context, Matrix, Result, Scalar, Vector};
 
 use self::formulas::{COLUMNS, USED_COLUMNS};
 use super::model::Model;
 use super::ports::PORTS;
 use super::problem::Problem;
 use super::solution::OdeSolution;
+use super::subset::{self, Scatter};
 use crate::dense::{Factors, Method};
-use crate::lane::{SavedBuffers, SavedLen};
+use crate::lane::{Elimination, SavedBuffers, SavedLen};
 
 /// Newton iterations between two readbacks of which lanes still run. Nothing else is read back.
 const ITERATIONS_PER_READBACK: usize = 16;
@@ -32,13 +33,16 @@ pub(super) struct Programs {
     linearize: Program,
     judge: Program,
     saved_len: SavedLen,
+    /// The entries of the factors, if the pivots are fixed.
+    sparse_entries: Option<usize>,
 }
 
 impl Programs {
     pub fn new(model: &Model<'_>) -> Result<Self> {
         let (begin, saved_len) = stepping::begin(model)?;
         let (linearize, judge) = (newton::linearize(model)?, newton::judge()?);
-        Ok(Self { begin, advance: stepping::advance(model)?, linearize, judge, saved_len })
+        let sparse_entries = model.elimination.map(Elimination::entries);
+        Ok(Self { begin, advance: stepping::advance(model)?, linearize, judge, saved_len, sparse_entries })
     }
 }
 
@@ -55,9 +59,11 @@ struct Batch<T: Scalar, C: Context> {
     correction: Vector<T, C>,
     /// The residual, and then the Newton step: a column for each block.
     change: Matrix<T, C>,
-    /// Entries that are always zero are never written.
+    /// With fixed pivots, the entries of the factors. Else the dense matrix, of which entries that are always
+    /// zero are never written.
     matrix: Matrix<T, C>,
-    factors: Factors<T, C>,
+    /// `None` with fixed pivots.
+    factors: Option<Factors<T, C>>,
     damping: Vector<T, C>,
     /// Each lane's absolute tolerances. Empty if all lanes have the user's.
     lane_atol: Vector<T, C>,
@@ -76,6 +82,10 @@ impl<T: Scalar, C: Context> Batch<T, C> {
     fn new(programs: &Programs, problem: &Problem<'_, T, C>) -> Result<Self> {
         let (context, n, lanes) = (problem.context(), problem.states(), problem.lanes);
         let size = n * problem.blocks;
+        let (matrix, factors) = match programs.sparse_entries {
+            Some(entries) => (Matrix::zeros(context, entries, 1, lanes)?, None),
+            None => (Matrix::zeros(context, n, n, lanes)?, Some(Factors::empty(context, Method::Lu, n, n, lanes)?)),
+        };
         Ok(Self {
             table: Matrix::zeros(context, size, COLUMNS, lanes)?,
             resampling: Matrix::zeros(context, USED_COLUMNS, USED_COLUMNS, lanes)?,
@@ -83,8 +93,8 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             iterate: Matrix::zeros(context, size, 2, lanes)?,
             correction: Vector::zeros(context, size, lanes)?,
             change: Matrix::zeros(context, n, problem.blocks, lanes)?,
-            matrix: Matrix::zeros(context, n, n, lanes)?,
-            factors: Factors::empty(context, Method::Lu, n, n, lanes)?,
+            matrix,
+            factors,
             damping: Vector::zeros(context, 1, lanes)?,
             lane_atol: Vector::zeros(context, if problem.settings.given.is_scaled() { size } else { 0 }, lanes)?,
             row_weights: Vector::zeros(context, if problem.settings.given.is_scaled() { n } else { 0 }, lanes)?,
@@ -102,6 +112,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
         program: &Program,
         problem: &Problem<'_, T, C>,
         solution: &mut OdeSolution<T, C>,
+        handed_on: &mut Buffer<u8, C>,
     ) -> Result<()> {
         solution
             .bind(self.saved.bind(problem.launch(program)))
@@ -110,6 +121,8 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             .output(PORTS.weights, self.weights.as_vector_mut())
             .output(PORTS.correction, &mut self.correction)
             .output(PORTS.lane_atol, &mut self.lane_atol)
+            .output(PORTS.matrix, self.matrix.as_vector_mut())
+            .output_buffer(PORTS.handed_on, handed_on)
             .output(PORTS.damping, &mut self.damping)
             .output_buffer(PORTS.running.output, &mut self.running)
             .output_buffer(PORTS.refactor.output, &mut self.refactor)
@@ -135,8 +148,10 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             .output(PORTS.residual, self.change.as_vector_mut())
             .output(PORTS.matrix, self.matrix.as_vector_mut())
             .run()?;
-        self.factors.refactor_where(&self.matrix, &self.refactor)?;
-        self.factors.solve_in_place_where(&mut self.change, &self.running)?;
+        if let Some(factors) = &mut self.factors {
+            factors.refactor_where(&self.matrix, &self.refactor)?;
+            factors.solve_in_place_where(&mut self.change, &self.running)?;
+        }
         let (change, state) = (self.change.as_vector(), self.iterate.column(0)?);
         self.correction.axpby_per_lane(&self.damping, change, T::one())?;
         let atol = if problem.settings.given.is_scaled() { &self.lane_atol } else { problem.atol };
@@ -152,29 +167,17 @@ impl<T: Scalar, C: Context> Batch<T, C> {
     }
 }
 
+/// `handed_on` has a flag for each lane if the pivots are fixed. `report` is told how many lanes are left.
 pub(super) fn solve<T: Scalar, C: Context>(
     programs: &Programs,
     problem: &Problem<'_, T, C>,
-    mut progress: Option<&mut OnProgress<'_>>,
-) -> Result<OdeSolution<T, C>> {
-    let total = problem.lanes as u64;
-    let mut reported = 0;
-    run(programs, problem, &mut |left| {
-        reported = reported.max(total - left as u64);
-        progress.as_mut().map_or(Ok(()), |callback| Progress::report(callback, reported, total))
-    })
-}
-
-/// `report` is told how many lanes are left.
-fn run<T: Scalar, C: Context>(
-    programs: &Programs,
-    problem: &Problem<'_, T, C>,
+    handed_on: &mut Buffer<u8, C>,
     report: &mut dyn FnMut(usize) -> Result<()>,
 ) -> Result<OdeSolution<T, C>> {
     let (mut solution, mut batch) = (OdeSolution::scratch(problem)?, Batch::new(programs, problem)?);
     let (mut running, mut patience) = (vec![0; problem.lanes], stragglers::Patience::default());
-    batch.steer(&programs.begin, problem, &mut solution)?;
-    batch.steer(&programs.advance, problem, &mut solution)?;
+    batch.steer(&programs.begin, problem, &mut solution, handed_on)?;
+    batch.steer(&programs.advance, problem, &mut solution, handed_on)?;
     loop {
         batch.running.read(0, &mut running)?;
         let left = running.iter().filter(|&&flag| flag != 0).count();
@@ -184,12 +187,17 @@ fn run<T: Scalar, C: Context>(
         }
         if patience.has_run_out(left, problem.lanes) {
             drop(batch);
-            stragglers::solve_apart(problem, &running, &mut solution, &mut |few| run(programs, few, report))?;
+            let chosen: Vec<_> = (0..problem.lanes).filter(|&lane| running[lane] != 0).collect();
+            let mut flags = Buffer::zeros(problem.context(), left.min(handed_on.len()))?;
+            let mut solved = subset::solve(problem, &chosen, |few| solve(programs, few, &mut flags, report))?;
+            let scatter = Scatter::new(problem, &chosen)?;
+            scatter.solution(&mut solved, &mut solution)?;
+            scatter.flags::<T>(&flags, handed_on)?;
             return Ok(solution);
         }
         for _ in 0..ITERATIONS_PER_READBACK {
             batch.round(programs, problem)?;
-            batch.steer(&programs.advance, problem, &mut solution)?;
+            batch.steer(&programs.advance, problem, &mut solution, handed_on)?;
         }
     }
 }

@@ -1,10 +1,12 @@
 //! The corrector: Newton's method with factors that are kept for as long as they serve.
 
 use la_core::Result;
+use la_core::program::Condition;
 use la_core::program::build::{Int, Program, Var};
 
 use super::formulas;
-use crate::lane::SavedState;
+use crate::lane::algebra::all_finite;
+use crate::lane::{SavedState, SparseLu};
 use crate::ode::driver::Equations;
 use crate::ode::model::Model;
 use crate::ode::ports::{PORTS, build_program};
@@ -59,7 +61,8 @@ impl Corrector {
     }
 }
 
-/// Computes the residual and, in the lanes that refactor, the matrix `M − gain·J`.
+/// Computes the residual and, in the lanes that refactor, the matrix `M − gain·J`. With fixed pivots it
+/// goes on to factor that and to solve, and leaves the Newton step in place of the residual.
 pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
     build_program(|b| {
         b.when(PORTS.running.input.get(0).ne(0), || {
@@ -68,23 +71,43 @@ pub(super) fn linearize(model: &Model<'_>) -> Result<Program> {
             let (n, size) = (equations.n, equations.n * model.blocks);
             let iterate = PORTS.iterate.first(2 * size);
             let (y, differences) = iterate.split_at(size);
-            let (t, gain, residual) = (corrector.time.get(), corrector.gain.get(), PORTS.residual);
-            // The rows keep the weights that they were factored with.
-            let (matrix, kept_weights) = (PORTS.matrix, PORTS.row_weights);
-            b.when(PORTS.refactor.input.get(0).ne(0), || {
-                let weights = equations.row_weights(y);
-                weights.iter().for_each(|weights| kept_weights.set_from(0, weights));
-                for ((i, j), entry) in equations.iteration_matrix(gain.recip(), &equations.linearize(t, y).1) {
-                    matrix.set(i + j * n, weights.as_ref().map_or(gain, |weights| gain * weights[i]) * entry);
+            let (t, gain, refactors) = (corrector.time.get(), corrector.gain.get(), PORTS.refactor.input.get(0).ne(0));
+            let matrix = || equations.iteration_matrix(gain.recip(), &equations.linearize(t, y).1);
+            let residual = || {
+                let terms = equations.rate(t, y).into_iter().zip(equations.mass_times(differences));
+                terms.map(|(rate, inertia)| gain * rate - inertia).collect::<Vec<_>>()
+            };
+            let Some(elimination) = model.elimination else {
+                // The rows keep the weights that they were factored with.
+                b.when(refactors, || {
+                    let weights = equations.row_weights(y);
+                    weights.iter().for_each(|weights| PORTS.row_weights.set_from(0, weights));
+                    for ((i, j), entry) in matrix() {
+                        PORTS.matrix.set(i + j * n, weights.as_ref().map_or(gain, |weights| gain * weights[i]) * entry);
+                    }
+                });
+                for (i, residual) in residual().into_iter().enumerate() {
+                    let weight = if model.variant.atol.is_scaled() { PORTS.row_weights.get(i % n) } else { 1.0.into() };
+                    PORTS.residual.set(i, residual * weight);
                 }
+                return;
+            };
+            b.when(refactors, || {
+                let matrix = matrix().into_iter().map(|(position, entry)| (position, gain * entry)).collect();
+                let (lu, is_sound) = SparseLu::factor(elimination, &matrix, equations.most_growth());
+                let mut entries = lu.entries();
+                entries[0] = (is_sound & all_finite(&lu.reciprocals())).select(entries[0], f64::NAN);
+                PORTS.matrix.set_from(0, &entries);
             });
-            let (rates, inertias) = (equations.rate(t, y), equations.mass_times(differences));
-            for (i, (rate, inertia)) in rates.into_iter().zip(inertias).enumerate() {
-                let weight = if model.variant.atol.is_scaled() { kept_weights.get(i % n) } else { 1.0.into() };
-                residual.set(i, (gain * rate - inertia) * weight);
-            }
+            let lu = SparseLu::from_entries(elimination, PORTS.matrix.first(elimination.entries()));
+            PORTS.residual.set_from(0, &residual().chunks(n).flat_map(|block| lu.solve(block)).collect::<Vec<_>>());
         });
     })
+}
+
+/// Whether the lane's fixed pivots were poor. Their first entry is then NaN, which makes Newton's method fail.
+pub(super) fn has_poor_pivots() -> Condition {
+    PORTS.matrix.get(0).is_nan()
 }
 
 /// Decides from the two norms what an iteration has achieved.

@@ -5,7 +5,7 @@ use la_core::program::build::{Builder, Int, Program, Var};
 use la_core::program::{Condition, Expr};
 
 use super::formulas::{self, COLUMNS, MAX_ORDER};
-use super::newton::{Corrector, Verdict};
+use super::newton::{Corrector, Verdict, has_poor_pivots};
 use crate::lane::algebra::axpy;
 use crate::lane::{SavedLen, SavedState};
 use crate::ode::driver::control::{self, LOG_GROWTH};
@@ -104,6 +104,7 @@ impl<'a> Lane<'a> {
         let errors: Vec<_> = PORTS.correction.first(self.size).iter().map(|correction| correction * scale).collect();
         self.driver.step.set(self.length.get() * verdict.eq(Verdict::Diverged).select(DIVERGENCE_CUT, cut));
         self.driver.reject(error, &self.end_state(), self.length.get(), &errors);
+        self.driver.doubt_pivots(has_poor_pivots());
     }
 
     /// Sets up the next attempt.

@@ -46,8 +46,7 @@ fn on_false_crossing(
     react: impl FnOnce(Vec<Condition>, &[Expr]),
 ) {
     let (b, n, y, watched) = (equations.b, equations.n, arrival.y, &equations.model.may_dip);
-    let Some(lowest) = (0..n).filter(|&i| watched[i]).map(|i| y[i]).reduce(Expr::min) else { return };
-    b.when(lowest.lt(0.0), || {
+    b.when(any((0..n).filter(|&i| watched[i]).map(|i| y[i].lt(0.0))), || {
         // The error test is on a root mean square, so one state may have √n times its tolerance.
         let tolerances = DEPTH_AFTER_A_STEP.max(2.0 * (y.len() as f64).sqrt());
         let (from, atol) = (departure(), equations.atol());

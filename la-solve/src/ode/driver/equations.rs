@@ -163,6 +163,11 @@ impl<'a> Equations<'a> {
         entries
     }
 
+    /// How far a fixed pivot may grow: so far that rounding changes the matrix by about `rtol`.
+    pub fn most_growth(&self) -> Expr {
+        (self.rtol / self.epsilon).clamp(1e3, 1e8)
+    }
+
     /// The factor on each row of the iteration matrix, if the tolerances follow the lane's scale.
     ///
     /// They put the rows in units of the tolerance. Pivoting on a large state's row would bury a

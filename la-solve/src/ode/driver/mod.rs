@@ -38,6 +38,9 @@ const COARSEST_TIME: f64 = 1e-3;
 const NEARLY_SHORTEST: f64 = 32.0;
 /// The cut after a step that has leapt below zero.
 const LEAP_CUT: f64 = 0.25;
+/// A lane gives up its fixed pivots once they have failed this often, and in one step of so many.
+const LEAST_DOUBTS: i32 = 24;
+const STEPS_TO_A_DOUBT: i32 = 8;
 
 /// What the driver needs of a method's step.
 pub(super) trait Step {
@@ -79,6 +82,8 @@ pub(super) struct Driver<'a> {
     rejected: Var<Int>,
     firings: Var<Int>,
     last_event: Var<Int>,
+    /// The steps that may have failed for a poor pivot, if the pivots are fixed.
+    doubts: Option<Var<Int>>,
 }
 
 fn increment(counter: Var<Int>) {
@@ -109,6 +114,7 @@ impl<'a> Driver<'a> {
             rejected: saved.int(0),
             firings: saved.int(0),
             last_event: saved.int(-1),
+            doubts: model.elimination.map(|_| saved.int(0)),
         }
     }
 
@@ -166,6 +172,24 @@ impl<'a> Driver<'a> {
             self.status.set(Int::select(self.is_halted(), self.status.get(), status));
             self.horizon.set(f64::NEG_INFINITY);
         });
+    }
+
+    /// Ends the lane here, so that it starts again in the [next program](super::cascade).
+    pub fn hand_on_if(&self, condition: Condition) {
+        self.halt_if(condition & self.is_running(), Status::StepLimit);
+    }
+
+    /// After a rejection, notes whether a fixed pivot may be its cause.
+    pub fn doubt_pivots(&self, is_poor: Condition) {
+        let Some(doubts) = self.doubts else { return };
+        self.b.when(is_poor, || {
+            increment(doubts);
+            self.hand_on_if(doubts.get().ge(LEAST_DOUBTS) & (doubts.get() * STEPS_TO_A_DOUBT).gt(self.attempts()));
+        });
+    }
+
+    pub fn distance_left(&self) -> Expr {
+        self.horizon.get() - self.clock.get()
     }
 
     fn is_halted(&self) -> Condition {
@@ -411,8 +435,14 @@ impl<'a> Driver<'a> {
             valid_outputs: valid,
             events: self.firings.get(),
             last_event: self.last_event.get(),
+            method: self.equations.model.variant.method.position().into(),
         };
         PORTS.counts.set_from(0, &counts.into_array());
+        if self.equations.model.variant.hands_on {
+            let has_failed = [Status::StepLimit, Status::StepTooSmall, Status::NotFinite].map(|why| self.status.get().eq(why));
+            let may_be_the_method = self.doubts.map_or(self.attempts(), Var::get).gt(0);
+            PORTS.handed_on.set(0, any(has_failed) & may_be_the_method);
+        }
         PORTS.status.set(0, b.checked_status(self.status.get()));
     }
 }

@@ -3,12 +3,22 @@
 //!
 //! `(M/(γh) − J)·kᵢ = f(t + cᵢh, y + Σ aᵢⱼkⱼ) + M·Σ gᵢⱼkⱼ/h + dᵢh·∂f/∂t`.
 
-use la_core::program::Expr;
+use std::collections::BTreeMap;
 
-use super::method::{Attempt, Start};
-use crate::lane::SmallLu;
+use la_core::program::{Condition, Expr};
+
+use super::method::{Attempt, Method, Start, Symptom};
+use super::stages::{Point, Stages};
 use crate::lane::algebra::{axpy, combination, entry};
+use crate::lane::{SmallLu, SparseLu};
 use crate::ode::driver::Equations;
+
+pub(in crate::ode) const METHOD: Method = Method { attempt, error_order: 5.0 };
+
+/// Where the interpolant is tested: the Gauss points, at which its error cannot vanish by symmetry.
+const TESTED_FRACTIONS: [f64; 2] = [0.211_324_865_405_187, 0.788_675_134_594_813];
+/// The interpolant also shows the error that its step began with, so it is allowed this many tolerances.
+const INTERPOLATION_ALLOWANCE: f64 = 2.0;
 
 const GAMMA: f64 = 0.21193756319429014;
 const C: [f64; 8] =
@@ -63,17 +73,20 @@ const DENSE: [[f64; 3]; 8] = [
 ];
 
 /// The state within a step.
-#[derive(Clone)]
 struct Interpolant {
     from: Vec<Expr>,
-    change: Vec<Expr>,
+    to: Vec<Expr>,
     stages: Vec<Vec<Expr>>,
 }
 
 impl Interpolant {
+    fn change(&self) -> Vec<Expr> {
+        axpy(-1.0, &self.from, &self.to)
+    }
+
     fn at(&self, theta: Expr) -> Vec<Expr> {
         let bend = combination(&DENSE.map(|[a, b, c]| a + theta * (b + theta * c)), &self.stages);
-        axpy(theta, &axpy(1.0 - theta, &bend, &self.change), &self.from)
+        axpy(theta, &axpy(1.0 - theta, &bend, &self.change()), &self.from)
     }
 
     /// The derivative by θ.
@@ -81,69 +94,101 @@ impl Interpolant {
         let weight = |[a, b, c]: [f64; 3]| {
             (1.0 - 2.0 * theta) * (a + theta * (b + theta * c)) + theta * (1.0 - theta) * (b + 2.0 * theta * c)
         };
-        axpy(1.0, &combination(&DENSE.map(weight), &self.stages), &self.change)
+        axpy(1.0, &combination(&DENSE.map(weight), &self.stages), &self.change())
     }
 }
 
-pub(in crate::ode) fn attempt<'a>(equations: &'a Equations<'_>, start: &'a Start<'_>) -> Attempt<'a> {
-    let (b, n, h, from) = (equations.b, equations.n, start.h, start.y.to_vec());
-    let (mut rhs, derivatives) = equations.linearize((start.time)(0.0), &from);
+/// The factors of a step's matrix.
+enum Factors<'a> {
+    Sparse(SparseLu<'a>),
+    /// Of the matrix with its rows multiplied by `weights`.
+    Dense { lu: SmallLu<'a>, weights: Vec<Expr> },
+}
+
+impl<'a> Factors<'a> {
+    /// Also says whether they can be used. An infinite pivot gives stages of zero, which would pass the error
+    /// test. A singular matrix gives an error that is not finite, and so a shorter step.
+    fn new(equations: &Equations<'a>, matrix: &BTreeMap<(usize, usize), Expr>, y: &[Expr]) -> (Self, Condition) {
+        if let Some(elimination) = equations.model.elimination {
+            let (lu, is_sound) = SparseLu::factor(elimination, matrix, equations.most_growth());
+            return (Self::Sparse(lu), is_sound);
+        }
+        let weights = equations.row_weights(y).unwrap_or_else(|| vec![1.0.into(); equations.n]);
+        let weighted = |i, j| matrix.get(&(i, j)).map_or(0.0.into(), |entry| entry * weights[i]);
+        let lu = SmallLu::factor(equations.b, equations.n, weighted);
+        let is_usable = if equations.model.has_poles { lu.is_regular() } else { true.into() };
+        (Self::Dense { lu, weights }, is_usable)
+    }
+
+    fn solve(&self, rhs: &[Expr]) -> Vec<Expr> {
+        match self {
+            Self::Sparse(lu) => lu.solve(rhs),
+            Self::Dense { lu, weights } => lu.solve(&rhs.iter().zip(weights).map(|(x, w)| x * w).collect::<Vec<_>>()),
+        }
+    }
+}
+
+fn attempt(start: &Start<'_>) -> Attempt {
+    let (equations, h) = (start.equations, start.h);
+    let (b, n, model) = (equations.b, equations.n, equations.model);
+    let (_, derivatives) = equations.linearize((start.time)(0.0), start.y);
     let matrix = equations.iteration_matrix(h.recip() * GAMMA.recip(), &derivatives);
-    let weights = equations.row_weights(&from).unwrap_or_else(|| vec![1.0.into(); n]);
-    // A singular matrix gives an error that is not finite, and so a shorter step.
-    let factors = SmallLu::factor(b, n, |i, j| matrix.get(&(i, j)).map_or(0.0.into(), |entry| entry * weights[i]));
-    // An infinite pivot gives stages of zero, which would pass the error test.
-    let is_usable = if equations.model.has_poles { factors.is_regular() } else { true.into() };
-    let by_time: Vec<_> = derivatives.iter().map(|gradient| entry(gradient, 0)).collect();
+    let (factors, is_usable) = Factors::new(equations, &matrix, start.y);
     // The sensitivities depend on the state but not on each other, so the whole Jacobian is
     // block triangular with one matrix all down its diagonal.
-    let solve = move |rhs: &[Expr]| {
-        let solve_block = |block: &[Expr]| {
-            factors.solve(&block.iter().zip(&weights).map(|(x, weight)| x * weight).collect::<Vec<_>>())
-        };
-        let mut k = solve_block(&rhs[..n]);
+    let solve_at = |point: &Point| {
+        let rhs = axpy(1.0, &point.offset, &equations.rate(point.t, &point.y));
+        let mut k = factors.solve(&rhs[..n]);
         for (block, gradients) in rhs[n..].chunks(n).zip(derivatives[n..].chunks(n)) {
             let coupled = block.iter().zip(gradients).map(|(&value, gradient)| {
                 let by_state = gradient.iter().filter(|&&(column, _)| column > 0);
                 by_state.fold(value, |sum, &(column, derivative)| sum + derivative * k[column - 1])
             });
-            k.extend(solve_block(&coupled.collect::<Vec<_>>()));
+            k.extend(factors.solve(&coupled.collect::<Vec<_>>()));
         }
         k
     };
-    let (mut ks, mut y) = (Vec::new(), from.clone());
-    for stage in 0..C.len() {
-        if stage > 0 {
-            y = match A.get(stage - 1) {
-                Some(weights) => weights.iter().zip(&ks).fold(from.clone(), |y, (&w, k): (_, &Vec<_>)| axpy(w, k, &y)),
-                None => axpy(1.0, &ks[stage - 1], &y),
-            };
-            let rate = equations.rate((start.time)(C[stage]), &y);
-            rhs = axpy(h.recip(), &equations.mass_times(&combination(G[stage - 1], &ks)), &rate);
-        }
-        for (value, &by_time) in rhs.iter_mut().zip(&by_time) {
-            if let (Some(&weight), Some(by_time)) = (D.get(stage), by_time) {
+    let solve_operations = model.blocks * model.elimination.map_or(n * n, |elimination| elimination.entries());
+    let stages = Stages::new(b, C.len() * (model.rate.operations() + solve_operations), &solve_at);
+
+    let point = |stage: usize, y: Vec<Expr>, mut offset: Vec<Expr>| {
+        for (value, gradient) in offset.iter_mut().zip(&derivatives) {
+            if let (Some(&weight), Some(by_time)) = (D.get(stage), entry(gradient, 0)) {
                 *value += weight * h * by_time;
             }
         }
-        ks.push(solve(&rhs));
-    }
-    let to = axpy(1.0, &ks[7], &y);
-    let mut error = ks[7].clone();
-    error[0] = is_usable.select(error[0], f64::NAN);
-    let interpolant = Interpolant { change: axpy(-1.0, &from, &to), from, stages: ks };
-    let tested = interpolant.clone();
-    Attempt {
-        y: to,
-        error,
-        slope: Vec::new(),
-        interpolant: Box::new(move |theta| interpolant.at(theta)),
-        // A stiff or algebraic state is right at the step's end however long the step is, so `error`
-        // says nothing of it in between. The step's own matrix turns the interpolant's defect into
-        // its distance from the solution.
-        interpolation_error: Some(Box::new(move |theta| {
-            let rate = equations.rate((start.time)(theta), &tested.at(theta.into()));
-            solve(&axpy(-h.recip(), &equations.mass_times(&tested.derivative(theta)), &rate))
-        })),
-    }
+        Point { t: (start.time)(C[stage]), y, offset }
+    };
+    let next = |before: &Point, ks: &[Vec<Expr>]| {
+        let stage = ks.len();
+        let y = match A.get(stage - 1) {
+            Some(weights) => weights.iter().zip(ks).fold(start.y.to_vec(), |y, (&weight, k)| axpy(weight, k, &y)),
+            None => axpy(1.0, &ks[stage - 1], &before.y),
+        };
+        let inertia = equations.mass_times(&combination(G[stage - 1], ks));
+        point(stage, y, inertia.iter().map(|inertia| inertia * h.recip()).collect())
+    };
+    let mut ks = Vec::new();
+    let last = stages.run(&mut ks, C.len(), point(0, start.y.to_vec(), vec![(-0.0).into(); start.y.len()]), next);
+    let (y, error) = (axpy(1.0, &ks[7], &last.y), ks[7].clone());
+    let norm = b.var(is_usable.select(start.norm(&error, &y), f64::NAN));
+    let interpolant = Interpolant { from: start.y.to_vec(), to: y.clone(), stages: ks };
+
+    // A stiff or algebraic state is right at the step's end however long the step is, so `error` says nothing of
+    // it in between. The step's own matrix turns the interpolant's defect into its distance from the solution.
+    b.when(start.is_interpolated & norm.get().le(1.0), || {
+        let tested = |theta: f64| {
+            let offset = equations.mass_times(&interpolant.derivative(theta)).iter().map(|x| x * -h.recip()).collect();
+            Point { t: (start.time)(theta), y: interpolant.at(theta.into()), offset }
+        };
+        let (mut distances, first) = (Vec::new(), tested(TESTED_FRACTIONS[0]));
+        stages.run(&mut distances, TESTED_FRACTIONS.len(), first, |_, done| tested(TESTED_FRACTIONS[done.len()]));
+        for distance in distances {
+            norm.set(norm.get().max(start.norm(&distance, &y) * INTERPOLATION_ALLOWANCE.powi(-2)));
+        }
+    });
+    let is_suspect = !is_usable | norm.get().is_nan();
+    let symptom = if model.elimination.is_some() { Symptom::PoorPivot(is_suspect) } else { Symptom::None };
+    let interpolant = Box::new(move |theta| interpolant.at(theta));
+    Attempt { y, error, norm: norm.get(), slope: Vec::new(), interpolant, symptom }
 }

@@ -2,12 +2,14 @@
 
 use la_core::program::Expr;
 
-use super::method::{Attempt, Start};
+use super::explicit::{self, Stage};
+use super::method::{Attempt, Method, Start};
 use crate::lane::algebra::{axpy, combination};
-use crate::ode::driver::Equations;
 
-/// The time and the weights of each stage after the first. The last is the step's result.
-const STAGES: [(f64, &[f64]); 6] = [
+pub(in crate::ode) const METHOD: Method = Method { attempt, error_order: 5.0 };
+
+/// The last is the step's result.
+const STAGES: [Stage; 6] = [
     (0.161, &[0.161]),
     (0.327, &[-0.008480655492356989, 0.335480655492357]),
     (0.9, &[2.8971530571054935, -6.359448489975075, 4.3622954328695815]),
@@ -37,21 +39,19 @@ const DENSE: [[f64; 4]; 7] = [
     [0.0, 1.5, -4.0, 2.5],
 ];
 
-pub(in crate::ode) fn attempt<'a>(equations: &'a Equations<'_>, start: &'a Start<'_>) -> Attempt<'a> {
-    let (h, from) = (start.h, start.y.to_vec());
-    let (mut slopes, mut y) = (vec![start.slope.to_vec()], Vec::new());
-    for (fraction, weights) in STAGES {
-        y = axpy(h, &combination(weights, &slopes), &from);
-        slopes.push(equations.rate((start.time)(fraction), &y));
-    }
+fn attempt(start: &Start<'_>) -> Attempt {
+    let (h, from, mut slopes) = (start.h, start.y.to_vec(), vec![start.slope.to_vec()]);
+    let y = explicit::run(start, &mut slopes, &STAGES);
+    let error: Vec<_> = combination(&ERROR, &slopes).iter().map(|slope| slope * h).collect();
     Attempt {
+        norm: start.norm(&error, &y),
         y,
-        error: combination(&ERROR, &slopes).iter().map(|slope| slope * h).collect(),
-        slope: slopes[6].clone(),
+        error,
+        slope: slopes[STAGES.len()].clone(),
+        symptom: explicit::last_stages(h, &slopes, &STAGES),
         interpolant: Box::new(move |theta: Expr| {
             let weights = DENSE.map(|[a, b, c, d]| a + theta * (b + theta * (c + theta * d)));
             axpy(h * theta, &combination(&weights, &slopes), &from)
         }),
-        interpolation_error: None,
     }
 }

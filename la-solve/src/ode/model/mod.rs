@@ -15,7 +15,8 @@ pub(super) use self::signals::Signals;
 use self::signals::Source;
 use self::signs::Tendency;
 use super::system::{Crossing, System};
-use super::variant::{OdeMethod, Variant};
+use super::variant::Variant;
+use crate::lane::Elimination;
 use crate::lane::algebra::entry;
 
 /// An event, with functions that are [guarded] against dips.
@@ -32,6 +33,8 @@ pub(super) struct GuardedEvent {
 pub(super) struct Model<'a> {
     pub system: &'a System,
     pub variant: Variant,
+    /// The order of the pivots, if a stiff method has fixed ones.
+    pub elimination: Option<&'a Elimination>,
     /// 1 for the state, and 1 for its derivative by each parameter.
     pub blocks: usize,
     /// The rate of the states alone.
@@ -57,7 +60,7 @@ pub(super) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(system: &'a System, variant: Variant) -> Result<Self> {
+    pub fn new(system: &'a System, variant: Variant, elimination: Option<&'a Elimination>) -> Result<Self> {
         let (n, blocks) = (system.states, variant.blocks(system));
         let moving: Vec<_> = (0..n).map(|i| system.is_moving(i)).collect();
         let mut sources = vec![Source { graph: Graph::new(&system.rate, &moving), crossing: None }];
@@ -72,7 +75,7 @@ impl<'a> Model<'a> {
             });
             sources.push(Source { graph, crossing: Some(event.crossing) });
         }
-        let (tendencies, is_implicit) = (signs::tendencies(&system.rate), variant.method != OdeMethod::Tsit5);
+        let (tendencies, is_implicit) = (signs::tendencies(&system.rate), !variant.method.is_explicit());
         // An explicit step that takes a decaying state below zero is too long, and must fail. At that length
         // the state would hover at its tolerance, and a root of it would add up over the span.
         let may_reach_zero: Vec<_> = tendencies.iter().map(|tendency| is_implicit || tendency.may_reach_zero).collect();
@@ -89,6 +92,7 @@ impl<'a> Model<'a> {
             system,
             rounding: variant.atol.is_scaled().then(|| rounding::bound(&state_rate, n)).transpose()?,
             variant,
+            elimination,
             blocks,
             rate: if blocks > 1 { with_sensitivities(system, &state_rate)? } else { state_rate.clone() },
             state_rate,
