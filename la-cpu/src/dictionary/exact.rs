@@ -84,6 +84,16 @@ impl Scorer<'_> {
         }
     }
 
+    /// The best `k` blocks of a finite dictionary for a row of zeros, or `None` if a gate is not finite.
+    /// Every product is zero, so a dictionary of one column of zeros has the same codes.
+    pub(super) fn best_for_zeros(&self, gate: Gate, k: usize) -> Option<Vec<u32>> {
+        let mut shape = self.shape;
+        shape.width = 1;
+        let narrow = Scorer { shape, atoms: &vec![0.0; shape.atoms()], ..*self };
+        let blocks = if self.bias.is_some() { shape.blocks } else { k };
+        Some(narrow.best(gate, &[0.0], 0..blocks as u32, k)?.iter().map(|scored| scored.block).collect())
+    }
+
     /// The best `k` of `blocks`, in order, or `None` if the row or any gate is not finite.
     pub(super) fn best(
         &self,

@@ -1,11 +1,13 @@
 //! Routing: each task screens a few rows against the whole dictionary, then rescores them.
 
+use std::sync::OnceLock;
+
 use la_core::dictionary::{PrepareDictionary, Route, defined};
 use la_core::{Result, Status};
 
 use super::exact::{self, Scorer};
 use super::product::{self, TILE_ROWS};
-use super::screen::Screen;
+use super::screen::{Screen, is_zero};
 use super::{vector_bits, vectorised};
 use crate::Cpu;
 use crate::memory::HostBuffer;
@@ -51,14 +53,17 @@ pub(super) fn route(cpu: &Cpu, op: Route<'_, Cpu>) -> Result<()> {
         )
     });
     let work = op.rows.len().saturating_mul(shape.atoms() / 16 + k * shape.block);
+    let of_a_zero_row = OnceLock::new();
     cpu.for_each(work, tasks, |(rows, (status, candidates), (mut indices, mut gates, mut codes))| {
         let lists =
             screen.map(|screen| vectorised!(cpu, screen.candidates(multiply, gate, rows, k))).unwrap_or_default();
         for (at, row) in rows.chunks_exact(shape.width).enumerate() {
             let (indices, gates, codes) =
                 (front(&mut indices, k), front(&mut gates, k), front(&mut codes, k * shape.block));
-            let (best, scored) = match lists.get(at) {
-                Some(Some(list)) => (scorer.best(gate, row, list.iter().copied(), k), list.len()),
+            let for_zeros = || of_a_zero_row.get_or_init(|| scorer.best_for_zeros(gate, k)).as_ref();
+            let is_padding = screen.is_some_and(Screen::is_finite) && is_zero(row);
+            let (best, scored) = match if is_padding { for_zeros() } else { lists.get(at).and_then(Option::as_ref) } {
+                Some(list) => (scorer.best(gate, row, list.iter().copied(), k), list.len()),
                 _ => (scorer.best(gate, row, 0..shape.blocks as u32, k), shape.blocks),
             };
             let Some(best) = best else {

@@ -110,8 +110,12 @@ impl Screen {
         self.extremes.fault
     }
 
+    pub(super) fn is_finite(&self) -> bool {
+        self.extremes.fault == 0
+    }
+
     /// For each of `rows`, blocks among which its best `k` are sure to be, or `None` if the row
-    /// needs an exact scan.
+    /// is zero or needs an exact scan.
     #[inline(always)]
     pub(super) fn candidates(&self, multiply: Multiply, gate: Gate, rows: &[f32], k: usize) -> Vec<Option<Vec<u32>>> {
         let (block, words) = (self.shape.block, self.shape.width.div_ceil(2));
@@ -143,7 +147,7 @@ impl Screen {
         let mut tiles = vec![[0; TILE_ROWS]; (rows.len() / width).div_ceil(TILE_ROWS) * words];
         let mut states = Vec::new();
         for (at, row) in rows.chunks_exact(width).enumerate() {
-            states.push(quantiser.round(row).and_then(|rounded| {
+            states.push(quantiser.round(row).filter(|_| !is_zero(row)).and_then(|rounded| {
                 let tile = &mut tiles[at / TILE_ROWS * words..][..words];
                 tile.iter_mut().zip(quantiser.words(0)).for_each(|(words, word)| words[at % TILE_ROWS] = word);
                 let terms = self.bound.row(rounded.unit, rounded.kept, rounded.lost);
@@ -174,6 +178,11 @@ impl Screen {
         }
         row.shortlist.settle()
     }
+}
+
+/// All blocks may tie on such a row, so screening cannot narrow them down.
+pub(super) fn is_zero(row: &[f32]) -> bool {
+    row.iter().all(|&value| value == 0.0)
 }
 
 fn block_at(position: usize, shuffle: usize, blocks: usize) -> u32 {

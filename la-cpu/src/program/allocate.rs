@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use la_core::program::ir::{ArrayInfo, Code, Storage, Type};
+use la_core::program::ir::{ArrayInfo, Code, Node, Storage, Type};
 
 use super::bytecode::{Bytecode, CHUNK, Column, Instruction, Parts, Register};
 use super::lower::{Lowered, lower};
@@ -192,8 +192,9 @@ pub(super) fn compile(code: &Code) -> Option<Bytecode> {
     }
     let has_loops =
         code.iteration.is_some() || instructions.iter().any(|next| matches!(next, Instruction::Repeat { .. }));
+    let integers = setup.iter().map(|&id| if let Node::Int(value) = code.nodes[id] { Some(value) } else { None }).collect();
     let (width, stride, pinned_rows) = (0, 1, pinned.iter().filter(|&&is_pinned| is_pinned).count());
-    Some(Bytecode { instructions, parts, interface, cells, scratch_lens, setup, has_loops, width, stride, rows, pinned_rows })
+    Some(Bytecode { instructions, parts, interface, cells, scratch_lens, setup, integers, has_loops, width, stride, rows, pinned_rows })
 }
 
 /// Lays a program out in tiles that are wide enough to spread the cost of interpreting it.

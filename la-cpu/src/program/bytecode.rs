@@ -172,6 +172,18 @@ impl Instruction {
         }
     }
 
+    pub fn written(&self) -> Option<Register> {
+        match *self {
+            Self::Apply { to, .. }
+            | Self::Pair { to, .. }
+            | Self::Combine { to, .. }
+            | Self::Copy { to, .. }
+            | Self::Load { to, .. }
+            | Self::Enter { to, .. } => Some(to),
+            Self::Store { .. } | Self::Branch { .. } | Self::Repeat { .. } => None,
+        }
+    }
+
     /// Where it may jump to.
     pub fn jump(&self) -> Option<usize> {
         match *self {
@@ -282,6 +294,8 @@ pub(super) struct Bytecode {
     pub scratch_lens: Vec<Option<usize>>,
     /// The setup nodes that the instructions need.
     pub setup: Vec<NodeId>,
+    /// The value of each of those that is an integer constant.
+    pub integers: Vec<Option<i64>>,
     pub has_loops: bool,
     /// The most slots in a tile.
     pub width: usize,

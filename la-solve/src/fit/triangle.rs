@@ -120,13 +120,11 @@ impl<'b> Triangle<'b> {
     /// The Householder reflection that clears column `j` of the first `rows` rows of `block`.
     fn reflect(&self, block: &Block, j: Int, rows: Int) {
         let (unroller, over_rows) = (self.unroller, self.unroller.unrolling_to(rows));
-        // Where the rows are unrolled, each column is read from scratch only once.
-        let column = |k: Int| -> Box<dyn Fn(Int) -> Expr + '_> {
-            if !over_rows.is_unrolled() {
-                return Box::new(move |i| block.get(i, k));
-            }
-            let values: Vec<_> = (0..known(rows)).map(|i| block.get(i.into(), k)).collect();
-            Box::new(move |i| values[known(i)])
+        // Where the rows are unrolled, a column's loads and stores then come together, and share their checks.
+        let at_once = |entry: &dyn Fn(Int) -> Expr| over_rows.is_unrolled().then(|| (0..known(rows)).map(|i| entry(i.into())).collect::<Vec<_>>());
+        let column = |k: Int| {
+            let values = at_once(&|i| block.get(i, k));
+            move |i: Int| values.as_ref().map_or_else(|| block.get(i, k), |values| values[known(i)])
         };
         let (diagonal, own) = (self.get(j, j), column(j));
         let product = |top: Expr, other: &dyn Fn(Int) -> Expr| over_rows.add(diagonal * top, 0, rows, |i| own(i) * other(i));
@@ -139,7 +137,10 @@ impl<'b> Triangle<'b> {
             let updated = product(top, &other) * per_length;
             let share = (updated + top) * per_head;
             self.set(j, k, updated);
-            over_rows.each(0, rows, |i| block.set(i, k, other(i) - share * own(i)));
+            let reflected = |i: Int| other(i) - share * own(i);
+            // Equal operations are recorded once, so this only computes them ahead of the stores.
+            at_once(&reflected);
+            over_rows.each(0, rows, |i| block.set(i, k, reflected(i)));
         });
         self.set(j, j, length);
     }

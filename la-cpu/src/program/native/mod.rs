@@ -18,13 +18,14 @@ use la_core::ScalarKind;
 use memmap2::{Mmap, MmapMut};
 
 use self::step::Constant;
+use self::vectors::FrameLayout;
 use super::access::Extent;
 use super::bytecode::{Bytecode, CHUNK, Part};
 use super::tile::Line;
 use crate::SimdLevel;
 
-/// About what a first-level cache has room for.
-const CACHE_BYTES: usize = 32 << 10;
+/// A tile has two vectors if it then fits in this. Most of its rows are rarely used, so the rest stay in the first cache.
+const CACHE_BYTES: usize = 64 << 10;
 
 /// The instructions, the scalar type and the width of a tile.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +51,6 @@ impl Target {
     /// More vectors hide each other's latency, but share the registers and the caches.
     pub fn suited_to(self, code: &Bytecode, workers: usize) -> Self {
         let wanted = if 2 * code.rows * self.vector_bytes() <= CACHE_BYTES { 2 } else { 1 };
-        if std::env::var("ROWS").is_ok() { eprint!("[rows {}]", code.rows); }
         self.with_vectors(wanted.min(workers.div_ceil(self.slots_of_a_vector())))
     }
 
@@ -82,8 +82,7 @@ pub(super) struct Native {
     memory: Mmap,
     /// Where each part starts in `memory`.
     entries: [usize; Part::ALL.len()],
-    constants: Vec<Constant>,
-    temporaries: usize,
+    frame: FrameLayout,
 }
 
 /// One thread's constants and temporaries, for one launch.
@@ -93,26 +92,27 @@ impl Native {
     /// `None` if the system refuses to make memory executable.
     pub fn compile(packed: &Bytecode, target: Target) -> Option<Self> {
         let code = packed.laid_out(target.width(), 8 * target.width());
-        let translate::Translated { parts, constants, temporaries } = translate::translate(&code, target);
-        let mut encoder = encode::Encoder::new(target, &code, constants.len());
+        let translate::Translated { parts, frame } = translate::translate(&code, target);
+        let mut encoder = encode::Encoder::new(target, &code, frame.constants.len());
         let entries = parts.map(|steps| registers::encode_part(&steps, &code, &mut encoder));
         let bytes = encoder.finish();
         let mut memory = MmapMut::map_anon(bytes.len()).ok()?;
         memory.copy_from_slice(&bytes);
-        Some(Self { code, target, memory: memory.make_exec().ok()?, entries, constants, temporaries })
+        Some(Self { code, target, memory: memory.make_exec().ok()?, entries, frame })
     }
 
     pub fn frame(&self, extents: &[Extent]) -> Frame {
-        let size = self.target.vector_bytes();
-        let mut lines = vec![Line::ZERO; ((self.constants.len() + self.temporaries) * size).div_ceil(size_of::<Line>())];
+        let (size, FrameLayout { constants, temporaries, sink_len }) = (self.target.vector_bytes(), &self.frame);
+        let sink = (constants.len() + temporaries) * size;
+        let mut lines = vec![Line::ZERO; (sink + sink_len * self.target.real_bytes()).div_ceil(size_of::<Line>())];
         let words: &mut [u64] = bytemuck::cast_slice_mut(&mut lines);
         let start = words.as_mut_ptr().expose_provenance();
-        for (vector, constant) in words.chunks_mut(size / 8).zip(&self.constants) {
+        for (vector, constant) in words.chunks_mut(size / 8).zip(constants) {
             vector.fill(match *constant {
                 Constant::Bits(bits) => bits,
                 Constant::Length(array) => extents[array].len as u64,
-                Constant::AddressOf(position) => (start + position * size) as u64,
-                Constant::Sink => 0,
+                Constant::AddressOfNan => start as u64,
+                Constant::AddressOfSink => (start + sink) as u64,
             });
         }
         Frame(lines)

@@ -3,6 +3,8 @@
 //! The registers are a cache of memory. The value that is needed last makes room (Belady's rule), and
 //! every value is in memory wherever control can leave or arrive.
 
+use std::ops::Range;
+
 use super::encode::{Encoder, Source, VectorRegister};
 use super::liveness::{Fate, fates};
 use super::step::{Place, Step, VectorOp};
@@ -21,6 +23,8 @@ struct Allocator<'a> {
     residents: Vec<Option<Resident>>,
     /// A bit for each register that the present step cannot give away.
     in_use: u32,
+    /// Consecutive instructions that will share one call of the interpreter.
+    to_interpret: Option<Range<usize>>,
 }
 
 /// A vector that a step reads or writes.
@@ -34,9 +38,12 @@ struct Operand {
 pub(super) fn encode_part(steps: &[Step], code: &Bytecode, encoder: &mut Encoder) -> usize {
     let mut fates = fates(steps, code.pinned_rows * code.stride, encoder.vector_bytes());
     let entry = encoder.begin_function();
-    let mut allocator = Allocator { residents: vec![None; encoder.registers()], in_use: 0, encoder };
+    let mut allocator = Allocator { residents: vec![None; encoder.registers()], in_use: 0, to_interpret: None, encoder };
     let mut operands = Vec::new();
     for step in steps {
+        if !matches!(step, Step::Interpret { .. }) {
+            allocator.call_interpreter();
+        }
         let places = step.reads().chain(step.writes().iter().copied());
         operands.clear();
         operands.extend(places.zip(&mut fates).map(|(place, fate)| Operand { place, fate }));
@@ -44,6 +51,7 @@ pub(super) fn encode_part(steps: &[Step], code: &Bytecode, encoder: &mut Encoder
         allocator.step(step, reads, writes);
         allocator.in_use = 0;
     }
+    allocator.call_interpreter();
     allocator.write_back_all();
     encoder.end_function();
     entry
@@ -52,9 +60,16 @@ pub(super) fn encode_part(steps: &[Step], code: &Bytecode, encoder: &mut Encoder
 impl Allocator<'_> {
     fn step(&mut self, step: &Step, reads: &[Operand], writes: &[Operand]) {
         match *step {
+            Step::Vector { .. } if writes[0].fate == Fate::Dead => {
+                reads.iter().for_each(|&operand| self.release(operand));
+                self.forget(writes[0].place);
+            }
             Step::Vector { op: VectorOp::Move, .. } => self.copy(reads[0], writes[0]),
             Step::Vector { op, .. } => self.compute(op, reads, writes[0]),
-            Step::Scalar { op, to, from } => self.encoder.scalar(op, to, from),
+            Step::Scalar { op, to, from } => {
+                self.forget(to);
+                self.encoder.scalar(op, to, from);
+            }
             Step::Broadcast { scalar, .. } => {
                 let to = self.define(writes[0]);
                 self.encoder.broadcast(to, scalar);
@@ -87,7 +102,7 @@ impl Allocator<'_> {
             }
             Step::Interpret { ref instructions, .. } => {
                 self.empty();
-                self.encoder.interpret(instructions);
+                self.to_interpret.get_or_insert(instructions.clone()).end = instructions.end;
             }
             Step::Label(label) => {
                 self.empty();
@@ -106,6 +121,12 @@ impl Allocator<'_> {
                 self.write_back_all();
                 self.encoder.jump_unless(scalar, label);
             }
+        }
+    }
+
+    fn call_interpreter(&mut self) {
+        if let Some(instructions) = self.to_interpret.take() {
+            self.encoder.interpret(&instructions);
         }
     }
 

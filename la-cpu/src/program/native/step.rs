@@ -23,10 +23,9 @@ pub(super) enum Constant {
     Bits(u64),
     /// The number of elements in a worker's slice.
     Length(ArrayId),
-    /// The address of the constant at this position.
-    AddressOf(usize),
-    /// Takes the stores that are to have no effect.
-    Sink,
+    AddressOfNan,
+    /// The address of memory that idle slots may load from and store to.
+    AddressOfSink,
 }
 
 /// The predicates of `vcmppd`.
@@ -76,6 +75,9 @@ pub(super) enum VectorOp {
     MulLow,
     IntGreater,
     IntEqual,
+    /// Within each 16 bytes, the lower or the upper reals of `a` and `b` in turn.
+    InterleaveLow(ScalarKind),
+    InterleaveHigh(ScalarKind),
     /// The upper half of `a`, as the lower half.
     UpperHalf,
     /// The lower halves of `a` and of `b`.
@@ -116,7 +118,25 @@ impl VectorOp {
     }
 }
 
-/// A point in the code, by the position of an instruction in the bytecode.
+/// What a vector's slots take from memory.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Piece {
+    /// Each its own real.
+    Element,
+    /// Each 16 bytes of the vector come whole from the address of the slot that has this position in them.
+    Whole { slot: usize },
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Addresses {
+    /// An address for each slot of a vector of reals, which fill one vector or two.
+    pub places: Vec<Place>,
+    /// Bytes to add to each.
+    pub offset: usize,
+    pub piece: Piece,
+}
+
+/// A point in the code: the position of an instruction in the bytecode, or a number past them all.
 pub(super) type Label = usize;
 
 /// A row of scratch, as a byte offset in the tile.
@@ -145,14 +165,13 @@ pub(super) enum Step {
         to: Place,
         scalar: Place,
     },
-    /// Loads a real from each address, which fill one vector or two.
     Gather {
         to: Place,
-        addresses: Vec<Place>,
+        addresses: Addresses,
     },
     Scatter {
         value: Place,
-        addresses: Vec<Place>,
+        addresses: Addresses,
     },
     /// Sets the fault flags where a mask holds. Those never enter a register.
     NoteFault {
@@ -197,8 +216,9 @@ impl Step {
     pub fn reads(&self) -> impl Iterator<Item = Place> {
         let (first, rest): (Option<Place>, &[Place]) = match self {
             Self::Vector { op, from, .. } => (None, &from[..op.arity()]),
-            Self::Scatter { value, addresses } => (Some(*value), addresses),
-            Self::Gather { addresses: all, .. } | Self::Locate { mask: all, .. } | Self::Interpret { reads: all, .. } => {
+            Self::Scatter { value, addresses } => (Some(*value), &addresses.places),
+            Self::Gather { addresses, .. } => (None, &addresses.places),
+            Self::Locate { mask: all, .. } | Self::Interpret { reads: all, .. } => {
                 (None, all)
             }
             Self::NoteFault { mask: one, .. }
@@ -209,10 +229,11 @@ impl Step {
         first.into_iter().chain(rest.iter().copied())
     }
 
-    /// The vectors that it writes, once it has read all that it reads.
+    /// The places that it writes, once it has read all that it reads.
     pub fn writes(&self) -> &[Place] {
         match self {
             Self::Vector { to, .. }
+            | Self::Scalar { to, .. }
             | Self::Broadcast { to, .. }
             | Self::Gather { to, .. }
             | Self::LoadScratch { to, .. } => std::slice::from_ref(to),

@@ -30,6 +30,15 @@ pub(super) struct Recorder {
     constants: RefCell<HashMap<Constant, usize>>,
     temporaries: Cell<usize>,
     most_temporaries: Cell<usize>,
+    sink_len: Cell<usize>,
+}
+
+/// What a frame holds, in this order.
+pub(super) struct FrameLayout {
+    pub constants: Vec<Constant>,
+    pub temporaries: usize,
+    /// The reals at [`Constant::AddressOfSink`].
+    pub sink_len: usize,
 }
 
 impl Recorder {
@@ -40,30 +49,33 @@ impl Recorder {
             constants: RefCell::default(),
             temporaries: Cell::new(0),
             most_temporaries: Cell::new(0),
+            sink_len: Cell::new(0),
         };
         assert_eq!(this.real(target.scalar, f64::NAN).first, NAN);
         this
     }
 
-    /// The frame's constants, and its number of temporaries.
-    pub fn into_frame(self) -> (Vec<Constant>, usize) {
+    pub fn into_frame(self) -> FrameLayout {
         let mut constants: Vec<_> = self.constants.into_inner().into_iter().collect();
         constants.sort_unstable_by_key(|&(_, position)| position);
-        (constants.into_iter().map(|(constant, _)| constant).collect(), self.most_temporaries.get())
+        let constants = constants.into_iter().map(|(constant, _)| constant).collect();
+        FrameLayout { constants, temporaries: self.most_temporaries.get(), sink_len: self.sink_len.get() }
     }
 
     pub fn push(&self, step: Step) {
         self.steps.borrow_mut().push(step);
     }
 
-    pub fn position_of(&self, constant: Constant) -> usize {
+    pub fn constant(&self, constant: Constant) -> Value {
         let mut constants = self.constants.borrow_mut();
         let next = constants.len();
-        *constants.entry(constant).or_insert(next)
+        Value { first: Place::Constant(*constants.entry(constant).or_insert(next) as u32), count: None }
     }
 
-    pub fn constant(&self, constant: Constant) -> Value {
-        Value { first: Place::Constant(self.position_of(constant) as u32), count: None }
+    /// The address of at least `len` reals that nothing depends on.
+    pub fn sink(&self, len: usize) -> Value {
+        self.sink_len.update(|longest| longest.max(len));
+        self.constant(Constant::AddressOfSink)
     }
 
     pub fn bits(&self, bits: u64) -> Value {
@@ -82,9 +94,18 @@ impl Recorder {
         Value { first: Place::Temporary(first as u32), count }
     }
 
-    /// Makes the temporaries so far free for other uses.
-    pub fn drop_temporaries(&self) {
-        self.temporaries.set(0);
+    /// How many temporaries are in use.
+    pub fn temporaries(&self) -> usize {
+        self.temporaries.get()
+    }
+
+    /// Makes all but the first `count` free for other uses.
+    pub fn drop_temporaries_from(&self, count: usize) {
+        self.temporaries.set(count);
+    }
+
+    pub fn one_of(&self, value: Value, position: usize) -> Value {
+        Value { first: self.vector(value, position), count: None }
     }
 
     pub fn vector(&self, value: Value, position: usize) -> Place {

@@ -129,11 +129,12 @@ pub(super) struct Observations<'b> {
     model: &'b Model,
     loss: Loss,
     columns: &'b Columns,
+    guards_derivatives: bool,
 }
 
 impl<'b> Observations<'b> {
     pub fn new(unroller: Unroller<'b>, model: &'b Model, loss: Loss, columns: &'b Columns) -> Self {
-        Self { unroller, model, loss, columns }
+        Self { unroller, model, loss, columns, guards_derivatives: true }
     }
 
     /// Passes over these rows, with this threshold if the loss is robust.
@@ -155,7 +156,9 @@ impl<'b> Observations<'b> {
         let pass = Pass::empty(unroller, self.model, self.loss);
         b.when(!needs_reflections.get(), || {
             let normal = NormalEquations::empty(unroller);
-            self.visit(&pass, &parameters.values(), threshold, rows, &|block| normal.absorb(block));
+            // A derivative that is NaN for want of its guard makes the equations fail too.
+            let unguarded = Self { guards_derivatives: false, ..*self };
+            unguarded.visit(&pass, &parameters.values(), threshold, rows, &|block| normal.absorb(block));
             let is_accurate = normal.factor_into(&pass.triangle, &Criteria::new());
             needs_reflections.set(!is_accurate & pass.cost.get().is_finite());
         });
@@ -169,13 +172,20 @@ impl<'b> Observations<'b> {
         let LaneRows { first, count } = rows;
         let absorb = |first: Int, rows: usize| {
             let block = Block::new(unroller, rows);
-            // Consecutive loads share cache lines, if nothing comes between them.
-            let observed = unroller.array(rows);
-            unroller.fill(&observed, |i| self.columns.y.get(first + i));
+            // Consecutive loads share their check and their cache lines, if nothing comes between them.
+            let load = |column: &Input| {
+                let values = unroller.array(rows);
+                unroller.fill(&values, |i| column.get(first + i));
+                values
+            };
+            let (observed, predictors) = (load(&self.columns.y), self.columns.predictors.iter().map(load).collect::<Vec<_>>());
+            let sigmas = self.columns.sigma.as_ref().map(load);
             let sums: Vec<Var> = pass.row_sums().map(|sum| b.var(sum.get())).collect();
             let invalid = b.var_bool(false);
             unroller.each(0, rows, |i| {
-                let row = self.row(&criteria, parameters, first + i, observed.get(i));
+                let arguments = predictors.iter().map(|column| column.get(i)).chain(parameters.iter().copied());
+                let sigma = sigmas.as_ref().map(|sigmas| sigmas.get(i));
+                let row = self.row(&criteria, &arguments.collect::<Vec<_>>(), first + i, observed.get(i), sigma);
                 row.entries.iter().enumerate().for_each(|(column, entry)| block.set(i, column, entry));
                 sums.iter().zip(&row.terms).for_each(|(sum, term)| sum.set(sum.get() + term));
                 invalid.set(invalid.get() | row.invalid);
@@ -196,18 +206,16 @@ impl<'b> Observations<'b> {
     /// until they no longer fit in registers or unrolling the model makes too much code.
     fn block_rows(&self) -> usize {
         match &self.model.function {
-            _ if !self.unroller.is_unrolled() => 16,
+            _ if !self.unroller.is_unrolled() => std::env::var("ROWS").map_or(16, |t| t.parse().unwrap()),
             Some(function) if function.operations() > 200 => 2,
             _ if self.unroller.size > 5 => 4,
             _ => 8,
         }
     }
 
-    fn row(&self, criteria: &Criteria, parameters: &[Expr], row: Int, y: Expr) -> Row {
-        let predictors = self.columns.predictors.iter().map(|column| column.get(row));
-        let arguments: Vec<Expr> = predictors.chain(parameters.iter().copied()).collect();
-        let (value, mut entries) = self.evaluate(&arguments, row);
-        let sigma = self.columns.sigma.map(|sigma| sigma.get(row));
+    /// `arguments` are the row's predictors, and then the parameters.
+    fn row(&self, criteria: &Criteria, arguments: &[Expr], row: Int, y: Expr, sigma: Option<Expr>) -> Row {
+        let (value, mut entries) = self.evaluate(arguments, row);
         let per_sigma = sigma.map_or(1.0.into(), Expr::recip);
         let residual = (y - value) * per_sigma;
         let (weighed, invalid) = match self.loss {
@@ -220,7 +228,7 @@ impl<'b> Observations<'b> {
         if self.loss.is_robust() {
             terms.extend(weighed.influence(residual).into_array());
         }
-        let is_negative = |denominator: &Function| denominator.call(&arguments)[0].lt(0.0).select(1.0, 0.0);
+        let is_negative = |denominator: &Function| denominator.call(arguments)[0].lt(0.0).select(1.0, 0.0);
         terms.extend(self.model.row_denominators.iter().map(is_negative));
 
         entries.push(y - value);
@@ -231,6 +239,7 @@ impl<'b> Observations<'b> {
     fn evaluate(&self, arguments: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
         let p = self.unroller.size;
         match &self.model.function {
+            Some(_) if !self.guards_derivatives => self.model.linearize_unguarded(arguments),
             Some(function) => crate::fit::linearized(function, arguments, p).swap_remove(0),
             None => {
                 let (values, jacobian) = (PORTS.supplied_values, PORTS.supplied_jacobian);

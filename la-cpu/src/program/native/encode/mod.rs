@@ -1,5 +1,6 @@
-//! The x86-64 instructions of each step: here its control flow and memory, and in the submodules its arithmetic.
+//! The x86-64 instructions of each step: here its control flow and its rows, and the rest in the submodules.
 
+mod gather;
 mod scalar;
 mod vector;
 
@@ -7,7 +8,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use iced_x86::{Code, Register};
-use la_core::ScalarKind;
 
 use super::Target;
 use super::assembler::{Argument, Assembler, Mark, memory};
@@ -61,10 +61,6 @@ pub(super) struct Encoder {
 /// The hardware's number for a register.
 fn number(register: VectorRegister) -> u32 {
     register.wrapping_add(1) as u32
-}
-
-fn xmm(register: VectorRegister) -> Argument {
-    (Register::XMM0 + number(register)).into()
 }
 
 impl Encoder {
@@ -281,69 +277,5 @@ impl Encoder {
         let old = Source::Memory(flags);
         self.vector(VectorOp::Or, RESERVED, [Source::Register(mask), old, old]);
         self.store(flags, RESERVED);
-    }
-
-    /// Loads the address of one slot's element, and gives that element.
-    fn element(&mut self, addresses: &[Place], slot: usize) -> Argument {
-        let in_a_vector = self.vector_bytes() / 8;
-        let address = self.within(addresses[slot / in_a_vector], 8 * (slot % in_a_vector));
-        self.emit(Code::Mov_r64_rm64, &[Register::RAX.into(), address]);
-        memory(Register::RAX, 0)
-    }
-
-    /// The register through which 16 bytes of a vector pass. Only the first 16 registers take single elements.
-    fn carrier(register: VectorRegister, piece: usize) -> VectorRegister {
-        if piece == 0 && number(register) < 16 { register } else { RESERVED }
-    }
-
-    /// The hardware's own gathers are slower than this on many processors.
-    pub fn gather(&mut self, to: VectorRegister, addresses: &[Place]) {
-        let in_a_piece = 16 / self.target.real_bytes();
-        for piece in 0..self.vector_bytes() / 16 {
-            let carrier = Self::carrier(to, piece);
-            let held = xmm(carrier);
-            for k in 0..in_a_piece {
-                let element = self.element(addresses, piece * in_a_piece + k);
-                match (self.target.scalar, k) {
-                    (ScalarKind::F32, 0) => self.emit(Code::VEX_Vmovss_xmm_m32, &[held, element]),
-                    (ScalarKind::F32, _) => {
-                        let position = Argument::Byte((k as u8) << 4);
-                        self.emit(Code::VEX_Vinsertps_xmm_xmm_xmmm32_imm8, &[held, held, element, position]);
-                    }
-                    (_, 0) => self.emit(Code::VEX_Vmovsd_xmm_m64, &[held, element]),
-                    _ => self.emit(Code::VEX_Vmovhpd_xmm_xmm_m64, &[held, held, element]),
-                }
-            }
-            if carrier != to {
-                let code = self.either(
-                    Code::VEX_Vinsertf128_ymm_ymm_xmmm128_imm8,
-                    Code::EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8,
-                );
-                self.emit(code, &[self.whole(to), self.whole(to), held, Argument::Byte(piece as u8)]);
-            }
-        }
-    }
-
-    pub fn scatter(&mut self, value: VectorRegister, addresses: &[Place]) {
-        let in_a_piece = 16 / self.target.real_bytes();
-        for piece in 0..self.vector_bytes() / 16 {
-            let carrier = Self::carrier(value, piece);
-            let held = xmm(carrier);
-            if carrier != value {
-                let code =
-                    self.either(Code::VEX_Vextractf128_xmmm128_ymm_imm8, Code::EVEX_Vextractf32x4_xmmm128_k1z_zmm_imm8);
-                self.emit(code, &[held, self.whole(value), Argument::Byte(piece as u8)]);
-            }
-            for k in 0..in_a_piece {
-                let element = self.element(addresses, piece * in_a_piece + k);
-                match (self.target.scalar, k) {
-                    (ScalarKind::F32, _) => {
-                        self.emit(Code::VEX_Vextractps_rm32_xmm_imm8, &[element, held, Argument::Byte(k as u8)]);
-                    }
-                    (_, 0) => self.emit(Code::VEX_Vmovsd_m64_xmm, &[element, held]),
-                    _ => self.emit(Code::VEX_Vmovhpd_m64_xmm, &[element, held]),
-                }
-            }
-        }
     }
 }

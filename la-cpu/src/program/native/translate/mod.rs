@@ -1,16 +1,19 @@
 //! From bytecode to steps on single vectors.
 
-use std::collections::HashSet;
+mod access;
+mod runs;
+
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use la_core::ScalarKind;
-use la_core::program::ir::{ArrayId, Op, Type};
+use la_core::program::ir::{Op, Type};
 
 use super::Target;
-use super::step::{Constant, Place, Predicate, ScratchRow, Step, VectorOp};
-use super::vectors::{NAN, Recorder, Value};
+use super::step::{Label, Place, Predicate, Step, VectorOp};
+use super::vectors::{FrameLayout, Recorder, Value};
 use crate::program::access::Access;
-use crate::program::bytecode::{Bytecode, Cell, Combination, Finish, Form, Index, Instruction, Part, Register, Signs};
+use crate::program::bytecode::{Bytecode, Combination, Finish, Form, Instruction, Part, Register, Signs};
 use crate::program::math;
 
 /// The size of the program's integers, in the terms of [`VectorOp`].
@@ -18,36 +21,40 @@ const INTEGER: ScalarKind = ScalarKind::F64;
 
 pub(super) struct Translated {
     pub parts: [Vec<Step>; Part::ALL.len()],
-    pub constants: Vec<Constant>,
-    pub temporaries: usize,
+    pub frame: FrameLayout,
 }
 
 struct Translator<'a> {
     code: &'a Bytecode,
     recorder: Recorder,
     scalar: ScalarKind,
+    positions: Vec<Option<runs::Position>>,
 }
 
 pub(super) fn translate(code: &Bytecode, target: Target) -> Translated {
-    let translator = Translator { code, recorder: Recorder::new(target), scalar: target.scalar };
-    let parts = Part::ALL.map(|part| translator.part(code.parts.of(part)));
-    let (constants, temporaries) = translator.recorder.into_frame();
-    Translated { parts, constants, temporaries }
+    let translator = Translator { code, recorder: Recorder::new(target), scalar: target.scalar, positions: runs::positions(code) };
+    Translated { parts: Part::ALL.map(|part| translator.part(code.parts.of(part))), frame: translator.recorder.into_frame() }
 }
 
 impl Translator<'_> {
-    fn part(&self, range: Range<usize>) -> Vec<Step> {
-        let labels: HashSet<_> = self.code.instructions[range.clone()].iter().filter_map(Instruction::jump).collect();
-        for at in range.start..=range.end {
+    fn part(&self, Range { start: mut at, end }: Range<usize>) -> Vec<Step> {
+        let labels: BTreeSet<_> = self.code.instructions[at..end].iter().filter_map(Instruction::jump).collect();
+        loop {
+            self.recorder.drop_temporaries_from(0);
             if labels.contains(&at) {
                 self.recorder.push(Step::Label(at));
             }
-            if at < range.end && self.instruction(&self.code.instructions[at]).is_none() {
-                self.interpret(at);
+            if at == end {
+                return self.recorder.steps.take();
             }
-            self.recorder.drop_temporaries();
+            if let Some(run) = self.find_run(at, labels.range(at + 1..).next().copied().unwrap_or(end)) {
+                self.run(&run, at);
+                at = run.end;
+                continue;
+            }
+            self.instruction(&self.code.instructions[at]).unwrap_or_else(|| self.interpret(at));
+            at += 1;
         }
-        self.recorder.steps.take()
     }
 
     /// A register's row, as it holds values of this type.
@@ -90,14 +97,12 @@ impl Translator<'_> {
             Instruction::Copy { kind, to, from } => self.write(to, kind, self.read(from, kind)),
             Instruction::Pair { form, to, from, signs } => self.write(to, Type::Real, self.pair(form, from, signs)),
             Instruction::Combine { to, ref sum } => self.write(to, Type::Real, self.combine(sum)),
-            Instruction::Load { array, to, index, mask } => self.load(Access { array, value: to, index, mask })?,
-            Instruction::Store { array, value, index, mask } => self.store(Access { array, value, index, mask })?,
+            Instruction::Load { array, to, index, mask } => self.access(Access { array, value: to, index, mask }, false)?,
+            Instruction::Store { array, value, index, mask } => self.access(Access { array, value, index, mask }, true)?,
             Instruction::Enter { to, mask, condition, end } => {
                 let both = [mask, condition].map(|register| self.read(register, Type::Bool));
                 self.write(to, Type::Bool, recorder.apply(VectorOp::And, both));
-                let vectors = recorder.vectors(self.row(to, Type::Bool)).map(|first| Value { first, count: None });
-                let any = vectors.reduce(|any, mask| recorder.apply(VectorOp::Or, [any, mask]))?;
-                recorder.push(Step::JumpIfNone { mask: any.first, label: end });
+                self.jump_if_none(self.row(to, Type::Bool), end);
             }
             Instruction::Branch { condition, end } => {
                 recorder.push(Step::JumpUnless { scalar: scalar(condition), label: end });
@@ -105,6 +110,12 @@ impl Translator<'_> {
             Instruction::Repeat { start } => recorder.push(Step::Jump(start)),
         }
         Some(())
+    }
+
+    fn jump_if_none(&self, mask: Value, label: Label) {
+        let vectors = self.recorder.vectors(mask).map(|first| Value { first, count: None });
+        let any = vectors.reduce(|any, mask| self.recorder.apply(VectorOp::Or, [any, mask]));
+        self.recorder.push(Step::JumpIfNone { mask: any.expect("a row has a vector").first, label });
     }
 
     fn interpret(&self, at: usize) {
@@ -118,17 +129,8 @@ impl Translator<'_> {
             }
             reads.extend(places(register));
         });
-        let writes = instruction.target().into_iter().flat_map(|to| places(*to)).collect();
-        let mut steps = recorder.steps.borrow_mut();
-        match steps.last_mut() {
-            Some(Step::Interpret { instructions, reads: all_reads, writes: all_writes }) if instructions.end == at => {
-                reads.retain(|place| !all_writes.contains(place));
-                all_reads.extend(reads);
-                all_writes.extend::<Vec<_>>(writes);
-                instructions.end += 1;
-            }
-            _ => steps.push(Step::Interpret { instructions: at..at + 1, reads, writes }),
-        }
+        let writes = instruction.written().into_iter().flat_map(places).collect();
+        recorder.push(Step::Interpret { instructions: at..at + 1, reads, writes });
     }
 
     fn multiply_add(&self, operands: [Value; 3], product_sign: f32, term_sign: f32) -> Value {
@@ -226,92 +228,5 @@ impl Translator<'_> {
         let total = total.expect("a combination has a term");
         let finish = |Finish { scale, base }| self.multiply_add([self.real(scale), total, self.real(base)], 1.0, 1.0);
         sum.finish.map_or(total, finish)
-    }
-
-    fn active(&self, access: Access) -> Value {
-        self.row(access.mask.unwrap_or(self.code.interface.occupied), Type::Bool)
-    }
-
-    /// The length of an array of reals if it is scratch. The outer `None` is for any other array.
-    fn scratch_len(&self, array: ArrayId) -> Option<Option<usize>> {
-        (self.code.cells[array] == Cell::Real).then_some(self.code.scratch_lens[array])
-    }
-
-    /// The vectors of the row of scratch that all slots access, if they are known to access one.
-    fn scratch_row(&self, access: Access, len: usize) -> Option<impl Iterator<Item = ScratchRow> + use<>> {
-        let first_row = self.code.interface.arrays[access.array].at;
-        let (row, start): (fn(u32) -> ScratchRow, _) = match access.index {
-            Index::Fixed(index) if index < len as u64 => {
-                (ScratchRow::Fixed, first_row + (index as usize * self.code.stride) as u32)
-            }
-            Index::In(index) if index.is_uniform => {
-                let mask = self.recorder.vectors(self.active(access)).collect();
-                self.recorder.push(Step::Locate { index: Place::Row(index.at), len, first_row, mask });
-                (ScratchRow::Located, first_row)
-            }
-            _ => return None,
-        };
-        Some((start..).step_by(self.recorder.target.vector_bytes()).map(row))
-    }
-
-    /// For each vector of reals, its slots' addresses in a bound array. A slot that is idle or out
-    /// of range gets that of the constant at the position `spare`.
-    fn addresses(&self, access: Access, spare: usize) -> impl Iterator<Item = Vec<Place>> {
-        use VectorOp::*;
-        let (recorder, interface) = (&self.recorder, &self.code.interface);
-        let index = match access.index {
-            Index::Fixed(index) => recorder.bits(index),
-            Index::In(register) => self.read(register, Type::Int),
-        };
-        let is_below = recorder.apply(IntGreater, [recorder.constant(Constant::Length(access.array)), index]);
-        let is_inside = recorder.apply(AndNot, [recorder.apply(IntGreater, [recorder.bits(0), index]), is_below]);
-        let active = self.active(access);
-        let is_outside = recorder.apply(AndNot, [recorder.narrowed(NarrowMask, is_inside), active]);
-        for (mask, faulted) in recorder.vectors(is_outside).zip(recorder.vectors(self.row(interface.faulted, Type::Bool))) {
-            recorder.push(Step::NoteFault { mask, faulted });
-        }
-        let offset = recorder.apply(ShiftLeft(INTEGER, recorder.target.real_bytes().ilog2() as u8), [index]);
-        let own = recorder.apply(IntAdd(INTEGER), [self.row(interface.arrays[access.array], Type::Int), offset]);
-        let is_usable = recorder.apply(And, [is_inside, recorder.widened(WidenMask, active)]);
-        let all = recorder.apply(Blend, [is_usable, own, recorder.constant(Constant::AddressOf(spare))]);
-        let each = 8 / recorder.target.real_bytes();
-        (0..).map(move |position| (0..each).map(|k| recorder.vector(all, each * position + k)).collect())
-    }
-
-    fn load(&self, access: Access) -> Option<()> {
-        let (recorder, Place::Constant(missing)) = (&self.recorder, NAN) else { unreachable!("NaN is a constant") };
-        let results = recorder.vectors(self.row(access.value, Type::Real));
-        match self.scratch_len(access.array)? {
-            Some(len) => {
-                results.zip(self.scratch_row(access, len)?).for_each(|(to, row)| recorder.push(Step::LoadScratch { to, row }));
-            }
-            None => {
-                let gathers = results.zip(self.addresses(access, missing as usize));
-                gathers.for_each(|(to, addresses)| recorder.push(Step::Gather { to, addresses }));
-            }
-        }
-        Some(())
-    }
-
-    fn store(&self, access: Access) -> Option<()> {
-        let recorder = &self.recorder;
-        let positions = 0..recorder.target.vectors;
-        let Some(len) = self.scratch_len(access.array)? else {
-            for (position, addresses) in positions.zip(self.addresses(access, recorder.position_of(Constant::Sink))) {
-                recorder.push(Step::Scatter { value: recorder.vector(self.real(access.value), position), addresses });
-            }
-            return Some(());
-        };
-        for (position, row) in positions.zip(self.scratch_row(access, len)?) {
-            let one_of = |value| Value { first: recorder.vector(value, position), count: None };
-            let mut value = one_of(self.real(access.value));
-            if access.mask.is_some() {
-                let old = recorder.temporary(None);
-                recorder.push(Step::LoadScratch { to: old.first, row });
-                value = recorder.apply(VectorOp::Blend, [one_of(self.active(access)), value, old]);
-            }
-            recorder.push(Step::StoreScratch { value: value.first, row });
-        }
-        Some(())
     }
 }
