@@ -86,6 +86,25 @@ def peaks(lanes: int, points: int, fits: int) -> None:
         print(json.dumps({"case": case, "impl": name, "ms": round(ms, 2), **more}))
 
 
+def spectrum(count: int, points: int) -> None:
+    x, u = 10.0 * count * np.arange(points, dtype=np.float64) / points, draws(3 * count + points)
+    nominal = np.array([[10.0, 10.0 * k + 5.0, 2.0] for k in range(count)])
+    truth = nominal + u[: 3 * count].reshape(count, 3) * [4.0, 1.0, 0.4]
+
+    def model(x: Floats, *b: float) -> Floats:
+        return np.asarray(sum(peak(x, b[k], b[k + 1], b[k + 2], 0.0) for k in range(0, 3 * count, 3)) + b[-1])
+
+    def jacobian(x: Floats, *b: float) -> Floats:
+        rows = [peak_jacobian(x, b[k], b[k + 1], b[k + 2], 0.0).T[:3] for k in range(0, 3 * count, 3)]
+        return np.vstack([*rows, np.ones_like(x)]).T
+
+    y = model(x, *truth.ravel(), 2.0) + 0.3 * u[3 * count :]
+    for name, options in [("scipy", {}), ("scipy-with-jacobian", {"jac": jacobian})]:
+        run = partial(curve_fit, model, x, y, [*nominal.ravel(), 1.0], **options)
+        line = {"case": f"fit/spectrum/f64/parameters{3 * count + 1}/points{points}", "impl": name}
+        print(json.dumps({**line, "ms": round(median_ms(run), 2), "rss": np.sum((y - model(x, *run()[0])) ** 2)}))
+
+
 def kepler(lanes: int) -> None:
     mean_anomaly, eccentricity = ((1 + draws(2 * lanes).reshape(lanes, 2)) * [1.5, 0.45]).T.copy()
 
@@ -105,6 +124,7 @@ def main() -> None:
     print(json.dumps({"scipy": scipy.__version__, "numpy": np.__version__, "threads": 1}))
     peaks(100_000, 64, fits)
     peaks(1, 1_000_000, 1)
+    spectrum(33, 20_000)
     kepler(1_000_000)
 
 

@@ -12,7 +12,7 @@ pub fn flags<'a>() -> Wording<'a> {
     wording.sigma = "--sigma-y";
     wording.predictor_sigma = "--sigma-x";
     wording.double_precision = "--dtype f64";
-    wording.stiff_method = "--method rosenbrock or bdf";
+    wording.stiff_method = "--method auto";
     wording.sweeps_and_columns = "--sweep and --parameters";
     wording.number = |value| short_number(value, 6);
     wording

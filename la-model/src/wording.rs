@@ -45,7 +45,7 @@ impl Default for Wording<'_> {
             sigma: "the sigma",
             predictor_sigma: "the sigma of a predictor",
             double_precision: "f64",
-            stiff_method: "the method `Rosenbrock` or `Bdf`",
+            stiff_method: "the method `Auto`",
             sweeps_and_columns: "the sweeps and columns",
             lines: None,
             number: |value| format!("{value:?}"),

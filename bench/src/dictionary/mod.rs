@@ -43,10 +43,14 @@ fn route(bench: &Bench) -> Outcome {
     }
 }
 
-/// Random rows, and then real ones if `MANYLANE_ROWS` and `MANYLANE_DICTIONARY` name arrays.
+/// Random rows, rows of zeros, and then real ones if `MANYLANE_ROWS` and `MANYLANE_DICTIONARY` name arrays.
 fn route_on<C: Context>(bench: &Bench, context: &C, cases: &[Sizes]) -> Outcome {
     for &sizes @ [rows, width, atoms, ..] in cases.iter().filter(|&&sizes| bench.wants(&case_name("route", sizes))) {
         time_route(bench, context, ("route", sizes), &normal(0, rows * width), unit_atoms(atoms, width))?;
+    }
+    let sizes @ [rows, width, atoms, ..] = cases[0];
+    if bench.wants(&case_name("route-zero", sizes)) {
+        time_route(bench, context, ("route-zero", sizes), &vec![0.0; rows * width], unit_atoms(atoms, width))?;
     }
     let (Some(rows), Some(atoms)) = (std::env::var_os("MANYLANE_ROWS"), std::env::var_os("MANYLANE_DICTIONARY")) else {
         return Ok(());

@@ -2,6 +2,7 @@
 
 use manylane::fit::{CurveFit, FitData, FitOptions};
 use manylane::newton::Newton;
+use manylane::program::Expr;
 use manylane::{Context, Scalar, Status, Vector};
 use serde_json::json;
 
@@ -27,6 +28,7 @@ fn cases<C: Context>(bench: &Bench, context: &C) -> Outcome {
         peaks::<f64, C>(bench, context, lanes, points)?;
         peaks::<f32, C>(bench, context, lanes, points)?;
     }
+    spectrum(bench, context)?;
     orthogonal_lines(bench, context, 10_000, 64)?;
     kepler(bench, context, 1_000_000)
 }
@@ -101,6 +103,38 @@ fn peaks<T: Scalar, C: Context>(bench: &Bench, context: &C, lanes: usize, points
         });
         bench.report(&case, name, ms, more);
     }
+    Ok(())
+}
+
+/// One fit of 33 peaks on a background, each started a little off. `rss` shows that a peer found the same minimum.
+fn spectrum<C: Context>(bench: &Bench, context: &C) -> Outcome {
+    const PEAKS: usize = 33;
+    const POINTS: usize = 20_000;
+    let case = format!("fit/spectrum/f64/parameters{}/points{POINTS}", 3 * PEAKS + 1);
+    if !bench.wants(&case) {
+        return Ok(());
+    }
+    let nominal = |peak: usize| [10.0, 10.0 * peak as f64 + 5.0, 2.0];
+    let position = |at: usize| 10.0 * (PEAKS * at) as f64 / POINTS as f64;
+    let value = |at: usize| {
+        let peak = |peak: usize| {
+            let [height, centre, width] = [0, 1, 2].map(|k| nominal(peak)[k] + [4.0, 1.0, 0.4][k] * draw(3 * peak + k));
+            height * (-0.5 * ((position(at) - centre) / width).powi(2)).exp()
+        };
+        (0..PEAKS).map(peak).sum::<f64>() + 2.0 + 0.3 * draw(3 * PEAKS + at)
+    };
+    let model = CurveFit::new(1, 3 * PEAKS + 1, |x, b| {
+        let peak = |b: &[Expr]| b[0] * (-0.5 * ((x[0] - b[1]) / b[2]).powi(2)).exp();
+        b.chunks_exact(3).map(peak).sum::<Expr>() + b[3 * PEAKS]
+    })?;
+    let x = Vector::from_fn(context, POINTS, 1, |_, at| position(at))?;
+    let y = Vector::from_fn(context, POINTS, 1, |_, at| value(at))?;
+    let start = Vector::from_vec(context, 3 * PEAKS + 1, 1, (0..PEAKS).flat_map(nominal).chain([1.0]).collect())?;
+    let data = FitData::new(&y).predictor(&x);
+    let ms = bench.median_ms(3, || model.fit(&data, &start))?;
+    let fits = model.fit(&data, &start)?;
+    let more = json!({"converged": share_converged(&fits.statuses()?), "rss": fits.rss().get(0, 0)?});
+    bench.report(&case, "manylane", ms, more);
     Ok(())
 }
 

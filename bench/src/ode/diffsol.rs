@@ -5,7 +5,8 @@ use diffsol::{
 };
 use rayon::prelude::*;
 
-use super::problems::{Sweep, System};
+use super::problems::System;
+use super::sweeps::Sweep;
 
 type Fallible<R = ()> = Result<R, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -63,7 +64,7 @@ pub(super) fn run(
     sweep: &Sweep,
     parameters: &[f64],
 ) -> Result<Vec<f64>, String> {
-    let (n, share) = (sweep.system.start().len(), parameters.len().div_ceil(8 * pool.current_num_threads()));
+    let (n, share) = ((sweep.start)().len(), parameters.len().div_ceil(8 * pool.current_num_threads()));
     let mut ends = vec![0.0; n * parameters.len()];
     let shares = parameters.par_chunks(share).zip(ends.par_chunks_mut(n * share));
     pool.install(|| shares.try_for_each(|(parameters, ends)| method(sweep, parameters, ends)))

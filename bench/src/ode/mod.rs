@@ -6,6 +6,7 @@
 #[cfg(feature = "peers")]
 mod diffsol;
 mod problems;
+mod sweeps;
 
 use std::time::Instant;
 
@@ -16,25 +17,46 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
-pub(crate) use self::problems::LORENZ;
-use self::problems::{BRUSSELATOR, ROBERTSON, Sweep};
+pub(crate) use self::sweeps::LORENZ;
+use self::sweeps::{BRUSSELATOR, CHAIN_100, CHAIN_1000, HIRES, KEPLER, PLEIADES, POLLU, ROBERTSON, Sweep};
 use crate::harness::{Backend, Bench, Group, Outcome};
 
 pub(crate) const GROUPS: &[Group] = &[Group { name: "ode", run }];
 
+/// Each sweep with its lanes for a thread.
+const CPU_SWEEPS: [(Sweep, usize); 9] = [
+    (LORENZ, 200_000),
+    (ROBERTSON, 20_000),
+    (HIRES, 8192),
+    (POLLU, 2048),
+    (BRUSSELATOR, 64),
+    (KEPLER, 1024),
+    (PLEIADES, 256),
+    (CHAIN_100, 64),
+    (CHAIN_1000, 64),
+];
+const GPU_SWEEPS: [(Sweep, usize); 10] = [
+    (LORENZ, 1_000_000),
+    (ROBERTSON, 100_000),
+    (HIRES, 32_768),
+    (POLLU, 32_768),
+    (BRUSSELATOR, 2048),
+    (BRUSSELATOR, 32_768),
+    (KEPLER, 32_768),
+    (PLEIADES, 32_768),
+    (CHAIN_100, 2048),
+    (CHAIN_1000, 2048),
+];
+
 fn run(bench: &Bench) -> Outcome {
     match &bench.backend {
         Backend::Cpu(cpu) => {
-            for (sweep, lanes) in [(LORENZ, 20_000), (ROBERTSON, 2_000), (BRUSSELATOR, 64), (BRUSSELATOR, 8)] {
-                compare(bench, cpu, sweep, lanes * cpu.threads())?;
-            }
+            CPU_SWEEPS.into_iter().try_for_each(|(sweep, lanes)| compare(bench, cpu, sweep, lanes * cpu.threads()))?;
             compare(bench, cpu, BRUSSELATOR, 1)?;
             stragglers(bench, cpu, 50_000 * cpu.threads())
         }
         Backend::Cuda(cuda) => {
-            for (sweep, lanes) in [(LORENZ, 1_000_000), (ROBERTSON, 100_000), (BRUSSELATOR, 2_048)] {
-                compare(bench, cuda, sweep, lanes)?;
-            }
+            GPU_SWEEPS.into_iter().try_for_each(|(sweep, lanes)| compare(bench, cuda, sweep, lanes))?;
             stragglers(bench, cuda, 1_000_000).and_then(|()| stragglers(bench, cuda, 4_000_000))
         }
     }
@@ -48,7 +70,7 @@ struct Resident<C: Context> {
 
 impl<C: Context> Resident<C> {
     fn new(context: &C, sweep: &Sweep, parameters: &[f64]) -> Result<Self> {
-        let start = sweep.system.start();
+        let start = (sweep.start)();
         let inputs = [
             Vector::from_slice(context, start.len(), 1, &start)?,
             Vector::from_slice(context, 1, parameters.len(), parameters)?,
@@ -75,8 +97,7 @@ fn judge(sweep: Sweep, parameters: &[f64]) -> Result<impl Fn(&[f64]) -> f64 + us
     let mut sample: Vec<usize> = (0..=100).map(|k| k * (parameters.len() - 1) / 100).collect();
     sample.dedup();
     let sampled: Vec<f64> = sample.iter().map(|&lane| parameters[lane]).collect();
-    let method = if sweep.method == OdeMethod::Bdf { OdeMethod::Tsit5 } else { sweep.method };
-    let tight = Sweep { method, ..sweep.loosened(1e-13 / sweep.rtol) };
+    let tight = sweep.loosened(if sweep.method == OdeMethod::Rosenbrock { 1e-12 } else { 4e-15 } / sweep.rtol);
     let exact = Resident::new(&Cpu::new()?, &tight, &sampled)?.solve(&tight)?.end_states().to_vec()?;
     let n = exact.len() / sample.len();
     Ok(move |ends: &[f64]| {
@@ -100,8 +121,7 @@ fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -
         let first_call_ms = started.elapsed().as_millis();
         let reports = solution.reports()?;
         let (error, steps) = (error_of(&solution.end_states().to_vec()?), mean_steps(&reports)?);
-        let factorizations: usize = reports.iter().map(|report| report.factorizations).sum();
-        let operations = sweep.operations(steps * lanes as f64, factorizations as f64).round();
+        let operations = (steps * lanes as f64 * sweep.step_operations()? as f64).round();
         drop(solution);
         let ms = bench.median_ms(7, || resident.solve(sweep))?;
         bench.report(
@@ -119,11 +139,15 @@ fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -
         Ok(())
     };
     measure("manylane", &sweep)?;
-    measure("manylane-tighter", &sweep.loosened(0.25))?;
+    measure("manylane-auto", &Sweep { method: OdeMethod::Auto, ..sweep })?;
+    if std::env::var("BDF").is_ok() { measure("manylane-bdf", &Sweep { method: OdeMethod::Bdf, ..sweep })?; }
+    if sweep.name == LORENZ.name {
+        measure("manylane-tsit5", &Sweep { method: OdeMethod::Tsit5, ..sweep })?;
+    }
     #[cfg(feature = "peers")]
     if let Backend::Cpu(cpu) = &bench.backend {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(cpu.threads()).build()?;
-        for (name, method) in diffsol::methods(sweep.system) {
+        for (name, method) in sweep.system.into_iter().flat_map(diffsol::methods) {
             let error = error_of(&diffsol::run(&pool, method, &sweep, &parameters)?);
             let ms = bench.median_ms(3, || diffsol::run(&pool, method, &sweep, &parameters))?;
             bench.report(&case, name, ms, json!({"rtol": sweep.rtol, "error": error}));
@@ -139,9 +163,10 @@ fn stragglers<C: Context>(bench: &Bench, context: &C, lanes: usize) -> Outcome {
         return Ok(());
     }
     let (mut rng, mut parameters) = (ChaCha8Rng::seed_from_u64(1), LORENZ.parameters(lanes));
-    let mut resident = Resident::new(context, &LORENZ, &parameters)?;
+    let sweep = Sweep { method: OdeMethod::Tsit5, ..LORENZ };
+    let mut resident = Resident::new(context, &sweep, &parameters)?;
     let cost = |resident: &Resident<C>| -> Outcome<_> {
-        Ok((bench.median_ms(5, || resident.solve(&LORENZ))?, mean_steps(&resident.solve(&LORENZ)?.reports()?)?))
+        Ok((bench.median_ms(5, || resident.solve(&sweep))?, mean_steps(&resident.solve(&sweep)?.reports()?)?))
     };
     let (even_ms, even_steps) = cost(&resident)?;
     parameters.shuffle(&mut rng);

@@ -1,8 +1,6 @@
-//! The sweeps, written once for symbolic values and for plain numbers.
+//! The systems that diffsol solves too, written once for symbolic values and for plain numbers.
 
 use std::ops::{Add, Mul, Sub};
-
-use manylane::ode::{Ode, OdeMethod};
 
 pub(crate) trait Number:
     Copy + From<f64> + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
@@ -11,53 +9,13 @@ pub(crate) trait Number:
 
 impl<N: Copy + From<f64> + Add<Output = N> + Sub<Output = N> + Mul<Output = N>> Number for N {}
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum System {
     Lorenz,
     Robertson,
     /// The Brusselator with diffusion, on 50 points.
     Brusselator,
 }
-
-/// A system with its one parameter spread evenly over a range.
-#[derive(Clone, Copy)]
-pub(crate) struct Sweep {
-    pub name: &'static str,
-    pub system: System,
-    pub method: OdeMethod,
-    pub range: [f64; 2],
-    pub end: f64,
-    pub rtol: f64,
-    pub atol: f64,
-}
-
-pub(crate) const LORENZ: Sweep = Sweep {
-    name: "lorenz",
-    system: System::Lorenz,
-    method: OdeMethod::Tsit5,
-    range: [0.0, 21.0],
-    end: 1.0,
-    rtol: 1e-8,
-    atol: 1e-8,
-};
-pub(crate) const ROBERTSON: Sweep = Sweep {
-    name: "robertson",
-    system: System::Robertson,
-    method: OdeMethod::Rosenbrock,
-    range: [0.5, 1.5],
-    end: 1e5,
-    rtol: 1e-6,
-    atol: 1e-10,
-};
-pub(crate) const BRUSSELATOR: Sweep = Sweep {
-    name: "brusselator100",
-    system: System::Brusselator,
-    method: OdeMethod::Bdf,
-    range: [0.02, 0.04],
-    end: 10.0,
-    rtol: 1e-6,
-    atol: 1e-6,
-};
 
 const POINTS: usize = 50;
 const INVERSE_SPACING_SQUARED: f64 = ((POINTS + 1) * (POINTS + 1)) as f64;
@@ -122,37 +80,5 @@ impl System {
                 }
             }
         }
-    }
-}
-
-impl Sweep {
-    pub fn ode(&self) -> manylane::Result<Ode> {
-        Ode::new(self.system.start().len(), 1, |_, y, p| {
-            let mut rates = y.to_vec();
-            self.system.rate(y, p[0], &mut rates);
-            rates
-        })
-    }
-
-    pub fn parameters(&self, lanes: usize) -> Vec<f64> {
-        let [from, to] = self.range;
-        (0..lanes).map(|lane| from + (to - from) * lane as f64 / (lanes - 1).max(1) as f64).collect()
-    }
-
-    /// The least arithmetic of so many steps and factorisations: the rates, the stage sums and the solves.
-    pub fn operations(&self, steps: f64, factorizations: f64) -> f64 {
-        let n = self.system.start().len() as f64;
-        let rate = if self.system == System::Brusselator { 8.0 * n } else { 8.0 };
-        let (rates, solves, weights) = match self.method {
-            OdeMethod::Tsit5 => (6.0, 0.0, 28.0),
-            OdeMethod::Rosenbrock => (8.0, 8.0, 43.0),
-            _ => (1.0, 1.0, 2.0),
-        };
-        steps * (rates * rate + 2.0 * n * (solves * n + weights)) + factorizations * 2.0 / 3.0 * n.powi(3)
-    }
-
-    /// The same sweep with both tolerances scaled.
-    pub fn loosened(self, factor: f64) -> Self {
-        Self { rtol: self.rtol * factor, atol: self.atol * factor, ..self }
     }
 }

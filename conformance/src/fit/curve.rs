@@ -29,6 +29,20 @@ pub fn weighted_lines_match_the_closed_form<T: Scalar, C: Context>(context: &C) 
     Ok(())
 }
 
+/// The further the points lie from 0, the more digits the normal equations would lose: all of them in the last lanes.
+pub fn lines_are_accurate_at_any_conditioning<C: Context>(context: &C) -> Outcome {
+    let (count, offsets) = (24, (0..15).map(|power| 4_f64.powi(power)).collect::<Vec<_>>());
+    let x: Vec<f64> = offsets.iter().flat_map(|offset| (0..count).map(move |at| offset + at as f64)).collect();
+    let y: Vec<f64> = noise(8, count).iter().enumerate().map(|(at, noise)| 0.5 * at as f64 + noise).collect();
+    let (x_column, y_column) = (vector::<f64, C>(context, offsets.len(), &x)?, vector(context, 1, &y)?);
+    let start = vector(context, offsets.len(), &vec![1.0; 2 * offsets.len()])?;
+    let fits = lanes(&line()?.fit(&FitData::new(&y_column).predictor(&x_column), &start)?)?;
+    for ((fit, x), offset) in fits.iter().zip(x.chunks(count)).zip(offsets) {
+        assert_same_fit(fit, &regression(x, &y, &vec![1.0; count]), 1e-9 + 1e-14 * offset);
+    }
+    Ok(())
+}
+
 pub fn peaks_are_stationary_and_near_the_truth<T: Scalar, C: Context>(context: &C) -> Outcome {
     let (count, points) = (300, 64);
     let bump = |x: f64, b: &[f64]| (-0.5 * ((x - b[1]) / b[2]).powi(2)).exp();

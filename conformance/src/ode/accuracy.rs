@@ -57,6 +57,22 @@ pub fn one_step_methods_and_their_interpolants_have_their_orders<C: Context>(con
     Ok(())
 }
 
+pub fn vern9_and_its_interpolant_have_high_orders<C: Context>(context: &C) -> Outcome {
+    let ode = spiral()?;
+    let error_in_one_step = |h: f64, judged: usize| -> Result<f64> {
+        let solver = ode.solver::<f64, C>(OdeMethod::Vern9).atol(1e9).first_step(h).max_step(h);
+        let times = [0.5, 0.5 + 0.3 * h, 0.5 + h];
+        let (solved, _) = solve(context, solver, &[spiral_at(&times[..1])], &[[]], &[times])?;
+        assert_eq!(solved.reports[0].steps, 1);
+        Ok(distance(&solved.states[0][2 * judged..][..2], &spiral_at(&times[judged..=judged])))
+    };
+    for (judged, least) in [(2, 8.5), (1, 7.5)] {
+        let order = (error_in_one_step(0.5, judged)? / error_in_one_step(0.25, judged)?).log2() - 1.0;
+        assert!(order > least, "output {judged} has order {order}");
+    }
+    Ok(())
+}
+
 /// BDF chooses its own orders, so this measures how its error falls with its number of steps.
 pub fn bdf_and_its_interpolant_reach_order_five<C: Context>(context: &C) -> Outcome {
     let (ode, times): (_, Vec<f64>) = (spiral()?, (0..=300).map(|k| f64::from(k) / 100.0).collect());

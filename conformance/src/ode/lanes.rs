@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use la_core::{Context, Error, Progress, Result, Scalar, Status, Vector};
 use la_solve::ode::{Ode, OdeMethod};
 
-use super::{METHODS, affordable, distance, rows, solve, tight};
+use super::{EXPLICIT_METHODS, METHODS, affordable, distance, rows, solve, tight};
 use crate::harness::Outcome;
 
 fn bernoulli() -> Result<Ode> {
@@ -44,7 +44,7 @@ pub fn bad_lanes_end_alone<C: Context>(context: &C) -> Outcome {
         assert!(pole.status == Status::StepTooSmall && (pole.end_time - 1.0).abs() < 1e-3, "{method:?}: {pole:?}");
         assert!(pole.valid_outputs == 2 && (mixed.states[1][1] - 2.0).abs() < 1e-5 && mixed.states[1][2].is_nan());
         assert_eq!((nan.status, nan.end_time, nan.steps), (Status::NotFinite, 0.0, 0));
-        if method == OdeMethod::Tsit5 {
+        if EXPLICIT_METHODS.contains(&method) {
             assert!(stiff.status == Status::StepLimit && stiff.steps + stiff.rejected_steps == 3000, "{stiff:?}");
             assert!((0.5..1.5).contains(&stiff.end_time) && mixed.states[3][2].is_nan());
         } else {

@@ -1,16 +1,19 @@
 //! Differential equations, against closed forms.
 
 mod accuracy;
+mod choice;
 mod domains;
 mod edges;
 mod events;
 mod lanes;
 mod random;
 mod reference;
+mod sparse;
 mod structure;
 mod timing;
 
 pub use accuracy::*;
+pub use choice::*;
 pub use domains::*;
 pub use edges::*;
 pub use events::*;
@@ -19,10 +22,12 @@ use la_solve::ode::{Ode, OdeMethod, OdeReport, OdeSolution, OdeSolver};
 pub use lanes::*;
 pub use random::*;
 pub use reference::*;
+pub use sparse::*;
 pub use structure::*;
 pub use timing::*;
 
-const METHODS: [OdeMethod; 3] = [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf];
+const METHODS: [OdeMethod; 5] = [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf, OdeMethod::Vern9, OdeMethod::Auto];
+const EXPLICIT_METHODS: [OdeMethod; 2] = [OdeMethod::Tsit5, OdeMethod::Vern9];
 const STIFF_METHODS: [OdeMethod; 2] = [OdeMethod::Rosenbrock, OdeMethod::Bdf];
 
 /// A solution on the host.
@@ -112,7 +117,10 @@ macro_rules! ode_cases {
                 a_span_may_start_anywhere, a_logarithm_of_a_trace_is_right, saturated_elimination_stops_at_zero,
                 a_state_may_lie_beyond_a_pole, states_that_make_each_other_recover_together,
                 periodic_pulses_are_not_stepped_over, narrow_windows_of_curved_tests_are_found,
-                a_constraint_keeps_to_its_side_of_a_pole,
+                a_constraint_keeps_to_its_side_of_a_pole, vern9_and_its_interpolant_have_high_orders,
+                each_lane_gets_the_method_that_suits_it, a_lane_that_is_handed_on_keeps_all_its_results,
+                a_dense_stiff_system_goes_to_bdf, random_sparse_networks_match_their_exponential,
+                a_long_chain_needs_no_dense_matrix, constraints_may_stand_in_any_row, a_poor_pivot_costs_no_accuracy,
             ],
         );
         $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,

@@ -5,7 +5,7 @@ use la_core::{Context, Scalar};
 use la_solve::ode::{Ode, OdeMethod};
 use rand::Rng;
 
-use super::{METHODS, affordable, solve};
+use super::{EXPLICIT_METHODS, METHODS, affordable, solve};
 use crate::harness::Outcome;
 use crate::support::rng;
 
@@ -110,7 +110,7 @@ impl Draw {
         let smallest = if is_double { -18.0 } else { -10.0 };
         let (size, other_size) = (power_of_ten(smallest, 8.0), power_of_ten(smallest, 8.0));
         let slow = power_of_ten(-1.0, 0.6);
-        let fast = power_of_ten(0.7, if method == OdeMethod::Tsit5 || !is_double { 2.5 } else { 7.0 });
+        let fast = power_of_ten(0.7, if EXPLICIT_METHODS.contains(&method) || !is_double { 2.5 } else { 7.0 });
         let span = 2_f64.powi(rng.random_range(-20..30));
         let offset = 2_f64.powi(rng.random_range(0..if is_double { 25 } else { 4 }));
         let first_time = span * offset * f64::from(rng.random_range(-1..=1));

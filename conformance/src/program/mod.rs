@@ -44,7 +44,7 @@ macro_rules! program_cases {
 macro_rules! random_program_cases {
     ($settings:tt) => {
         $crate::cases!($settings, random_program = $crate::program,
-            per_scalar: [further_random_programs_match_direct_execution], once: [],
+            per_scalar: [further_random_programs_match_direct_execution, a_long_random_program_matches_direct_execution], once: [],
         );
     };
 }

@@ -14,6 +14,7 @@ use crate::support::rng;
 
 const VARIABLES: usize = 4;
 const MODULUS: f64 = 8.0;
+const SIZE: usize = MODULUS as usize;
 const LANES: usize = 150;
 /// How many programs `program_cases` tries. `random_program_cases` has the rest.
 const FIRST_SEEDS: u64 = 8;
@@ -27,6 +28,9 @@ enum Step {
     Choose([usize; 4]),
     Load(usize, usize),
     Store(usize, usize, usize),
+    /// At a constant index of the first array.
+    LoadAt(usize),
+    StoreAt(usize, usize),
     When(usize, usize, Vec<Step>),
     Count(usize, Vec<Step>),
 }
@@ -34,7 +38,7 @@ enum Step {
 fn block(rng: &mut impl Rng, depth: usize) -> Vec<Step> {
     let step = |_| {
         let [a, b, c, d] = std::array::from_fn(|_| rng.random_range(0..6));
-        match rng.random_range(0..if depth > 0 { 14 } else { 12 }) {
+        match rng.random_range(0..if depth > 0 { 16 } else { 14 }) {
             0..=2 => Step::Get(a % VARIABLES),
             3..=6 => Step::Set(a % VARIABLES, b),
             7 => Step::Arithmetic([a, b, c, d]),
@@ -42,7 +46,9 @@ fn block(rng: &mut impl Rng, depth: usize) -> Vec<Step> {
             9 => Step::Choose([a, b, c, d]),
             10 => Step::Load(a % 2, b),
             11 => Step::Store(a % 2, b, c),
-            12 => Step::When(a, b, block(rng, depth - 1)),
+            12 => Step::LoadAt(a),
+            13 => Step::StoreAt(a, b),
+            14 => Step::When(a, b, block(rng, depth - 1)),
             _ => Step::Count(a, block(rng, depth - 1)),
         }
     };
@@ -70,7 +76,7 @@ where
 
 struct Direct {
     variables: [f64; VARIABLES],
-    arrays: [[f64; MODULUS as usize]; 2],
+    arrays: [[f64; SIZE]; 2],
 }
 
 impl Direct {
@@ -87,6 +93,8 @@ impl Direct {
                 Step::Choose([a, b, c, d]) => stack.push(if at(a) <= at(b) { at(c) } else { at(d) }),
                 Step::Load(array, a) => stack.push(self.arrays[array][at(a) as usize]),
                 Step::Store(array, a, b) => self.arrays[array][at(a) as usize] = at(b),
+                Step::LoadAt(index) => stack.push(self.arrays[0][index]),
+                Step::StoreAt(index, a) => self.arrays[0][index] = at(a),
                 Step::When(a, b, ref body) if at(a) < at(b) => self.run(body, &mut stack.clone()),
                 Step::When(..) => {}
                 Step::Count(a, ref body) => self.repeat(at(a) as usize / 2, body, stack),
@@ -103,7 +111,8 @@ struct Traced<'a> {
     b: &'a Builder,
     variables: Vec<Var>,
     data: Output,
-    scratch: Scratch,
+    /// Without it, the second array follows the first in `data`.
+    scratch: Option<Scratch>,
 }
 
 impl Traced<'_> {
@@ -119,10 +128,10 @@ impl Traced<'_> {
                     stack.push(wrapped(at(d) + at(a) * (3.0 * at(a) + 5.0 * at(b) + 7.0 * at(c))));
                 }
                 Step::Choose([a, b, c, d]) => stack.push(at(a).le(at(b)).select(at(c), at(d))),
-                Step::Load(0, a) => stack.push(self.data.get(Int::truncating(at(a)))),
-                Step::Load(_, a) => stack.push(self.scratch.get(Int::truncating(at(a)))),
-                Step::Store(0, a, b) => self.data.set(Int::truncating(at(a)), at(b)),
-                Step::Store(_, a, b) => self.scratch.set(Int::truncating(at(a)), at(b)),
+                Step::Load(array, a) => stack.push(self.load(array, Int::truncating(at(a)))),
+                Step::Store(array, a, b) => self.store(array, Int::truncating(at(a)), at(b)),
+                Step::LoadAt(index) => stack.push(self.data.get(index)),
+                Step::StoreAt(index, a) => self.data.set(index, at(a)),
                 Step::When(a, b, ref body) => self.b.when(at(a).lt(at(b)), || self.run(body, &mut stack.clone())),
                 Step::Count(a, ref body) => {
                     self.b.for_range(0, Int::truncating(at(a)) / 2, |round| self.round(round, body, stack));
@@ -131,37 +140,78 @@ impl Traced<'_> {
         }
     }
 
+    fn load(&self, array: usize, index: Int) -> Expr {
+        match self.scratch {
+            Some(scratch) if array == 1 => scratch.get(index),
+            _ => self.data.get(index + array * SIZE),
+        }
+    }
+
+    fn store(&self, array: usize, index: Int, value: Expr) {
+        match self.scratch {
+            Some(scratch) if array == 1 => scratch.set(index, value),
+            _ => self.data.set(index + array * SIZE, value),
+        }
+    }
+
     fn round(&self, round: Int, body: &[Step], stack: &[Expr]) {
         self.run(body, &mut [stack, &[round.to_real()]].concat());
     }
 }
 
-/// A program, each lane's array before it, and that array and the variables after it.
-fn sample(seed: u64, interface: &Interface, data: Output) -> la_core::Result<(Program, Vec<f64>, Vec<f64>)> {
-    let mut rng = rng(seed);
-    let [before, main, after] = [1, 2, 1].map(|depth| block(&mut rng, depth));
-    let program = Program::build(interface, |b| {
-        b.fuse_multiply_add();
-        let size = MODULUS as usize;
-        let mut stack = data.first(VARIABLES);
-        let traced = Traced { b, variables: b.vars(&stack), data, scratch: b.scratch(size) };
-        traced.run(&before, &mut stack);
-        b.iterate(Int::truncating(stack[0]), || true.into(), |round| traced.round(round, &main, &stack));
-        traced.run(&after, &mut stack);
-        data.set_from(size, &traced.variables.iter().map(|variable| variable.get()).collect::<Vec<_>>());
-    })?;
-    let (mut start, mut end) = (Vec::new(), Vec::new());
-    for _ in 0..LANES {
-        let data: [f64; MODULUS as usize] = std::array::from_fn(|_| rng.random_range(0.0..MODULUS).floor());
-        let mut direct = Direct { variables: std::array::from_fn(|k| data[k]), arrays: [data, [0.0; _]] };
-        let mut stack = direct.variables.to_vec();
-        direct.run(&before, &mut stack);
-        direct.repeat(stack[0] as usize, &main, &stack);
-        direct.run(&after, &mut stack);
-        start.extend(data.into_iter().chain([0.0; VARIABLES]));
-        end.extend(direct.arrays[0].into_iter().chain(direct.variables));
+/// A program with one array, and what each lane has in that before and after it.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Sample {
+    pub program: Program,
+    pub data: Output,
+    pub start: Vec<Vec<f64>>,
+    pub end: Vec<Vec<f64>>,
+}
+
+impl Sample {
+    /// Each part of the program is `length` random blocks long.
+    pub fn new(seed: u64, length: usize, has_scratch: bool) -> la_core::Result<Self> {
+        let (mut rng, mut interface) = (rng(seed), Interface::new());
+        let data = interface.output("data");
+        let [before, main, after] =
+            [1, 2, 1].map(|depth| (0..length).flat_map(|_| block(&mut rng, depth)).collect::<Vec<_>>());
+        let program = Program::build(&interface, |b| {
+            b.fuse_multiply_add();
+            let mut stack = data.first(VARIABLES);
+            let traced = Traced { b, variables: b.vars(&stack), data, scratch: has_scratch.then(|| b.scratch(SIZE)) };
+            traced.run(&before, &mut stack);
+            b.iterate(Int::truncating(stack[0]), || true.into(), |round| traced.round(round, &main, &stack));
+            traced.run(&after, &mut stack);
+            (0..SIZE).for_each(|k| data.set(SIZE + k, traced.load(1, k.into())));
+            data.set_from(2 * SIZE, &traced.variables.iter().map(|variable| variable.get()).collect::<Vec<_>>());
+        })?;
+        let (mut start, mut end) = (Vec::new(), Vec::new());
+        for _ in 0..LANES.div_ceil(length.isqrt()) {
+            let first: [f64; SIZE] = std::array::from_fn(|_| rng.random_range(0.0..MODULUS).floor());
+            let mut direct = Direct { variables: std::array::from_fn(|k| first[k]), arrays: [first, [0.0; _]] };
+            let mut stack = direct.variables.to_vec();
+            direct.run(&before, &mut stack);
+            direct.repeat(stack[0] as usize, &main, &stack);
+            direct.run(&after, &mut stack);
+            start.push([&first[..], &[0.0; SIZE + VARIABLES]].concat());
+            end.push([direct.arrays.as_flattened(), &direct.variables].concat());
+        }
+        Ok(Self { program, data, start, end })
     }
-    Ok((program, start, end))
+
+    fn is_matched<T: Scalar, C: Context>(&self, context: &C) -> la_core::Result<bool> {
+        let (len, lanes) = (self.start[0].len(), self.start.len());
+        let mut data = Vector::from_fn(context, len, lanes, |lane, k| T::of(self.start[lane][k]))?;
+        Launch::new(&self.program, context, lanes).output(self.data, &mut data).run()?;
+        Ok(data.to_vec()?.into_iter().map(T::widen).eq(self.end.concat()))
+    }
+}
+
+/// A backend may have another way to run a program of tens of thousands of statements.
+pub fn a_long_random_program_matches_direct_execution<T: Scalar, C: Context>(context: &C) -> Outcome {
+    assert!(Sample::new(0, 100, false)?.is_matched::<T, C>(context)?);
+    Ok(())
 }
 
 pub fn random_programs_match_direct_execution<T: Scalar, C: Context>(context: &C) -> Outcome {
@@ -175,13 +225,8 @@ pub fn further_random_programs_match_direct_execution<T: Scalar, C: Context>(con
 }
 
 fn check_samples<T: Scalar, C: Context>(context: &C, seeds: Range<u64>) -> Outcome {
-    let mut interface = Interface::new();
-    let port = interface.output("data");
     for seed in seeds {
-        let (program, start, end) = sample(seed, &interface, port)?;
-        let mut data = Vector::from_vec(context, start.len() / LANES, LANES, start.into_iter().map(T::of).collect())?;
-        Launch::new(&program, context, LANES).output(port, &mut data).run()?;
-        assert!(data.to_vec()?.into_iter().map(T::widen).eq(end), "program {seed}");
+        assert!(Sample::new(seed, 1, true)?.is_matched::<T, C>(context)?, "program {seed}");
     }
     Ok(())
 }

@@ -40,7 +40,7 @@ fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
 fn a_sweep_is_solved_by_each_method_in_each_precision() {
     let sandbox = with_model(&format!("\u{feff}{}", DECAY.replace('\n', "\r\n")));
     let exact = [0.5, 1.0, 1.5_f64].map(|k| [0.0, 1.0, 2.0].map(|t| [(-k * t).exp(), 2.0 * k + t * t / 2.0]));
-    for method in ["tsit5", "rosenbrock", "bdf"] {
+    for method in ["auto", "tsit5", "vern9", "rosenbrock", "bdf"] {
         for (options, tolerance) in [("--rtol 1e-10 --atol 1e-10", 1e-8), ("--dtype f32", 2e-3)] {
             let command = format!("ode --model m.toml --sweep k=0.5:1.5:3 --method {method} {options} --out o --json");
             let json = sandbox.run(&command).exits(0).json();
@@ -94,9 +94,11 @@ fn doses_and_constraints() {
     let states = "[states]\ny = { start = 100, rate = \"-0.1*y\" }\nc = { start = 0, rate = \"y - 2*c\", mass = 0 }";
     let doses = "[[doses]]\ntime = 16\nadd = { y = \"d\" }\n[[doses]]\ntime = 8\nadd = { y = 100 }";
     let sandbox = with_model(&format!("times = [0, 24]\n[parameters]\nd = 100\n{states}\n{doses}"));
-    sandbox.run("ode --model m.toml --method bdf --rtol 1e-10 --out o").exits(0);
-    assert_near(&sandbox.array("o/y.npy").1, &[100.0, 50.0, 74.19434354012894, 37.09717177006447], 1e-6);
-    sandbox.run("ode --model m.toml --out p").refused("needs Rosenbrock or BDF");
+    for method in ["--method bdf", ""] {
+        sandbox.run(&format!("ode --model m.toml {method} --rtol 1e-10 --out o")).exits(0);
+        assert_near(&sandbox.array("o/y.npy").1, &[100.0, 50.0, 74.19434354012894, 37.09717177006447], 1e-6);
+    }
+    sandbox.run("ode --model m.toml --method tsit5 --out p").refused("needs Rosenbrock or BDF");
 }
 
 #[test]

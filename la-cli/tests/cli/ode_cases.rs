@@ -2,7 +2,7 @@
 
 use crate::sandbox::{Outcome, Sandbox};
 
-const METHODS: [&str; 3] = ["tsit5", "rosenbrock", "bdf"];
+const METHODS: [&str; 5] = ["auto", "tsit5", "vern9", "rosenbrock", "bdf"];
 
 fn run(model: &str, options: &str) -> (Sandbox, Outcome) {
     let sandbox = Sandbox::new();

@@ -1,54 +1,37 @@
-//! Lane programs, each compiled to a kernel that runs one worker in each thread.
+//! Lane programs. Most are compiled, to run a worker in each thread. One that would take long to compile is
+//! interpreted, with a warp to each worker, until it has run for long enough. Both give the same bits.
 
 mod source;
 #[cfg(test)]
 mod tests;
+mod thread;
+mod warp;
 
 use std::marker::PhantomData;
-use std::ops::RangeInclusive;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer, check};
-use la_core::program::ir::Number;
-use la_core::{Buffer, Progress, Result, Scalar};
+use la_core::program::ir::{Code, Number, walk};
+use la_core::{Progress, Result, Scalar};
 #[cfg(test)]
 pub(crate) use tests::variants;
 
-use self::source::Generated;
+use self::thread::Generated;
+use self::warp::Interpreter;
 use crate::Cuda;
-use crate::runtime::{Argument, Divisor, Grid, Kernel, Lanes, Source};
+use crate::runtime::{Argument, Lanes};
 
-const ENTRY: &str = "lane_program";
-const BLOCK: usize = 128;
-/// Registers of a thread. Three blocks fit a multiprocessor at up to 168.
-const NEARLY_THREE_BLOCKS: RangeInclusive<i32> = 169..=200;
-/// Bounds on the workers of one launch, when they need a workspace, and on that workspace.
-const LARGEST_WINDOW: usize = 1 << 22;
-const WORKSPACE_WORDS: usize = 1 << 27;
-/// The statements that a worker may run in one launch, roughly.
-const STATEMENTS_PER_LAUNCH: usize = 1 << 21;
-/// Rounds that a half-idle warp goes on for before its workers are set aside and packed.
-const SPARSE_ROUNDS: usize = 24;
-/// With fewer workers than this the device has room to spare, so packing gains nothing.
-const LEAST_WORTH_PACKING: usize = 1 << 15;
+/// A program of up to this many statements is compiled at once, which takes up to about this long.
+/// The time grows as the power 1.5 of their number.
+const MOST_STATEMENTS_COMPILED_AT_ONCE: usize = 8000;
+const THEIR_COMPILE_TIME: Duration = Duration::from_secs(2);
+/// Fewer workers than this, with a thread each, would leave most of the device idle.
+const LEAST_WORKERS_FOR_THREADS: usize = 8192;
 /// Keep a kernel's parameters within the 32 KiB that CUDA 12.1 allows.
 const MAX_BINDINGS: usize = 512;
 const MAX_UNIFORMS: usize = 512;
-
-/// `Window` in `prelude.cuh`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Window {
-    first: u64,
-    count: u64,
-    items: Divisor,
-    pitch: u64,
-    workspace: u64,
-    resumed: u64,
-    waiting: u64,
-    waiting_count: u64,
-    budget: i32,
-    sparse_cost: i32,
-}
 
 /// `Bound` in `prelude.cuh`.
 #[derive(Clone, Copy)]
@@ -81,86 +64,94 @@ impl Bound {
     }
 }
 
-/// A program keeps one kernel for each scalar type.
+/// One launch, for either way of running it.
+struct Job<'a> {
+    cuda: &'a Cuda,
+    workers: usize,
+    items: usize,
+    has_main_loop: bool,
+    /// The uniforms, then the bound arrays.
+    arguments: &'a [&'a dyn Argument],
+    /// Is told how many workers have finished, and can cancel.
+    report: &'a mut dyn FnMut(usize) -> Result<()>,
+}
+
+fn statements(code: &Code) -> usize {
+    let mut count = 0;
+    for block in [&code.prologue, code.body(), &code.epilogue] {
+        walk(block, &mut |_| count += 1);
+    }
+    count
+}
+
+/// What a program keeps for each scalar type.
 struct Prepared<T> {
-    /// `None` if the program uses anything that the generator does not know.
-    generated: Option<Generated>,
+    /// Holds `None` if the program uses anything that the generator does not know.
+    generated: OnceLock<Option<Generated>>,
+    interpreter: Option<Interpreter>,
+    interpreted_microseconds: AtomicU64,
+    compile_time: Duration,
     scalar: PhantomData<T>,
 }
 
-impl Cuda {
-    /// The compiler cannot tell which branches are rare, and keeps their values in registers too. Where that
-    /// narrowly costs a multiprocessor its third block, spilling a few of them is faster.
-    fn lane_kernel(&self, source: &Source) -> Result<Kernel<'_>> {
-        let kernel = self.kernel(source, ENTRY)?;
-        if NEARLY_THREE_BLOCKS.contains(&kernel.registers()?) {
-            return self.kernel(&source.clone().define("LEAST_BLOCKS", 3), ENTRY);
+impl<T: Scalar> Prepared<T> {
+    fn new(code: &Code) -> Self {
+        let most = std::env::var("MOST").map_or(MOST_STATEMENTS_COMPILED_AT_ONCE, |t| t.parse().unwrap());
+        let size = statements(code) as f64 / most as f64;
+        if std::env::var("TELL").is_ok() { eprintln!("statements {}", statements(code)); }
+        Self {
+            generated: OnceLock::new(),
+            interpreter: (size > 1.0).then(|| Interpreter::new(code, T::KIND)).flatten(),
+            interpreted_microseconds: AtomicU64::new(0),
+            compile_time: THEIR_COMPILE_TIME.mul_f64(size.powf(1.5)),
+            scalar: PhantomData,
         }
-        Ok(kernel)
+    }
+
+    /// Interprets the job's first workers, for as long as that is the better way, and says how many.
+    ///
+    /// Compiling once interpreting has cost as much takes at most twice as long as the better choice would have.
+    fn interpret(&self, job: &mut Job<'_>) -> Result<usize> {
+        let Some(interpreter) = &self.interpreter else { return Ok(0) };
+        let mut done = 0;
+        while done < job.workers {
+            let spent = Duration::from_micros(self.interpreted_microseconds.load(Ordering::Relaxed));
+            if spent > self.compile_time && job.workers - done >= LEAST_WORKERS_FOR_THREADS {
+                break;
+            }
+            let (started, end) = (Instant::now(), job.workers.min(done + 2 * LEAST_WORKERS_FOR_THREADS));
+            interpreter.run(job, done..end)?;
+            self.interpreted_microseconds.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
+            done = end;
+        }
+        Ok(done)
     }
 }
 
 impl ProgramKernels for Cuda {
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
-        let prepared = op
-            .program
-            .prepared(|code| Prepared::<T> { generated: source::generate(code, T::KIND), scalar: PhantomData });
+        let (code, prepared) = (op.program.code(), op.program.prepared(Prepared::<T>::new));
+        let generated = || prepared.generated.get_or_init(|| thread::generate(code, T::KIND)).as_ref();
+        let is_known = prepared.interpreter.is_some() || generated().is_some();
         let bound: Option<Vec<_>> = op.arrays.iter().flatten().map(Bound::new).collect();
         let values = op.uniforms.clone();
         let uniforms: Option<Vec<_>> = values.iter().map(as_argument).collect();
-        let (Some(generated), Some(bound), Some(uniforms)) = (&prepared.generated, bound, uniforms) else {
+        let (true, Some(bound), Some(mut arguments)) = (is_known, bound, uniforms) else {
             return op.portable();
         };
-        let RunProgram { program, workers, items, mut progress, .. } = op.into_inner();
+        let RunProgram { workers, items, mut progress, .. } = op.into_inner();
         check::limit("lane program", "the number of arrays", MAX_BINDINGS, bound.len())?;
-        check::limit("lane program", "the number of uniforms", MAX_UNIFORMS, uniforms.len())?;
-        let Generated { ref source, words, round_size } = *generated;
-        let kernel = self.lane_kernel(source)?;
-
-        let has_loop = program.code().iteration.is_some();
-        let pitch =
-            WORKSPACE_WORDS.checked_div(words).map_or(workers, |fitting| workers.min(fitting).min(LARGEST_WINDOW));
-        let workspace = Buffer::<u64, _>::scratch(self, words * pitch)?;
-        let queues = Buffer::<u32, _>::scratch(self, if has_loop { 2 * pitch } else { 0 })?;
-        let mut waiting_count = Buffer::<u32, _>::scratch(self, usize::from(has_loop))?;
-        let budget = (STATEMENTS_PER_LAUNCH / round_size.max(1)).clamp(2 * SPARSE_ROUNDS, 4096);
-        for first in (0..workers).step_by(pitch) {
-            let end = workers.min(first + pitch);
-            let (mut count, mut resumed) = (end - first, 0);
-            for waiting in [0, pitch].into_iter().cycle() {
-                let window = Window {
-                    first: first as u64,
-                    count: count as u64,
-                    items: Divisor::new(items),
-                    pitch: pitch as u64,
-                    workspace: workspace.storage().address(0),
-                    resumed,
-                    waiting: queues.storage().address(waiting),
-                    waiting_count: waiting_count.storage().address(0),
-                    budget: budget as i32,
-                    sparse_cost: if count < LEAST_WORTH_PACKING { 1 } else { (budget / SPARSE_ROUNDS) as i32 },
-                };
-                let mut arguments: Vec<&dyn Argument> = vec![&window];
-                arguments.extend_from_slice(&uniforms);
-                arguments.extend(bound.iter().map(|array| array as &dyn Argument));
-                waiting_count.storage_mut().set_zero()?;
-                // SAFETY: the generator declares these parameters in this order. la-core checked each
-                // slice, the kernel checks each index, and the workspace and queues hold a window.
-                unsafe { kernel.launch(Grid::covering(count, BLOCK), &arguments)? };
-                let mut left = [0];
-                if has_loop {
-                    waiting_count.storage().read(0, &mut left)?;
-                }
-                (count, resumed) = (left[0] as usize, window.waiting);
-                if let Some(callback) = &mut progress {
-                    Progress::report(callback, (end - count) as u64, workers as u64)?;
-                }
-                if count == 0 {
-                    break;
-                }
-            }
+        check::limit("lane program", "the number of uniforms", MAX_UNIFORMS, arguments.len())?;
+        arguments.extend(bound.iter().map(|array| array as &dyn Argument));
+        let report = &mut |done: usize| {
+            progress.as_mut().map_or(Ok(()), |callback| Progress::report(callback, done as u64, workers as u64))
+        };
+        let has_main_loop = code.iteration.is_some();
+        let mut job = Job { cuda: self, workers, items, has_main_loop, arguments: &arguments, report };
+        match prepared.interpret(&mut job)? {
+            done if done == workers => Ok(()),
+            done => thread::run(&mut job, generated().expect("the generator knows what the interpreter does"), done),
         }
-        Ok(())
     }
 }
 

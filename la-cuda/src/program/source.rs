@@ -1,29 +1,13 @@
-//! CUDA source for a lane program. Names in it are numbered here, so no text of a user's gets in.
+//! CUDA source for the parts of a lane program. Names in it are numbered here, so no text of a user's gets in.
 
 use std::fmt::Write;
 
 use la_core::ScalarKind;
-use la_core::program::ir::{Cell, Code, Loop, Node, NodeId, Op, Statement, Storage, Type};
+use la_core::program::ir::{Cell, Code, Node, NodeId, Op, Storage, Type};
 
 use crate::runtime::Source;
 
-/// A kernel, and what its launches need to know.
-pub(super) struct Generated {
-    pub source: Source,
-    /// Words of workspace for each worker: its scratch, then its saved state.
-    pub words: usize,
-    /// Statements in one round of the main loop.
-    pub round_size: usize,
-}
-
-struct Writer<'a> {
-    code: &'a Code,
-    is_double: bool,
-    /// Nodes that are declared ahead of the prologue, since they outlive it.
-    declared: Vec<bool>,
-}
-
-fn type_name(kind: Type) -> Option<&'static str> {
+pub(super) fn type_name(kind: Type) -> Option<&'static str> {
     match kind {
         Type::Real => Some("real"),
         Type::Int => Some("i64"),
@@ -39,138 +23,92 @@ macro_rules! emit {
     };
 }
 
-/// The kernel of a program, or `None` if it has a type, array, statement or operation that is not known here.
-pub(super) fn generate(code: &Code, scalar: ScalarKind) -> Option<Generated> {
-    let is_double = scalar == ScalarKind::F64;
-    let mut writer = Writer { code, is_double, declared: vec![false; code.nodes.len()] };
-    let [mut parameters, mut declarations, mut prologue, mut save, mut restore]: [String; 5] = Default::default();
-    for (k, uniform) in code.uniforms.iter().enumerate() {
-        emit!(parameters, ", {} uniform{k}", type_name(uniform.kind)?);
-    }
-    let mut words = 0;
-    for (k, array) in code.arrays.iter().enumerate() {
-        let cell = match array.cell {
-            Cell::Real => "real",
-            Cell::I32 => "int",
-            Cell::U32 => "u32",
-            Cell::I64 => "i64",
-            Cell::Mask => "unsigned char",
-            _ => return None,
-        };
-        let value = type_name(array.cell.value_type())?;
-        let constant = match array.storage {
-            Storage::Input => "const ",
-            Storage::Output | Storage::Scratch(_) => "",
-            _ => return None,
-        };
-        let slice = format!("const Slice<{constant}{cell}, {value}> a{k}");
-        if let Storage::Scratch(len) = array.storage {
-            emit!(declarations, "{slice}{{({cell} *)window.row({words}) + place, {len}, window.pitch}};");
-            emit!(prologue, "a{k}.clear();");
-            words += len;
-        } else {
-            emit!(parameters, ", const Bound<{constant}{cell}> b{k}");
-            emit!(declarations, "{slice}{{b{k}.lanes.lane(lane) + item * b{k}.item_stride, b{k}.len, 1}};");
-        }
-    }
-    for &id in &code.setup {
-        writer.define(&mut declarations, id)?;
-    }
-    for (k, &kind) in code.variables.iter().enumerate() {
-        emit!(declarations, "{} v{k};", type_name(kind)?);
-    }
-    for &id in &code.carried.nodes {
-        emit!(declarations, "{} n{id};", type_name(code.types[id])?);
-        writer.declared[id] = true;
-    }
-    if code.iteration.is_some() {
-        let nodes = code.carried.nodes.iter().map(|id| format!("n{id}"));
-        let variables = code.carried.variables.iter().map(|k| format!("v{k}"));
-        for name in nodes.chain(variables).chain(["faulted".into()]) {
-            emit!(save, "window.row({words})[place] = to_word({name});");
-            emit!(restore, "from_word({name}, window.row({words})[place]);");
-            words += 1;
-        }
-    }
-    prologue += &writer.block(&code.prologue)?;
-    let body = writer.block(code.body())?;
-    let flag = code.iteration.as_ref().map_or("false".into(), |main| format!("v{}", main.flag));
-    let mut kernel = include_str!("kernel.cu").to_owned();
-    for (name, text) in [
-        ("@PARAMETERS@", &parameters),
-        ("@FLAG@", &flag),
-        ("@DECLARATIONS@", &declarations),
-        ("@RESTORE@", &restore),
-        ("@SAVE@", &save),
-        ("@EPILOGUE@", &writer.block(&code.epilogue)?),
-        ("@PROLOGUE@", &prologue),
-        ("@BODY@", &body),
-    ] {
-        kernel = kernel.replace(name, text);
-    }
-    let source = Source::generated("program/kernel.cu", kernel)
-        .header("program/prelude.cuh", include_str!("prelude.cuh"))
-        .define("HAS_MAIN_LOOP", u8::from(code.iteration.is_some()));
-    let source = if is_double { source.scalar::<f64>() } else { source.scalar::<f32>() };
-    Some(Generated { source, words, round_size: body.lines().count() })
+pub(super) use emit;
+
+/// A kernel from its frame, in which each name between @ signs is replaced by its part.
+pub(super) fn fill(name: &'static str, frame: &str, parts: &[(&str, &str)], scalar: ScalarKind) -> Source {
+    let text = parts.iter().fold(frame.to_owned(), |text, (name, part)| text.replace(name, part));
+    let source = Source::generated(name, text).header("program/prelude.cuh", include_str!("prelude.cuh"));
+    if scalar == ScalarKind::F64 { source.scalar::<f64>() } else { source.scalar::<f32>() }
 }
 
-impl Writer<'_> {
-    fn block(&self, block: &[Statement]) -> Option<String> {
-        let mut text = String::new();
-        for statement in block {
-            match statement {
-                Statement::Define(id) => self.define(&mut text, *id)?,
-                Statement::Assign(variable, id) => emit!(text, "v{variable} = n{id};"),
-                Statement::Store { array, index, value } => {
-                    emit!(text, "a{array}.store(n{index}, n{value}, faulted);");
-                }
-                Statement::If(id, body) => emit!(text, "if (n{id}) {{\n{}}}", self.block(body)?),
-                Statement::While(Loop { flag, body, .. }) => {
-                    emit!(text, "while (v{flag}) {{\n{}}}", self.block(body)?);
-                }
+/// How a kernel reaches a program's uniforms and arrays.
+#[derive(Default)]
+pub(super) struct Bindings {
+    /// The kernel's parameters after its first: the uniforms, then the bound arrays.
+    pub parameters: String,
+    /// A worker's slice of each array.
+    pub slices: String,
+    /// Clears its scratch.
+    pub clear: String,
+    pub scratch_words: usize,
+}
+
+impl Bindings {
+    pub fn new(code: &Code) -> Option<Self> {
+        let mut bindings = Self::default();
+        let Self { parameters, slices, clear, scratch_words } = &mut bindings;
+        for (k, uniform) in code.uniforms.iter().enumerate() {
+            emit!(parameters, ", {} uniform{k}", type_name(uniform.kind)?);
+        }
+        for (k, array) in code.arrays.iter().enumerate() {
+            let cell = match array.cell {
+                Cell::Real => "real",
+                Cell::I32 => "int",
+                Cell::U32 => "u32",
+                Cell::I64 => "i64",
+                Cell::Mask => "unsigned char",
                 _ => return None,
+            };
+            let value = type_name(array.cell.value_type())?;
+            let constant = match array.storage {
+                Storage::Input => "const ",
+                Storage::Output | Storage::Scratch(_) => "",
+                _ => return None,
+            };
+            let slice = format!("const Slice<{constant}{cell}, {value}> a{k}");
+            if let Storage::Scratch(len) = array.storage {
+                emit!(slices, "{slice}{{({cell} *)window.row({scratch_words}) + place, {len}, window.pitch}};");
+                emit!(clear, "a{k}.clear();");
+                *scratch_words += len;
+            } else {
+                emit!(parameters, ", const Bound<{constant}{cell}> b{k}");
+                emit!(slices, "{slice}{{b{k}.lanes.lane(lane) + item * b{k}.item_stride, b{k}.len, 1}};");
             }
         }
-        Some(text)
+        Some(bindings)
     }
+}
 
-    fn real(&self, value: f64) -> String {
-        let narrow = value as f32;
-        match self.is_double {
-            true if value.is_finite() => format!("{value:e}"),
-            true => format!("__longlong_as_double((i64){:#x}ULL)", value.to_bits()),
-            false if narrow.is_finite() => format!("{narrow:e}f"),
-            false => format!("__uint_as_float({:#x}U)", narrow.to_bits()),
-        }
+fn real(value: f64, scalar: ScalarKind) -> String {
+    let narrow = value as f32;
+    match scalar == ScalarKind::F64 {
+        true if value.is_finite() => format!("{value:e}"),
+        true => format!("__longlong_as_double((i64){:#x}ULL)", value.to_bits()),
+        false if narrow.is_finite() => format!("{narrow:e}f"),
+        false => format!("__uint_as_float({:#x}U)", narrow.to_bits()),
     }
+}
 
-    fn define(&self, text: &mut String, id: NodeId) -> Option<()> {
-        let kind = self.code.types[id];
-        let value = match self.code.nodes[id] {
-            Node::Real(bits) => self.real(f64::from_bits(bits)),
-            Node::Int(value) => format!("(i64){}ULL", value as u64),
-            Node::Bool(value) => value.to_string(),
-            Node::Uniform(k) => format!("uniform{k}"),
-            Node::Length(array) => format!("(i64)a{array}.len"),
-            Node::Lane => "(i64)lane".into(),
-            Node::Item => "(i64)item".into(),
-            Node::Faulted => "faulted".into(),
-            Node::Read(variable) => format!("v{variable}"),
-            Node::Load(array, index) => {
-                let missing = if kind == Type::Real { self.real(f64::NAN) } else { "0".into() };
-                format!("a{array}.load(n{index}, {missing}, faulted)")
-            }
-            Node::Apply(op, operands) => operation(op, operands)?,
-            _ => return None,
-        };
-        if self.declared[id] {
-            emit!(text, "n{id} = {value};");
-        } else {
-            emit!(text, "const {} n{id} = {value};", type_name(kind)?);
+/// The value of a node of this type, in which node `k` is called `nk`. `None` if it is not known here.
+pub(super) fn expression(node: Node, kind: Type, scalar: ScalarKind) -> Option<String> {
+    Some(match node {
+        Node::Real(bits) => real(f64::from_bits(bits), scalar),
+        Node::Int(value) => format!("(i64){}ULL", value as u64),
+        Node::Bool(value) => value.to_string(),
+        Node::Uniform(k) => format!("uniform{k}"),
+        Node::Length(array) => format!("(i64)a{array}.len"),
+        Node::Lane => "(i64)lane".into(),
+        Node::Item => "(i64)item".into(),
+        Node::Faulted => "faulted".into(),
+        Node::Read(variable) => format!("v{variable}"),
+        Node::Load(array, index) => {
+            let missing = if kind == Type::Real { real(f64::NAN, scalar) } else { "0".into() };
+            format!("a{array}.load(n{index}, {missing}, faulted)")
         }
-        Some(())
-    }
+        Node::Apply(op, operands) => operation(op, operands)?,
+        _ => return None,
+    })
 }
 
 fn operation(op: Op, [a, b, c]: [NodeId; 3]) -> Option<String> {

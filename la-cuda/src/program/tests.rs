@@ -2,7 +2,8 @@ use la_core::ScalarKind;
 use la_core::program::Formula;
 use la_core::program::build::{Int, Interface, Program, rough_exp2, rough_log2, rough_recip};
 
-use super::source;
+use super::thread;
+use super::warp::Interpreter;
 use crate::runtime::Source;
 
 /// A program with every kind of operation, array and statement.
@@ -53,16 +54,19 @@ fn formula(text: &str, name: &str) -> Program {
 /// The variants that the compile-only test covers.
 pub(crate) fn variants() -> Vec<Source> {
     let both = |program: Program| {
-        [ScalarKind::F32, ScalarKind::F64].map(|kind| source::generate(program.code(), kind).unwrap().source)
+        [ScalarKind::F32, ScalarKind::F64].map(|kind| thread::generate(program.code(), kind).unwrap().source)
     };
     let special = "log2(log10(asin(acos(sinh(cosh(asinh(acosh(atanh(erf(erfc(gamma(lgamma(atan2(x, 2))))))))))))))";
     let squeezed = both(everything()).map(|source| source.define("LEAST_BLOCKS", 3));
-    [both(everything()), squeezed, both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
+    let interpreters = [(ScalarKind::F32, 0), (ScalarKind::F64, 1)].map(|(kind, is_shared)| {
+        Interpreter::new(formula(special, "x").code(), kind).unwrap().source.define("SLOTS_ARE_SHARED", is_shared)
+    });
+    [both(everything()), squeezed, interpreters, both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
 }
 
 #[test]
 fn no_text_of_a_formula_reaches_the_kernel() {
-    let kernel = |text, name| source::generate(formula(text, name).code(), ScalarKind::F64).unwrap().source;
+    let kernel = |text, name| thread::generate(formula(text, name).code(), ScalarKind::F64).unwrap().source;
     assert_eq!(kernel("exp( __syncthreads )*002.50", "__syncthreads"), kernel("exp(x)*2.5", "x"));
     assert_ne!(kernel("exp(x)*2.6", "x"), kernel("exp(x)*2.5", "x"));
 }

@@ -4,7 +4,7 @@ use std::iter::FusedIterator;
 use std::ops::{ControlFlow, Range};
 
 use la_core::{Context, OnProgress, Progress, Scalar, Status, Vector};
-use la_solve::ode::{OdeMethod, OdeReport, OdeSolution};
+use la_solve::ode::{OdeReport, OdeSolution};
 
 use super::doses::LostDoses;
 use super::inputs::Inputs;
@@ -56,7 +56,7 @@ impl<T: Scalar, C: Context> Chunks<'_, T, C> {
 
     /// What the user should know about the chunks so far.
     pub fn warnings(&self) -> Vec<Warning> {
-        let may_be_stiff = self.ran_out_of_steps && self.simulation.options.method == OdeMethod::Tsit5;
+        let may_be_stiff = self.ran_out_of_steps && self.simulation.options.is_explicit();
         let lost_dose = self.lost_doses.warning(self.simulation.span, self.solved);
         lost_dose.into_iter().chain(may_be_stiff.then_some(Warning::MayBeStiff)).collect()
     }

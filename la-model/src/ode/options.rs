@@ -6,7 +6,7 @@ use la_solve::ode::{OdeMethod, OdeSolver};
 use super::model::OdeModel;
 
 /// How to integrate a model. What is not set has the default of [`OdeSolver`].
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct OdeOptions {
     pub(super) method: OdeMethod,
@@ -16,13 +16,19 @@ pub struct OdeOptions {
     max_step: Option<f64>,
 }
 
+impl Default for OdeOptions {
+    fn default() -> Self {
+        Self { method: OdeMethod::Auto, rtol: None, atol: None, max_steps: None, max_step: None }
+    }
+}
+
 impl OdeOptions {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The method. Unless set, it is this crate's choice, which at present is [`OdeMethod::Tsit5`].
+    /// The method: [`OdeMethod::Auto`] unless set.
     pub fn method(self, method: OdeMethod) -> Self {
         Self { method, ..self }
     }
@@ -45,6 +51,10 @@ impl OdeOptions {
     /// The longest step.
     pub fn max_step(self, length: f64) -> Self {
         Self { max_step: Some(length), ..self }
+    }
+
+    pub(super) fn is_explicit(&self) -> bool {
+        matches!(self.method, OdeMethod::Tsit5 | OdeMethod::Vern9)
     }
 
     pub(super) fn solver<'a, T: Scalar, C: Context>(&self, model: &'a OdeModel) -> OdeSolver<'a, T, C> {

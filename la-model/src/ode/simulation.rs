@@ -13,6 +13,8 @@ use crate::Result;
 /// A chunk holds about this many values, and at most this many lanes.
 const CHUNK_VALUES: usize = 1 << 24;
 const CHUNK_LANES: usize = 1 << 19;
+/// The factors of large models are mostly sparse, with up to about this many entries in a row.
+const ENTRIES_IN_A_ROW: usize = 16;
 
 /// A model's lanes, to be solved in `T` a chunk at a time, so that memory does not grow with their number.
 ///
@@ -100,7 +102,9 @@ impl<'a, T: Scalar> Simulation<'a, T> {
     pub fn workload(&self) -> OdeWorkload {
         let (model, states) = (self.lanes.model, self.lanes.model.states.len());
         // A stiff step's linear algebra costs about as much as this many more operations in the rates.
-        let solves = if self.options.method == OdeMethod::Tsit5 { 0 } else { 3 * states * states };
+        // Under `Auto` it is not known which lanes will be stiff, so it counts as explicit.
+        let is_stiff = matches!(self.options.method, OdeMethod::Rosenbrock | OdeMethod::Bdf);
+        let solves = if is_stiff { 3 * states * states.min(ENTRIES_IN_A_ROW) } else { 0 };
         OdeWorkload {
             states,
             operations: model.rate_operations + solves,

@@ -139,6 +139,9 @@ fn running_out_of_steps_suggests_a_stiff_method() -> Result<()> {
         |method| solve(&Simulation::<f64>::new(Lanes::new(&model), OdeOptions::new().method(method).max_steps(500))?);
     assert!(matches!(by(OdeMethod::Tsit5)?.warnings[..], [Warning::MayBeStiff { .. }]));
     assert_near(&by(OdeMethod::Rosenbrock)?.outputs, &[0.0, 1.0], 1e-6);
+    let by_default = solve(&Simulation::<f64>::new(Lanes::new(&model), OdeOptions::new().max_steps(500))?)?;
+    assert_near(&by_default.outputs, &[0.0, 1.0], 1e-6);
+    assert!(by_default.warnings.is_empty());
     Ok(())
 }
 

@@ -3,6 +3,8 @@
 //!
 //! A lane decides that from its own steps, so its result does not depend on its neighbours.
 
+use std::ops::ControlFlow;
+
 use la_core::{Buffer, Context, Progress, Result, Scalar, ScalarKind};
 
 use super::definition::Ode;
@@ -19,6 +21,8 @@ const VERN9_RTOL_IN_SHORT_STEPS: f64 = 1e-10;
 const MANY_OUTPUTS: usize = 100;
 /// With more states than this and a dense Jacobian, BDF gains more by keeping its factors than it loses in steps.
 const MOST_STATES_FOR_DENSE_ROSENBROCK: usize = 16;
+/// The dense matrices of the lanes that BDF solves at once may have this many entries in all.
+const MOST_DENSE_ENTRIES: usize = 1 << 27;
 /// About how many steps a stiff method takes over a transient, at a tolerance of `1e-6`.
 const STIFF_STEPS: f64 = 100.0;
 
@@ -74,6 +78,11 @@ pub(super) fn solve<T: Scalar, C: Context>(
     report: &mut Report<'_>,
 ) -> Result<OdeSolution<T, C>> {
     let lanes = problem.lanes;
+    if lanes > most_lanes(ode, &variant) {
+        let mut solution = OdeSolution::scratch(problem)?;
+        solve_some(ode, &variant, problem, &(0..lanes).collect::<Vec<_>>(), &mut solution, report)?;
+        return Ok(solution);
+    }
     let mut handed_on = Buffer::<u8, C>::zeros(problem.context(), if variant.hands_on { lanes } else { 0 })?;
     let is_watching = variant.hands_on && variant.method.is_explicit();
     let is_reported = report.is_some();
@@ -93,8 +102,10 @@ pub(super) fn solve<T: Scalar, C: Context>(
                 launch = launch.uniform(PORTS.stiff_step_cost, T::of(stiff_step_cost(ode, &variant)));
             }
             if is_reported {
-                let goes_on = |progress: Progress| report_left(lanes - progress.done as usize).is_ok();
-                launch.run_with_progress(&mut control_flow(goes_on))?;
+                launch.run_with_progress(&mut |progress: Progress| match report_left(lanes - progress.done as usize) {
+                    Ok(()) => ControlFlow::Continue(()),
+                    Err(_) => ControlFlow::Break(()),
+                })?;
             } else {
                 launch.run()?;
             }
@@ -109,12 +120,33 @@ pub(super) fn solve<T: Scalar, C: Context>(
             drop(solution);
             return solve(ode, next, problem, report);
         }
-        let mut solved = subset::solve(problem, &chosen, |few| solve(ode, next, few, report))?;
-        subset::Scatter::new(problem, &chosen)?.solution(&mut solved, &mut solution)?;
+        solve_some(ode, &next, problem, &chosen, &mut solution, report)?;
     }
     Ok(solution)
 }
 
-fn control_flow(mut goes_on: impl FnMut(Progress) -> bool) -> impl FnMut(Progress) -> std::ops::ControlFlow<()> {
-    move |progress| if goes_on(progress) { std::ops::ControlFlow::Continue(()) } else { std::ops::ControlFlow::Break(()) }
+/// How many lanes to solve at once. Only BDF with dense factors needs much memory for each.
+fn most_lanes(ode: &Ode, variant: &Variant) -> usize {
+    let is_dense_bdf = variant.method == OdeMethod::Bdf && !variant.hands_on;
+    if is_dense_bdf { (MOST_DENSE_ENTRIES / ode.states().pow(2)).max(1) } else { usize::MAX }
+}
+
+/// Replaces the results of the `chosen` lanes.
+fn solve_some<T: Scalar, C: Context>(
+    ode: &Ode,
+    variant: &Variant,
+    problem: &Problem<'_, T, C>,
+    chosen: &[usize],
+    solution: &mut OdeSolution<T, C>,
+    report: &mut Report<'_>,
+) -> Result<()> {
+    let mut later = chosen.len();
+    for group in chosen.chunks(most_lanes(ode, variant)) {
+        later -= group.len();
+        let mut with_later = report.as_mut().map(|report| |left: usize| report(left + later));
+        let mut report: Report<'_> = with_later.as_mut().map(|report| report as _);
+        let mut solved = subset::solve(problem, group, |few| solve(ode, variant.clone(), few, &mut report))?;
+        subset::Scatter::new(problem, group)?.solution(&mut solved, solution)?;
+    }
+    Ok(())
 }

@@ -40,8 +40,8 @@ pub struct Arguments {
     parameters: Option<PathBuf>,
     #[command(flatten)]
     sheet: SheetFlags,
-    /// `tsit5` if the problem is not stiff; else `rosenbrock` for a few states and `bdf` for many
-    #[arg(long, value_enum, default_value_t = Method::Tsit5)]
+    /// How to integrate
+    #[arg(long, value_enum, default_value_t = Method::Auto)]
     method: Method,
     /// The relative tolerance [default: 1e-6, or 1e-4 in f32]
     #[arg(long, value_name = "R", allow_negative_numbers = true)]
@@ -68,15 +68,24 @@ pub struct Arguments {
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 enum Method {
+    /// For each lane, the method that suits its stiffness and the tolerance
+    Auto,
+    /// For problems that are not stiff
     Tsit5,
+    /// The same, at an rtol of 1e-7 or less
+    Vern9,
+    /// For stiff problems that are small or sparse
     Rosenbrock,
+    /// For large stiff problems with a dense Jacobian
     Bdf,
 }
 
 impl From<Method> for OdeMethod {
     fn from(method: Method) -> Self {
         match method {
+            Method::Auto => Self::Auto,
             Method::Tsit5 => Self::Tsit5,
+            Method::Vern9 => Self::Vern9,
             Method::Rosenbrock => Self::Rosenbrock,
             Method::Bdf => Self::Bdf,
         }

@@ -140,7 +140,7 @@ impl Marquardt {
             let pass = || {
                 let (trial, threshold, rows) = (&descent.trial, descent.threshold.get(), LaneRows { first, count });
                 // The test of the normal equations rarely passes with many parameters.
-                match setting.unroller.is_unrolled() && std::env::var("NONORMAL").is_err() {
+                match setting.unroller.is_unrolled() {
                     true => observations.quick_pass(trial, threshold, rows, needs_reflections),
                     false => observations.pass(trial, threshold, rows),
                 }

@@ -206,7 +206,7 @@ impl<'b> Observations<'b> {
     /// until they no longer fit in registers or unrolling the model makes too much code.
     fn block_rows(&self) -> usize {
         match &self.model.function {
-            _ if !self.unroller.is_unrolled() => std::env::var("ROWS").map_or(16, |t| t.parse().unwrap()),
+            _ if !self.unroller.is_unrolled() => 12,
             Some(function) if function.operations() > 200 => 2,
             _ if self.unroller.size > 5 => 4,
             _ => 8,

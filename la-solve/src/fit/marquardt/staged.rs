@@ -98,7 +98,7 @@ impl Stages {
         let chosen = |lane: usize| Some(problem.layout.rows(lane)).filter(|rows| rows.len() >= shortest);
         let rows: Vec<Range<usize>> = (0..lanes).map(|lane| chosen(lane).unwrap_or(0..0)).collect();
         // With this many rows to a leaf, the parts are a small share of the data.
-        let tree = Tree::new(context, &rows, std::env::var("LEAF").map_or((16 * p).max(128), |t| t.parse().unwrap()))?;
+        let tree = Tree::new(context, &rows, (16 * p).max(128))?;
         let mut parts = tree.parts(self.part_len)?;
         let mut running = Buffer::from_vec(context, (0..lanes).map(|lane| chosen(lane).is_some().into()).collect())?;
         let mut saved = SavedBuffers::scratch(context, PORTS.saved, self.saved_len, lanes)?;

@@ -2,8 +2,11 @@
 // between @ signs, using only numbers and names of its own.
 #include "program/prelude.cuh"
 
-#ifdef LEAST_BLOCKS
+// Without a least number of blocks, the compiler gives a large program only 32 registers.
+#if defined(LEAST_BLOCKS)
 #define LAUNCH_BOUNDS 128, LEAST_BLOCKS
+#elif IS_LARGE
+#define LAUNCH_BOUNDS 128, 1
 #else
 #define LAUNCH_BOUNDS 128
 #endif

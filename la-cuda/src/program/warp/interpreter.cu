@@ -1,0 +1,134 @@
+// The frame of the interpreter. A block is one warp, the *seat* of one worker after another.
+// The generator fills in each name between @ signs, using only numbers and names of its own.
+#include "program/prelude.cuh"
+
+constexpr u32 WARP = 32, SLOT_BITS = 24, SLOT_MASK = (1u << SLOT_BITS) - 1, SIGN = 1u << 31;
+constexpr u32 MUL_ADD = 0, FAULT_SLOT = 0, SEAT_HEADER_WORDS = 2, ROWS_AHEAD = 4;
+
+// Each word has a slot in its low bits.
+struct alignas(16) Instruction {
+    u32 opcode_and_target;
+    u32 sign_and_first;
+    u32 phase_and_second;
+    u32 sign_and_third;
+};
+
+// After its phases, a row that branches goes to row `otherwise` unless the slot `condition` holds true.
+struct alignas(16) Ending {
+    u32 phases;
+    u32 branches;
+    u32 condition;
+    u32 otherwise;
+};
+
+struct Row {
+    Instruction instructions[WARP];
+    Ending ending;
+};
+
+// The seats share `count` workers from `first` on. One that uses up its `budget` of rows saves its state.
+struct Seats {
+    u64 first;
+    u64 count;
+    Divisor items;
+    const Row *rows;
+    const u64 *constants;
+    u64 *saved;
+    u64 *tally;
+    u32 row_count;
+    u32 constant_count;
+    u32 slot_count;
+    u32 budget;
+    u32 is_resumed;
+};
+
+INLINE real signed_real(u64 word, u32 sign) {
+    real value;
+    from_word(value, word ^ (u64)(sign & SIGN) << (8 * REAL_BYTES - 32));
+    return value;
+}
+
+INLINE void copy_words(u64 *to, const u64 *from, u32 count) {
+    for (u32 k = threadIdx.x; k < count; k += WARP) to[k] = from[k];
+    __syncwarp();
+}
+
+extern "C" __global__ void __launch_bounds__(WARP) lane_interpreter(const Seats seats@PARAMETERS@) {
+    extern __shared__ u64 shared[];
+    u64 *const header = seats.saved + (u64)blockIdx.x * (SEAT_HEADER_WORDS + seats.slot_count);
+    u64 *const saved_slots = header + SEAT_HEADER_WORDS;
+    u64 *const slots = SLOTS_ARE_SHARED ? shared : saved_slots;
+    const u32 end = seats.row_count;
+    u32 row = seats.is_resumed ? (u32)header[0] : end, budget = seats.budget;
+    u64 place = seats.is_resumed ? header[1] : 0;
+    if (SLOTS_ARE_SHARED && row != end) copy_words(slots, saved_slots, seats.slot_count);
+    while (budget > 0) {
+        if (row == end) {
+            if (threadIdx.x == 0) place = atomicAdd(&seats.tally[0], 1ull);
+            place = __shfl_sync(FULL_WARP, place, 0);
+            if (place >= seats.count) break;
+            copy_words(slots, seats.constants, seats.constant_count);
+            row = 0;
+        }
+        const u64 worker = seats.first + place;
+        const u64 lane = seats.items.quotient(worker);
+        const u64 item = worker - lane * seats.items.value;
+@SLICES@
+        Instruction next = seats.rows[row].instructions[threadIdx.x];
+        Ending next_ending = seats.rows[row].ending;
+        for (; row != end && budget > 0; budget--) {
+            const Instruction own = next;
+            const Ending ending = next_ending;
+            row++;
+            // The next row is on its way while this one runs, and a later one is drawn into the cache.
+            const Row &following = seats.rows[min(row, end - 1)], &later = seats.rows[min(row + ROWS_AHEAD, end - 1)];
+            next = following.instructions[threadIdx.x];
+            next_ending = following.ending;
+            asm volatile("prefetch.global.L1 [%0];" ::"l"(&later.instructions[threadIdx.x + 1]));
+
+            const u32 opcode = own.opcode_and_target >> SLOT_BITS, own_phase = own.phase_and_second >> SLOT_BITS;
+            u64 *const target = slots + (own.opcode_and_target & SLOT_MASK);
+            const u64 *const first = slots + (own.sign_and_first & SLOT_MASK);
+            const u64 *const second = slots + (own.phase_and_second & SLOT_MASK);
+            const u64 *const third = slots + (own.sign_and_third & SLOT_MASK);
+            const auto mul_add = [&] {
+                const real a = signed_real(*first, own.sign_and_first), c = signed_real(*third, own.sign_and_third);
+                *target = to_word(fma(a, signed_real(*second, 0), c));
+            };
+            if (__all_sync(FULL_WARP, opcode == MUL_ADD)) {
+                for (u32 phase = 0; phase < ending.phases; phase++) {
+                    if (phase == own_phase) mul_add();
+                    __syncwarp();
+                }
+            } else {
+#pragma unroll 1
+                for (u32 phase = 0; phase < ending.phases; phase++) {
+                    if (phase == own_phase && opcode == MUL_ADD) {
+                        mul_add();
+                    } else if (phase == own_phase) {
+                        const u64 w0 = *first, w1 = *second, w2 = *third;
+                        u64 result = 0;
+                        bool faulted = false;
+                        switch (opcode) {
+@CASES@
+                        }
+                        *target = result;
+                        if (faulted) slots[FAULT_SLOT] = 1;
+                    }
+                    __syncwarp();
+                }
+            }
+            if (ending.branches) {
+                if (__all_sync(FULL_WARP, slots[ending.condition] == 0)) {
+                    row = ending.otherwise;
+                    next = seats.rows[min(row, end - 1)].instructions[threadIdx.x];
+                    next_ending = seats.rows[min(row, end - 1)].ending;
+                }
+                __syncwarp();
+            }
+        }
+        if (row == end && threadIdx.x == 0) atomicAdd(&seats.tally[1], 1ull);
+    }
+    if (SLOTS_ARE_SHARED && row != end) copy_words(saved_slots, slots, seats.slot_count);
+    if (threadIdx.x == 0) header[0] = row, header[1] = place;
+}
