@@ -35,11 +35,16 @@ fn assert_same_bits<T: Scalar>(results: impl Fn(&Cpu) -> Result<Vec<T>>) -> Resu
 
 fn functions<T: Scalar>(cpu: &Cpu) -> Result<Vec<T>> {
     let names = "exp expm1 log log1p log2 log10 sqrt abs floor sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc gamma lgamma";
-    let texts = names.split(' ').map(|name| format!("{name}(x)")).chain(["x^x", "atan2(x, 1 - x)", "max(x, 1/x)"].map(String::from));
+    let texts = names
+        .split(' ')
+        .map(|name| format!("{name}(x)"))
+        .chain(["x^x", "atan2(x, 1 - x)", "max(x, 1/x)"].map(String::from));
     let functions = texts.map(|text| Formula::parse(&text)?.function(&["x"])).collect::<Result<Vec<_>>>()?;
     let edges = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, 1e-310, 1e-42, 1e30, -7e8, 710.0];
-    let value = |lane: usize| edges.get(lane).copied().unwrap_or((lane as f64).sin() * 1.05_f64.powi(lane as i32 - 150));
-    let (x, mut y) = (Vector::from_fn(cpu, 1, 301, |lane, _| T::of(value(lane)))?, Vector::zeros(cpu, functions.len(), 301)?);
+    let value =
+        |lane: usize| edges.get(lane).copied().unwrap_or((lane as f64).sin() * 1.05_f64.powi(lane as i32 - 150));
+    let (x, mut y) =
+        (Vector::from_fn(cpu, 1, 301, |lane, _| T::of(value(lane)))?, Vector::zeros(cpu, functions.len(), 301)?);
     map_lanes([&mut y], [&x], |_, [x], [y]| y.iter_mut().zip(&functions).for_each(|(y, f)| *y = f.call(x)[0]))?;
     y.to_vec()
 }
@@ -50,7 +55,8 @@ fn sweeps<T: Scalar>(cpu: &Cpu) -> Result<Vec<T>> {
     })?
     .reset_at(Crossing::Rising, |_, y, _| y[0] - 0.5, |_, y, _| y.iter().map(|y| 0.5 * y).collect::<Vec<_>>())?;
     let start = Vector::from_fn(cpu, 12, 1, |_, k| T::of(0.02 * k as f64))?;
-    let couplings = Vector::from_fn(cpu, 1, LANES, |lane, _| T::of(if lane == 9 { f64::NAN } else { 1.2_f64.powi(lane as i32) }))?;
+    let couplings =
+        Vector::from_fn(cpu, 1, LANES, |lane, _| T::of(if lane == 9 { f64::NAN } else { 1.2_f64.powi(lane as i32) }))?;
     let times = Vector::from_fn(cpu, 4, 1, |_, k| T::of(0.5 * k as f64))?;
     let states = |method| ode.solver(method).solve(&start, &couplings, &times)?.states().to_vec();
     let all = [OdeMethod::Tsit5, OdeMethod::Vern9, OdeMethod::Rosenbrock, OdeMethod::Bdf].map(states);
@@ -59,7 +65,8 @@ fn sweeps<T: Scalar>(cpu: &Cpu) -> Result<Vec<T>> {
 
 fn fits<T: Scalar>(cpu: &Cpu) -> Result<Vec<T>> {
     let x = Vector::from_fn(cpu, 29, 1, |_, at| T::of(0.2 * at as f64))?;
-    let value = |lane: usize, at: usize| (-0.01 * ((lane + 3) * at) as f64).exp() + 0.01 * ((lane + 7 * at) as f64).sin();
+    let value =
+        |lane: usize, at: usize| (-0.01 * ((lane + 3) * at) as f64).exp() + 0.01 * ((lane + 7 * at) as f64).sin();
     let y = Vector::from_fn(cpu, 29, LANES, |lane, at| T::of(value(lane, at)))?;
     let model = CurveFit::new(1, 3, |x, b| b[0] * (-b[1] * x[0]).exp() + b[2])?;
     let fits = model.fit(&FitData::new(&y).predictor(&x), &Vector::constant(cpu, 3, 1, T::of(1.0))?)?;

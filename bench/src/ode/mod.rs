@@ -140,7 +140,9 @@ fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -
     };
     measure("manylane", &sweep)?;
     measure("manylane-auto", &Sweep { method: OdeMethod::Auto, ..sweep })?;
-    if std::env::var("BDF").is_ok() { measure("manylane-bdf", &Sweep { method: OdeMethod::Bdf, ..sweep })?; }
+    if std::env::var("BDF").is_ok() {
+        measure("manylane-bdf", &Sweep { method: OdeMethod::Bdf, ..sweep })?;
+    }
     if sweep.name == LORENZ.name {
         measure("manylane-tsit5", &Sweep { method: OdeMethod::Tsit5, ..sweep })?;
     }

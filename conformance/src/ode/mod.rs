@@ -26,7 +26,8 @@ pub use sparse::*;
 pub use structure::*;
 pub use timing::*;
 
-const METHODS: [OdeMethod; 5] = [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf, OdeMethod::Vern9, OdeMethod::Auto];
+const METHODS: [OdeMethod; 5] =
+    [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf, OdeMethod::Vern9, OdeMethod::Auto];
 const EXPLICIT_METHODS: [OdeMethod; 2] = [OdeMethod::Tsit5, OdeMethod::Vern9];
 const STIFF_METHODS: [OdeMethod; 2] = [OdeMethod::Rosenbrock, OdeMethod::Bdf];
 

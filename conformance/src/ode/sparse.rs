@@ -13,7 +13,8 @@ use crate::support::rng;
 fn exponential_times(matrix: &[Vec<f64>], y: &[f64]) -> Vec<f64> {
     const SQUARINGS: i32 = 60;
     let n = y.len();
-    let mut change: Vec<Vec<f64>> = matrix.iter().map(|row| row.iter().map(|a| a / 2_f64.powi(SQUARINGS)).collect()).collect();
+    let mut change: Vec<Vec<f64>> =
+        matrix.iter().map(|row| row.iter().map(|a| a / 2_f64.powi(SQUARINGS)).collect()).collect();
     for _ in 0..SQUARINGS {
         let entry = |i: usize, j: usize| 2.0 * change[i][j] + (0..n).map(|k| change[i][k] * change[k][j]).sum::<f64>();
         change = (0..n).map(|i| (0..n).map(|j| entry(i, j)).collect()).collect();
@@ -27,12 +28,14 @@ pub fn random_sparse_networks_match_their_exponential<C: Context>(context: &C) -
         // First-order reactions, with rates over seven decades.
         let mut matrix = vec![vec![0.0; n]; n];
         for _ in 0..2 * n {
-            let (from, to, rate) = (rng.random_range(0..n), rng.random_range(0..n), 10_f64.powf(rng.random_range(-1.0..6.0)));
+            let (from, to, rate) =
+                (rng.random_range(0..n), rng.random_range(0..n), 10_f64.powf(rng.random_range(-1.0..6.0)));
             matrix[from][from] -= rate;
             matrix[to][from] += rate;
         }
         let ode = Ode::new(n, 0, |_, y, _| {
-            let rate = |row: &Vec<f64>| row.iter().zip(y).filter(|(a, _)| **a != 0.0).map(|(&a, y)| a * y).sum::<Expr>();
+            let rate =
+                |row: &Vec<f64>| row.iter().zip(y).filter(|(a, _)| **a != 0.0).map(|(&a, y)| a * y).sum::<Expr>();
             matrix.iter().map(rate).collect::<Vec<_>>()
         })?;
         let start: Vec<f64> = (0..n).map(|_| rng.random()).collect();
@@ -48,7 +51,8 @@ pub fn random_sparse_networks_match_their_exponential<C: Context>(context: &C) -
 pub fn a_long_chain_needs_no_dense_matrix<C: Context>(context: &C) -> Outcome {
     // Each state empties into the next, so they hold a Poisson distribution.
     let n = 300;
-    let chain = Ode::new(n, 0, |_, y, _| (0..n).map(|k| if k == 0 { -y[0] } else { y[k - 1] - y[k] }).collect::<Vec<_>>())?;
+    let chain =
+        Ode::new(n, 0, |_, y, _| (0..n).map(|k| if k == 0 { -y[0] } else { y[k - 1] - y[k] }).collect::<Vec<_>>())?;
     let start: Vec<_> = (0..n).map(|k| f64::from(k == 0)).collect();
     let (solved, _) = solve(context, tight(&chain, OdeMethod::Rosenbrock, 1e-7), &[&start], &[[]], &[[0.0, 5.0]])?;
     let poisson = (1..=n).scan((-5.0_f64).exp(), |term, k| Some(std::mem::replace(term, *term * 5.0 / k as f64)));

@@ -153,7 +153,10 @@ fn remove_idle(instructions: &mut Vec<Instruction>, parts: &mut Parts) {
     }
     instructions.retain(|instruction| !is_idle(instruction));
     for instruction in instructions {
-        if let Instruction::Enter { end: at, .. } | Instruction::Branch { end: at, .. } | Instruction::Repeat { start: at } = instruction {
+        if let Instruction::Enter { end: at, .. }
+        | Instruction::Branch { end: at, .. }
+        | Instruction::Repeat { start: at } = instruction
+        {
             *at = moved[*at];
         }
     }
@@ -192,9 +195,23 @@ pub(super) fn compile(code: &Code) -> Option<Bytecode> {
     }
     let has_loops =
         code.iteration.is_some() || instructions.iter().any(|next| matches!(next, Instruction::Repeat { .. }));
-    let integers = setup.iter().map(|&id| if let Node::Int(value) = code.nodes[id] { Some(value) } else { None }).collect();
+    let integers =
+        setup.iter().map(|&id| if let Node::Int(value) = code.nodes[id] { Some(value) } else { None }).collect();
     let (width, stride, pinned_rows) = (0, 1, pinned.iter().filter(|&&is_pinned| is_pinned).count());
-    Some(Bytecode { instructions, parts, interface, cells, scratch_lens, setup, integers, has_loops, width, stride, rows, pinned_rows })
+    Some(Bytecode {
+        instructions,
+        parts,
+        interface,
+        cells,
+        scratch_lens,
+        setup,
+        integers,
+        has_loops,
+        width,
+        stride,
+        rows,
+        pinned_rows,
+    })
 }
 
 /// Lays a program out in tiles that are wide enough to spread the cost of interpreting it.

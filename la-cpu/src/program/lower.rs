@@ -52,7 +52,8 @@ pub(super) fn lower(code: &Code) -> Option<Lowered> {
         return None;
     }
     let Divergence { nodes, variables } = Divergence::of(code);
-    let register = |(at, &is_divergent): (usize, &bool)| Register { is_uniform: !is_divergent, ..Register::divergent(at) };
+    let register =
+        |(at, &is_divergent): (usize, &bool)| Register { is_uniform: !is_divergent, ..Register::divergent(at) };
     let mut registers: Vec<_> = nodes.iter().chain(&variables).enumerate().map(register).collect();
     code.setup.iter().for_each(|&id| registers[id].step = 0);
     let uses = code.use_counts();

@@ -98,7 +98,9 @@ impl<T: Scalar> Prepared<T> {
     fn new(code: &Code) -> Self {
         let most = std::env::var("MOST").map_or(MOST_STATEMENTS_COMPILED_AT_ONCE, |t| t.parse().unwrap());
         let size = statements(code) as f64 / most as f64;
-        if std::env::var("TELL").is_ok() { eprintln!("statements {}", statements(code)); }
+        if std::env::var("TELL").is_ok() {
+            eprintln!("statements {}", statements(code));
+        }
         Self {
             generated: OnceLock::new(),
             interpreter: (size > 1.0).then(|| Interpreter::new(code, T::KIND)).flatten(),

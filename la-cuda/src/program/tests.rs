@@ -61,7 +61,8 @@ pub(crate) fn variants() -> Vec<Source> {
     let interpreters = [(ScalarKind::F32, 0), (ScalarKind::F64, 1)].map(|(kind, is_shared)| {
         Interpreter::new(formula(special, "x").code(), kind).unwrap().source.define("SLOTS_ARE_SHARED", is_shared)
     });
-    [both(everything()), squeezed, interpreters, both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))].concat()
+    [both(everything()), squeezed, interpreters, both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))]
+        .concat()
 }
 
 #[test]

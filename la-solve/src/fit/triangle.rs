@@ -121,13 +121,16 @@ impl<'b> Triangle<'b> {
     fn reflect(&self, block: &Block, j: Int, rows: Int) {
         let (unroller, over_rows) = (self.unroller, self.unroller.unrolling_to(rows));
         // Where the rows are unrolled, a column's loads and stores then come together, and share their checks.
-        let at_once = |entry: &dyn Fn(Int) -> Expr| over_rows.is_unrolled().then(|| (0..known(rows)).map(|i| entry(i.into())).collect::<Vec<_>>());
+        let at_once = |entry: &dyn Fn(Int) -> Expr| {
+            over_rows.is_unrolled().then(|| (0..known(rows)).map(|i| entry(i.into())).collect::<Vec<_>>())
+        };
         let column = |k: Int| {
             let values = at_once(&|i| block.get(i, k));
             move |i: Int| values.as_ref().map_or_else(|| block.get(i, k), |values| values[known(i)])
         };
         let (diagonal, own) = (self.get(j, j), column(j));
-        let product = |top: Expr, other: &dyn Fn(Int) -> Expr| over_rows.add(diagonal * top, 0, rows, |i| own(i) * other(i));
+        let product =
+            |top: Expr, other: &dyn Fn(Int) -> Expr| over_rows.add(diagonal * top, 0, rows, |i| own(i) * other(i));
         let length = product(diagonal, &own).sqrt();
         let head = diagonal + length;
         let both = (length * head).recip();

@@ -23,7 +23,8 @@ pub(crate) fn all(conditions: impl IntoIterator<Item = Condition>) -> Condition 
 
 /// `Σ weight·vector`, component by component. A vector whose weight is a constant 0 is left out.
 pub(crate) fn combination(weights: &[impl Into<Expr> + Copy], vectors: &[Vec<Expr>]) -> Vec<Expr> {
-    let terms = || weights.iter().map(|&weight| weight.into()).zip(vectors).filter(|(w, _)| w.as_constant() != Some(0.0));
+    let terms =
+        || weights.iter().map(|&weight| weight.into()).zip(vectors).filter(|(w, _)| w.as_constant() != Some(0.0));
     let component = |i: usize| terms().map(|(weight, vector)| weight * vector[i]).sum();
     (0..vectors[0].len()).map(component).collect()
 }

@@ -52,7 +52,8 @@ impl<'a> SparseLu<'a> {
             // This also fails for an infinite pivot, which would make solutions zero. One of zero makes them NaN.
             is_sound &= row[own].abs().lt(most_growth * original.abs());
             let mut take = |&position: &usize| std::mem::replace(&mut row[position], zero);
-            let (lower, upper) = (pivot.lower.iter().map(&mut take).collect(), pivot.upper.iter().map(&mut take).collect());
+            let (lower, upper) =
+                (pivot.lower.iter().map(&mut take).collect(), pivot.upper.iter().map(&mut take).collect());
             rows.push(Row { lower, reciprocal: take(&own).recip(), upper });
         }
         (Self { elimination, rows }, is_sound)

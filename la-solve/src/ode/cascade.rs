@@ -38,7 +38,8 @@ pub(super) fn first<T: Scalar>(ode: &Ode, asked: Variant, rtol: f64, outputs: us
         return stiff(ode, asked);
     }
     let has_short_steps = asked.is_paced(&ode.system) || asked.max_step || outputs > MANY_OUTPUTS;
-    let is_tight = T::KIND == ScalarKind::F64 && rtol <= if has_short_steps { VERN9_RTOL_IN_SHORT_STEPS } else { VERN9_RTOL };
+    let is_tight =
+        T::KIND == ScalarKind::F64 && rtol <= if has_short_steps { VERN9_RTOL_IN_SHORT_STEPS } else { VERN9_RTOL };
     Variant { method: if is_tight { OdeMethod::Vern9 } else { OdeMethod::Tsit5 }, hands_on: true, ..asked }
 }
 
@@ -48,7 +49,10 @@ fn with_pivots(ode: &Ode, variant: Variant) -> Variant {
 
 fn stiff(ode: &Ode, variant: Variant) -> Variant {
     let suits_rosenbrock = ode.elimination(&variant).is_some() || ode.states() <= MOST_STATES_FOR_DENSE_ROSENBROCK;
-    with_pivots(ode, Variant { method: if suits_rosenbrock { OdeMethod::Rosenbrock } else { OdeMethod::Bdf }, ..variant })
+    with_pivots(
+        ode,
+        Variant { method: if suits_rosenbrock { OdeMethod::Rosenbrock } else { OdeMethod::Bdf }, ..variant },
+    )
 }
 
 fn next(ode: &Ode, variant: Variant) -> Variant {
@@ -102,10 +106,12 @@ pub(super) fn solve<T: Scalar, C: Context>(
                 launch = launch.uniform(PORTS.stiff_step_cost, T::of(stiff_step_cost(ode, &variant)));
             }
             if is_reported {
-                launch.run_with_progress(&mut |progress: Progress| match report_left(lanes - progress.done as usize) {
-                    Ok(()) => ControlFlow::Continue(()),
-                    Err(_) => ControlFlow::Break(()),
-                })?;
+                launch.run_with_progress(
+                    &mut |progress: Progress| match report_left(lanes - progress.done as usize) {
+                        Ok(()) => ControlFlow::Continue(()),
+                        Err(_) => ControlFlow::Break(()),
+                    },
+                )?;
             } else {
                 launch.run()?;
             }

@@ -80,7 +80,9 @@ impl<N> Counts<N> {
         [steps, rejected_steps, factorizations, valid_outputs, events, last_event, method]
     }
 
-    pub fn from_array([steps, rejected_steps, factorizations, valid_outputs, events, last_event, method]: [N; COUNTS]) -> Self {
+    pub fn from_array(
+        [steps, rejected_steps, factorizations, valid_outputs, events, last_event, method]: [N; COUNTS],
+    ) -> Self {
         Self { steps, rejected_steps, factorizations, valid_outputs, events, last_event, method }
     }
 }

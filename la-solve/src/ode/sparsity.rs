@@ -41,7 +41,9 @@ fn jacobian_pattern(system: &System, most_entries: usize) -> Option<Vec<Vec<usiz
         for node in rate.nodes() {
             sets.push(match *node {
                 Node::Argument(k) if (first + 1..=n.min(first + BITS)).contains(&k) => 1 << (k - 1 - first),
-                Node::Apply(op, _) if op.result() == Type::Real => node.operands().iter().fold(0, |set, &id| set | sets[id]),
+                Node::Apply(op, _) if op.result() == Type::Real => {
+                    node.operands().iter().fold(0, |set, &id| set | sets[id])
+                }
                 _ => 0,
             });
         }

@@ -91,7 +91,9 @@ impl Variant {
             return Err(invalid("sensitivities cannot be carried through a reset when there is a mass matrix"));
         }
         match self.method {
-            method if method.is_explicit() && system.mass.is_some() => Err(invalid("a mass matrix needs Rosenbrock or BDF")),
+            method if method.is_explicit() && system.mass.is_some() => {
+                Err(invalid("a mass matrix needs Rosenbrock or BDF"))
+            }
             OdeMethod::Rosenbrock if !self.hands_on => {
                 let what = "the number of states for Rosenbrock with a dense Jacobian (BDF takes more)";
                 check::limit(OPERATION, what, MAX_DENSE_ROSENBROCK_STATES, system.states)

@@ -38,7 +38,8 @@ struct Operand {
 pub(super) fn encode_part(steps: &[Step], code: &Bytecode, encoder: &mut Encoder) -> usize {
     let mut fates = fates(steps, code.pinned_rows * code.stride, encoder.vector_bytes());
     let entry = encoder.begin_function();
-    let mut allocator = Allocator { residents: vec![None; encoder.registers()], in_use: 0, to_interpret: None, encoder };
+    let mut allocator =
+        Allocator { residents: vec![None; encoder.registers()], in_use: 0, to_interpret: None, encoder };
     let mut operands = Vec::new();
     for step in steps {
         if !matches!(step, Step::Interpret { .. }) {

@@ -218,9 +218,7 @@ impl Step {
             Self::Vector { op, from, .. } => (None, &from[..op.arity()]),
             Self::Scatter { value, addresses } => (Some(*value), &addresses.places),
             Self::Gather { addresses, .. } => (None, &addresses.places),
-            Self::Locate { mask: all, .. } | Self::Interpret { reads: all, .. } => {
-                (None, all)
-            }
+            Self::Locate { mask: all, .. } | Self::Interpret { reads: all, .. } => (None, all),
             Self::NoteFault { mask: one, .. }
             | Self::JumpIfNone { mask: one, .. }
             | Self::StoreScratch { value: one, .. } => (Some(*one), &[]),

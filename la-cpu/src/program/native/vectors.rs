@@ -151,7 +151,11 @@ impl Recorder {
         let result = self.temporary(value.count.map(|count| 2 * count));
         for (position, to) in self.vectors(result).enumerate() {
             let whole = self.vector(value, position / 2);
-            self.push_vector(op, to, &[if position % 2 == 0 { whole } else { self.single(VectorOp::UpperHalf, whole) }]);
+            self.push_vector(
+                op,
+                to,
+                &[if position % 2 == 0 { whole } else { self.single(VectorOp::UpperHalf, whole) }],
+            );
         }
         result
     }

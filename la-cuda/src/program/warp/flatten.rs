@@ -24,9 +24,16 @@ pub(super) enum Kind {
     MulAdd,
     Copy,
     /// The node, with operands that are numbered from 0.
-    Compute { node: Node, operands: [Option<Type>; 3], result: Type },
+    Compute {
+        node: Node,
+        operands: [Option<Type>; 3],
+        result: Type,
+    },
     /// Takes an index and a value.
-    Store { array: ArrayId, value: Type },
+    Store {
+        array: ArrayId,
+        value: Type,
+    },
 }
 
 impl Kind {
@@ -99,7 +106,14 @@ pub(super) struct Flat {
 impl Flat {
     /// Gives each instruction a level of its own. `None` if a statement is not known here.
     pub fn new(code: &Code, scalar: ScalarKind) -> Option<Self> {
-        let fixed = [(FAULT, 0), (DISCARD, 0), (FALSE, 0), (TRUE, 1), (ONE, word(1.0, scalar)), (NEGATIVE_ZERO, word(-0.0, scalar))];
+        let fixed = [
+            (FAULT, 0),
+            (DISCARD, 0),
+            (FALSE, 0),
+            (TRUE, 1),
+            (ONE, word(1.0, scalar)),
+            (NEGATIVE_ZERO, word(-0.0, scalar)),
+        ];
         let values = FIRST_NODE + code.nodes.len() + code.variables.len();
         let flat = Self { blocks: Vec::new(), values, constants: fixed.into(), reads: BTreeMap::new() };
         let mut flattener = Flattener { code, scalar, flat, open: Vec::new() };

@@ -66,9 +66,17 @@ impl Interpreter {
         let mut flat = Flat::new(code, scalar)?;
         schedule::schedule(&mut flat);
         let tape = Tape::new(&flat)?;
-        if std::env::var("TELL").is_ok() { eprintln!("rows {} slots {} phases {}", tape.row_count(), tape.slots, flat.blocks.iter().map(|b| b.levels.len()).sum::<usize>()); }
+        if std::env::var("TELL").is_ok() {
+            eprintln!(
+                "rows {} slots {} phases {}",
+                tape.row_count(),
+                tape.slots,
+                flat.blocks.iter().map(|b| b.levels.len()).sum::<usize>()
+            );
+        }
         let (bindings, cases) = (Bindings::new(code)?, cases(&tape.kinds, scalar)?);
-        let parts = [("@PARAMETERS@", bindings.parameters.as_str()), ("@SLICES@", &bindings.slices), ("@CASES@", &cases)];
+        let parts =
+            [("@PARAMETERS@", bindings.parameters.as_str()), ("@SLICES@", &bindings.slices), ("@CASES@", &cases)];
         Some(Self { source: fill("program/warp/interpreter.cu", include_str!("interpreter.cu"), &parts, scalar), tape })
     }
 
@@ -80,7 +88,8 @@ impl Interpreter {
             true => (info.shared_memory_per_block + RESERVED_BYTES) / (bytes + RESERVED_BYTES),
             false => SEATS_PER_MULTIPROCESSOR_IN_GLOBAL_MEMORY,
         };
-        let count = workers.len().min(info.multiprocessors * seats_per_multiprocessor.min(MOST_SEATS_PER_MULTIPROCESSOR));
+        let count =
+            workers.len().min(info.multiprocessors * seats_per_multiprocessor.min(MOST_SEATS_PER_MULTIPROCESSOR));
         let kernel = cuda.kernel(&self.source.clone().define("SLOTS_ARE_SHARED", u8::from(is_shared)), ENTRY)?;
         let (rows, constants) = (Buffer::from_slice(cuda, &tape.words)?, Buffer::from_slice(cuda, &tape.constants)?);
         let saved = Buffer::<u64, _>::scratch(cuda, count * (SEAT_HEADER_WORDS + tape.slots))?;

@@ -178,7 +178,8 @@ impl<'b> Observations<'b> {
                 unroller.fill(&values, |i| column.get(first + i));
                 values
             };
-            let (observed, predictors) = (load(&self.columns.y), self.columns.predictors.iter().map(load).collect::<Vec<_>>());
+            let (observed, predictors) =
+                (load(&self.columns.y), self.columns.predictors.iter().map(load).collect::<Vec<_>>());
             let sigmas = self.columns.sigma.as_ref().map(load);
             let sums: Vec<Var> = pass.row_sums().map(|sum| b.var(sum.get())).collect();
             let invalid = b.var_bool(false);

@@ -54,7 +54,8 @@ impl Stages {
                     true => PORTS.thresholds.input.get(span.lane),
                     false => Criteria::new().threshold,
                 };
-                let pass = observations.pass(&trial, threshold, LaneRows { first: span.first, count: span.end - span.first });
+                let pass =
+                    observations.pass(&trial, threshold, LaneRows { first: span.first, count: span.end - span.first });
                 pass.store();
                 part_len = pass.len();
             });

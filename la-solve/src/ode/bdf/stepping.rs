@@ -9,7 +9,7 @@ use super::newton::{Corrector, Verdict, has_poor_pivots};
 use crate::lane::algebra::axpy;
 use crate::lane::{SavedLen, SavedState};
 use crate::ode::driver::control::{self, LOG_GROWTH};
-use crate::ode::driver::{ConsistentState, Driver, Equations, Lifted, Step};
+use crate::ode::driver::{ConsistentState, Driver, Equations, Lifted, Rejection, Step};
 use crate::ode::model::Model;
 use crate::ode::ports::{PORTS, build_program};
 
@@ -102,8 +102,9 @@ impl<'a> Lane<'a> {
         let cut = control::limited(Self::log_factor(order, error), 0.0);
         let scale = formulas::error_factor(order).sqrt();
         let errors: Vec<_> = PORTS.correction.first(self.size).iter().map(|correction| correction * scale).collect();
-        self.driver.step.set(self.length.get() * verdict.eq(Verdict::Diverged).select(DIVERGENCE_CUT, cut));
-        self.driver.reject(error, &self.end_state(), self.length.get(), &errors);
+        let (length, has_diverged) = (self.length.get(), verdict.eq(Verdict::Diverged));
+        self.driver.step.set(length * has_diverged.select(DIVERGENCE_CUT, cut));
+        self.driver.reject(&Rejection { y: &self.end_state(), length, error: &errors, norm: error, has_diverged });
         self.driver.doubt_pivots(has_poor_pivots());
     }
 

@@ -23,7 +23,8 @@ pub(super) use self::equations::{ConsistentState, Equations};
 use self::events::{Events, Moment, Search};
 use self::pace::Pace;
 use self::phase::Phase;
-use self::scaling::{Rejection, Scaling};
+pub(super) use self::scaling::Rejection;
+use self::scaling::Scaling;
 use self::schedule::{Doses, Outputs, is_sorted};
 use self::timeline::Timeline;
 use super::ports::{Counts, PORTS};
@@ -303,13 +304,13 @@ impl<'a> Driver<'a> {
         self.step.set(self.step.get().max(2.0 * self.shortest_step()));
     }
 
-    /// Counts a step that failed, once the next has been chosen. `norm` is the mean square of its `error`, in units of the tolerance.
-    pub fn reject(&self, norm: Expr, y: &[Expr], length: Expr, error: &[Expr]) {
+    /// Counts a step that failed, once the next has been chosen.
+    pub fn reject(&self, step: &Rejection<'_>) {
         increment(self.rejected);
-        self.rejected_error.set(norm);
+        self.rejected_error.set(step.norm);
         if let Some(scaling) = &self.scaling {
-            let is_shortest = length.lt(NEARLY_SHORTEST * self.shortest_step());
-            let has_risen = scaling.relax(&Rejection { t: self.time(self.clock.get()), y, length, error, is_shortest });
+            let is_shortest = step.length.lt(NEARLY_SHORTEST * self.shortest_step());
+            let has_risen = scaling.relax(step, self.time(self.clock.get()), is_shortest);
             self.b.when(has_risen, || self.keep_step_usable());
         }
     }
@@ -439,7 +440,8 @@ impl<'a> Driver<'a> {
         };
         PORTS.counts.set_from(0, &counts.into_array());
         if self.equations.model.variant.hands_on {
-            let has_failed = [Status::StepLimit, Status::StepTooSmall, Status::NotFinite].map(|why| self.status.get().eq(why));
+            let has_failed =
+                [Status::StepLimit, Status::StepTooSmall, Status::NotFinite].map(|why| self.status.get().eq(why));
             let may_be_the_method = self.doubts.map_or(self.attempts(), Var::get).gt(0);
             PORTS.handed_on.set(0, any(has_failed) & may_be_the_method);
         }

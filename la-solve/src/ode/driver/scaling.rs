@@ -26,15 +26,16 @@ const NOISE_SHARE: f64 = 0.01;
 /// A lane that would fail may have a tolerance this many times the usual limit, but not above `rtol`.
 const LAST_RESORT: f64 = 1e3;
 
-/// A step that failed the error test.
-pub(super) struct Rejection<'a> {
-    /// The time and the state at its start.
-    pub t: Expr,
+/// A step that failed.
+pub(in crate::ode) struct Rejection<'a> {
+    /// The state at its start.
     pub y: &'a [Expr],
     pub length: Expr,
     pub error: &'a [Expr],
-    /// Whether the clock can hardly resolve a shorter one.
-    pub is_shortest: Condition,
+    /// The mean square of `error`, in units of the tolerance.
+    pub norm: Expr,
+    /// Whether Newton's method found no state at its end.
+    pub has_diverged: Condition,
 }
 
 /// Keeps the tolerances that follow the lane's scale up to date.
@@ -112,8 +113,9 @@ impl<'a> Scaling<'a> {
     /// Raises the tolerances that no step could meet: those below the rounding error of their
     /// rate, and those that ask for a jump of the rate to be located more finely than the clock can.
     ///
-    /// Returns whether one was raised.
-    pub fn relax(&self, step: &Rejection<'_>) -> Condition {
+    /// The step began at `t`, and `is_shortest` if the clock can hardly resolve a shorter one. Returns whether
+    /// a tolerance was raised.
+    pub fn relax(&self, step: &Rejection<'_>, t: Expr, is_shortest: Condition) -> Condition {
         let (equations, y) = (self.equations, &step.y[..self.equations.n]);
         let Some(rounding) = &equations.model.rounding else { return false.into() };
         let atol = equations.atol();
@@ -121,11 +123,12 @@ impl<'a> Scaling<'a> {
         // A large state that drains to zero, or a jump of the rate, may not let the clock meet the usual limit.
         let start = PORTS.start_again.first(equations.n);
         let loosest = equations.rtol.clamp(self.share, LAST_RESORT * self.share);
-        let limit = |i: usize| step.is_shortest.select(loosest * start[i].abs().max(1.0), self.share);
+        let limit = |i: usize| is_shortest.select(loosest * start[i].abs().max(1.0), self.share);
         let is_missed = |i: usize| step.error[i].abs().gt(allowed(i)) & allowed(i).lt(limit(i));
         let has_risen = equations.b.var_bool(false);
-        // The shortest step may take such a state further below zero than a root of it is guarded for.
-        equations.b.when(step.is_shortest & any(step.error.iter().map(|error| error.is_nan())), || {
+        // The shortest step may take such a state further below zero than a root of it is guarded for, or
+        // leave Newton's method swinging about zero.
+        equations.b.when(is_shortest & (step.has_diverged | step.norm.is_nan()), || {
             self.raise_freely(|i| {
                 let (size, drained) = (y[i].abs(), loosest * start[i].abs());
                 let may_rise = size.lt(drained) & Condition::from(!equations.model.matters_as_a_trace[i]);
@@ -134,8 +137,7 @@ impl<'a> Scaling<'a> {
             has_risen.set(any(equations.atol().iter().zip(&atol).map(|(new, old)| new.gt(old))));
         });
         equations.b.when(any(self.states.iter().map(|&i| is_missed(i))), || {
-            let (terms, gradients) =
-                (rounding.call(&equations.arguments(step.t, y)), equations.linearize(step.t, step.y).1);
+            let (terms, gradients) = (rounding.call(&equations.arguments(t, y)), equations.linearize(t, step.y).1);
             // In `f64` there is room to allow for far longer steps than the one that failed.
             let unit = (ROUNDING * equations.epsilon).max(NOISE_SHARE * self.share);
             self.raise_freely(|i| {
@@ -143,7 +145,7 @@ impl<'a> Scaling<'a> {
                 let damping = entry(&gradients[i], 1 + i).map_or(0.0.into(), Expr::abs);
                 let memory = step.length / (equations.model.system.inertia(i) + step.length * damping);
                 let noise = unit * terms[i] * memory;
-                let wanted = step.is_shortest.select(2.0 * step.error[i].abs(), noise);
+                let wanted = is_shortest.select(2.0 * step.error[i].abs(), noise);
                 (is_missed(i) & wanted.is_finite() & wanted.ge(step.error[i].abs())).select(wanted.min(limit(i)), 0.0)
             });
             has_risen.set(any(equations.atol().iter().zip(&atol).map(|(new, old)| new.gt(old))));

@@ -14,7 +14,11 @@ pub(super) fn run(start: &Start<'_>, slopes: &mut Vec<Vec<Expr>>, stages: &[Stag
     let (equations, known) = (start.equations, slopes.len());
     let point = |slopes: &[Vec<Expr>]| {
         let (fraction, weights) = stages[slopes.len() - known];
-        Point { t: (start.time)(fraction), y: axpy(start.h, &combination(weights, slopes), start.y), offset: Vec::new() }
+        Point {
+            t: (start.time)(fraction),
+            y: axpy(start.h, &combination(weights, slopes), start.y),
+            offset: Vec::new(),
+        }
     };
     let (rate, first) = (|point: &Point| equations.rate(point.t, &point.y), point(slopes));
     let operations = stages.len() * equations.model.rate.operations();
@@ -23,7 +27,9 @@ pub(super) fn run(start: &Start<'_>, slopes: &mut Vec<Vec<Expr>>, stages: &[Stag
 
 /// The symptom of a step whose last stage is its result, and whose stage before that is at its end too.
 pub(super) fn last_stages(h: Expr, slopes: &[Vec<Expr>], stages: &[Stage]) -> Symptom {
-    let ([.., (_, before), (_, last)], slopes) = (stages, slopes.to_vec()) else { unreachable!("there are two stages") };
+    let ([.., (_, before), (_, last)], slopes) = (stages, slopes.to_vec()) else {
+        unreachable!("there are two stages")
+    };
     let weights: Vec<_> = last.iter().enumerate().map(|(k, weight)| weight - before.get(k).unwrap_or(&0.0)).collect();
     Symptom::LastStages(Box::new(move || Differences {
         states: combination(&weights, &slopes).iter().map(|slope| slope * h).collect(),

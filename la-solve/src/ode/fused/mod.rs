@@ -9,13 +9,13 @@ pub(super) mod tsit5;
 pub(super) mod vern9;
 
 use la_core::Result;
-use la_core::program::build::{Program, Var};
 use la_core::program::Expr;
+use la_core::program::build::{Program, Var};
 
 use self::method::{Attempt, Method, Start, Symptom};
 use self::stiffness::StiffnessWatch;
 use super::driver::control::{self, LOG_GROWTH};
-use super::driver::{ConsistentState, Driver, Equations, Lifted, Step};
+use super::driver::{ConsistentState, Driver, Equations, Lifted, Rejection, Step};
 use super::model::Model;
 use super::ports::{PORTS, build_program};
 use super::variant::OdeMethod;
@@ -111,7 +111,13 @@ pub(super) fn program(model: &Model<'_>, method: Method) -> Result<Program> {
                     }
                 };
                 let reject = || {
-                    driver.reject(error, &y, length, &attempt.error);
+                    driver.reject(&Rejection {
+                        y: &y,
+                        length,
+                        error: &attempt.error,
+                        norm: error,
+                        has_diverged: false.into(),
+                    });
                     if let Symptom::PoorPivot(is_poor) = attempt.symptom {
                         driver.doubt_pivots(is_poor);
                     }

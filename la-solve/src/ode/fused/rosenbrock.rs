@@ -102,7 +102,10 @@ impl Interpolant {
 enum Factors<'a> {
     Sparse(SparseLu<'a>),
     /// Of the matrix with its rows multiplied by `weights`.
-    Dense { lu: SmallLu<'a>, weights: Vec<Expr> },
+    Dense {
+        lu: SmallLu<'a>,
+        weights: Vec<Expr>,
+    },
 }
 
 impl<'a> Factors<'a> {

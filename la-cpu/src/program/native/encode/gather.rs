@@ -42,7 +42,10 @@ impl Encoder {
             if part > 0 {
                 self.emit(insert, &[self.whole(to), self.whole(to), source, Argument::Byte(part as u8)]);
             } else if source != own {
-                self.emit(self.either(Code::VEX_Vmovups_xmm_xmmm128, Code::EVEX_Vmovups_xmm_k1z_xmmm128), &[own, source]);
+                self.emit(
+                    self.either(Code::VEX_Vmovups_xmm_xmmm128, Code::EVEX_Vmovups_xmm_k1z_xmmm128),
+                    &[own, source],
+                );
             }
         }
     }
@@ -80,7 +83,10 @@ impl Encoder {
                 let element = self.element(addresses, part, slot);
                 match (self.target.scalar, slot) {
                     (ScalarKind::F32, _) => {
-                        self.emit(Code::VEX_Vextractps_rm32_xmm_imm8, &[element, xmm(through), Argument::Byte(slot as u8)]);
+                        self.emit(
+                            Code::VEX_Vextractps_rm32_xmm_imm8,
+                            &[element, xmm(through), Argument::Byte(slot as u8)],
+                        );
                     }
                     (_, 0) => self.emit(Code::VEX_Vmovsd_m64_xmm, &[element, xmm(through)]),
                     _ => self.emit(Code::VEX_Vmovhpd_m64_xmm, &[element, xmm(through)]),

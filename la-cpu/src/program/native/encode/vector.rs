@@ -14,24 +14,84 @@ type Family = [Code; 4];
 /// By the signs of the product and of the term, and then by the order of the operands: 132, 213 and 231.
 const MULTIPLY_ADDS: [[Family; 3]; 4] = [
     [
-        [VEX_Vfmadd132ps_ymm_ymm_ymmm256, VEX_Vfmadd132pd_ymm_ymm_ymmm256, EVEX_Vfmadd132ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd132pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfmadd213ps_ymm_ymm_ymmm256, VEX_Vfmadd213pd_ymm_ymm_ymmm256, EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfmadd231ps_ymm_ymm_ymmm256, VEX_Vfmadd231pd_ymm_ymm_ymmm256, EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er],
+        [
+            VEX_Vfmadd132ps_ymm_ymm_ymmm256,
+            VEX_Vfmadd132pd_ymm_ymm_ymmm256,
+            EVEX_Vfmadd132ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfmadd132pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfmadd213ps_ymm_ymm_ymmm256,
+            VEX_Vfmadd213pd_ymm_ymm_ymmm256,
+            EVEX_Vfmadd213ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfmadd231ps_ymm_ymm_ymmm256,
+            VEX_Vfmadd231pd_ymm_ymm_ymmm256,
+            EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
     ],
     [
-        [VEX_Vfmsub132ps_ymm_ymm_ymmm256, VEX_Vfmsub132pd_ymm_ymm_ymmm256, EVEX_Vfmsub132ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmsub132pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfmsub213ps_ymm_ymm_ymmm256, VEX_Vfmsub213pd_ymm_ymm_ymmm256, EVEX_Vfmsub213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmsub213pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfmsub231ps_ymm_ymm_ymmm256, VEX_Vfmsub231pd_ymm_ymm_ymmm256, EVEX_Vfmsub231ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfmsub231pd_zmm_k1z_zmm_zmmm512b64_er],
+        [
+            VEX_Vfmsub132ps_ymm_ymm_ymmm256,
+            VEX_Vfmsub132pd_ymm_ymm_ymmm256,
+            EVEX_Vfmsub132ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfmsub132pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfmsub213ps_ymm_ymm_ymmm256,
+            VEX_Vfmsub213pd_ymm_ymm_ymmm256,
+            EVEX_Vfmsub213ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfmsub213pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfmsub231ps_ymm_ymm_ymmm256,
+            VEX_Vfmsub231pd_ymm_ymm_ymmm256,
+            EVEX_Vfmsub231ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfmsub231pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
     ],
     [
-        [VEX_Vfnmadd132ps_ymm_ymm_ymmm256, VEX_Vfnmadd132pd_ymm_ymm_ymmm256, EVEX_Vfnmadd132ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmadd132pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfnmadd213ps_ymm_ymm_ymmm256, VEX_Vfnmadd213pd_ymm_ymm_ymmm256, EVEX_Vfnmadd213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmadd213pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfnmadd231ps_ymm_ymm_ymmm256, VEX_Vfnmadd231pd_ymm_ymm_ymmm256, EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er],
+        [
+            VEX_Vfnmadd132ps_ymm_ymm_ymmm256,
+            VEX_Vfnmadd132pd_ymm_ymm_ymmm256,
+            EVEX_Vfnmadd132ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfnmadd132pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfnmadd213ps_ymm_ymm_ymmm256,
+            VEX_Vfnmadd213pd_ymm_ymm_ymmm256,
+            EVEX_Vfnmadd213ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfnmadd213pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfnmadd231ps_ymm_ymm_ymmm256,
+            VEX_Vfnmadd231pd_ymm_ymm_ymmm256,
+            EVEX_Vfnmadd231ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfnmadd231pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
     ],
     [
-        [VEX_Vfnmsub132ps_ymm_ymm_ymmm256, VEX_Vfnmsub132pd_ymm_ymm_ymmm256, EVEX_Vfnmsub132ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmsub132pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfnmsub213ps_ymm_ymm_ymmm256, VEX_Vfnmsub213pd_ymm_ymm_ymmm256, EVEX_Vfnmsub213ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmsub213pd_zmm_k1z_zmm_zmmm512b64_er],
-        [VEX_Vfnmsub231ps_ymm_ymm_ymmm256, VEX_Vfnmsub231pd_ymm_ymm_ymmm256, EVEX_Vfnmsub231ps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vfnmsub231pd_zmm_k1z_zmm_zmmm512b64_er],
+        [
+            VEX_Vfnmsub132ps_ymm_ymm_ymmm256,
+            VEX_Vfnmsub132pd_ymm_ymm_ymmm256,
+            EVEX_Vfnmsub132ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfnmsub132pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfnmsub213ps_ymm_ymm_ymmm256,
+            VEX_Vfnmsub213pd_ymm_ymm_ymmm256,
+            EVEX_Vfnmsub213ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfnmsub213pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
+        [
+            VEX_Vfnmsub231ps_ymm_ymm_ymmm256,
+            VEX_Vfnmsub231pd_ymm_ymm_ymmm256,
+            EVEX_Vfnmsub231ps_zmm_k1z_zmm_zmmm512b32_er,
+            EVEX_Vfnmsub231pd_zmm_k1z_zmm_zmmm512b64_er,
+        ],
     ],
 ];
 
@@ -48,25 +108,145 @@ impl Encoder {
     /// The main instruction of an operation.
     fn code(&self, op: VectorOp) -> Code {
         match op {
-            Add(scalar) => self.pick(scalar, [VEX_Vaddps_ymm_ymm_ymmm256, VEX_Vaddpd_ymm_ymm_ymmm256, EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er]),
-            Sub(scalar) => self.pick(scalar, [VEX_Vsubps_ymm_ymm_ymmm256, VEX_Vsubpd_ymm_ymm_ymmm256, EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er]),
-            Mul(scalar) => self.pick(scalar, [VEX_Vmulps_ymm_ymm_ymmm256, VEX_Vmulpd_ymm_ymm_ymmm256, EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er]),
-            Div(scalar) => self.pick(scalar, [VEX_Vdivps_ymm_ymm_ymmm256, VEX_Vdivpd_ymm_ymm_ymmm256, EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er]),
-            Min(scalar) => self.pick(scalar, [VEX_Vminps_ymm_ymm_ymmm256, VEX_Vminpd_ymm_ymm_ymmm256, EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae]),
-            Max(scalar) => self.pick(scalar, [VEX_Vmaxps_ymm_ymm_ymmm256, VEX_Vmaxpd_ymm_ymm_ymmm256, EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae]),
-            Sqrt(scalar) => self.pick(scalar, [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256, EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er, EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er]),
+            Add(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vaddps_ymm_ymm_ymmm256,
+                    VEX_Vaddpd_ymm_ymm_ymmm256,
+                    EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
+            ),
+            Sub(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vsubps_ymm_ymm_ymmm256,
+                    VEX_Vsubpd_ymm_ymm_ymmm256,
+                    EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
+            ),
+            Mul(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vmulps_ymm_ymm_ymmm256,
+                    VEX_Vmulpd_ymm_ymm_ymmm256,
+                    EVEX_Vmulps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
+            ),
+            Div(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vdivps_ymm_ymm_ymmm256,
+                    VEX_Vdivpd_ymm_ymm_ymmm256,
+                    EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er,
+                    EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er,
+                ],
+            ),
+            Min(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vminps_ymm_ymm_ymmm256,
+                    VEX_Vminpd_ymm_ymm_ymmm256,
+                    EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae,
+                    EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae,
+                ],
+            ),
+            Max(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vmaxps_ymm_ymm_ymmm256,
+                    VEX_Vmaxpd_ymm_ymm_ymmm256,
+                    EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae,
+                    EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae,
+                ],
+            ),
+            Sqrt(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vsqrtps_ymm_ymmm256,
+                    VEX_Vsqrtpd_ymm_ymmm256,
+                    EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er,
+                    EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er,
+                ],
+            ),
             And => self.either(VEX_Vandps_ymm_ymm_ymmm256, EVEX_Vandps_zmm_k1z_zmm_zmmm512b32),
             AndNot => self.either(VEX_Vandnps_ymm_ymm_ymmm256, EVEX_Vandnps_zmm_k1z_zmm_zmmm512b32),
             Or => self.either(VEX_Vorps_ymm_ymm_ymmm256, EVEX_Vorps_zmm_k1z_zmm_zmmm512b32),
             Xor => self.either(VEX_Vxorps_ymm_ymm_ymmm256, EVEX_Vxorps_zmm_k1z_zmm_zmmm512b32),
-            IntAdd(scalar) => self.pick(scalar, [VEX_Vpaddd_ymm_ymm_ymmm256, VEX_Vpaddq_ymm_ymm_ymmm256, EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64]),
-            IntSub(scalar) => self.pick(scalar, [VEX_Vpsubd_ymm_ymm_ymmm256, VEX_Vpsubq_ymm_ymm_ymmm256, EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64]),
-            ShiftLeft(scalar, _) => self.pick(scalar, [VEX_Vpslld_ymm_ymm_imm8, VEX_Vpsllq_ymm_ymm_imm8, EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8, EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8]),
-            ShiftRight(scalar, _) => self.pick(scalar, [VEX_Vpsrld_ymm_ymm_imm8, VEX_Vpsrlq_ymm_ymm_imm8, EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8, EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8]),
-            Floor(scalar) => self.pick(scalar, [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8, EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae, EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae]),
-            Compare(scalar, _) => self.pick(scalar, [VEX_Vcmpps_ymm_ymm_ymmm256_imm8, VEX_Vcmppd_ymm_ymm_ymmm256_imm8, EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae, EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae]),
-            InterleaveLow(scalar) => self.pick(scalar, [VEX_Vunpcklps_ymm_ymm_ymmm256, VEX_Vunpcklpd_ymm_ymm_ymmm256, EVEX_Vunpcklps_zmm_k1z_zmm_zmmm512b32, EVEX_Vunpcklpd_zmm_k1z_zmm_zmmm512b64]),
-            InterleaveHigh(scalar) => self.pick(scalar, [VEX_Vunpckhps_ymm_ymm_ymmm256, VEX_Vunpckhpd_ymm_ymm_ymmm256, EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32, EVEX_Vunpckhpd_zmm_k1z_zmm_zmmm512b64]),
+            IntAdd(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vpaddd_ymm_ymm_ymmm256,
+                    VEX_Vpaddq_ymm_ymm_ymmm256,
+                    EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32,
+                    EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64,
+                ],
+            ),
+            IntSub(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vpsubd_ymm_ymm_ymmm256,
+                    VEX_Vpsubq_ymm_ymm_ymmm256,
+                    EVEX_Vpsubd_zmm_k1z_zmm_zmmm512b32,
+                    EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64,
+                ],
+            ),
+            ShiftLeft(scalar, _) => self.pick(
+                scalar,
+                [
+                    VEX_Vpslld_ymm_ymm_imm8,
+                    VEX_Vpsllq_ymm_ymm_imm8,
+                    EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8,
+                    EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8,
+                ],
+            ),
+            ShiftRight(scalar, _) => self.pick(
+                scalar,
+                [
+                    VEX_Vpsrld_ymm_ymm_imm8,
+                    VEX_Vpsrlq_ymm_ymm_imm8,
+                    EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8,
+                    EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8,
+                ],
+            ),
+            Floor(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vroundps_ymm_ymmm256_imm8,
+                    VEX_Vroundpd_ymm_ymmm256_imm8,
+                    EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae,
+                    EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae,
+                ],
+            ),
+            Compare(scalar, _) => self.pick(
+                scalar,
+                [
+                    VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
+                    VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
+                    EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae,
+                    EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae,
+                ],
+            ),
+            InterleaveLow(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vunpcklps_ymm_ymm_ymmm256,
+                    VEX_Vunpcklpd_ymm_ymm_ymmm256,
+                    EVEX_Vunpcklps_zmm_k1z_zmm_zmmm512b32,
+                    EVEX_Vunpcklpd_zmm_k1z_zmm_zmmm512b64,
+                ],
+            ),
+            InterleaveHigh(scalar) => self.pick(
+                scalar,
+                [
+                    VEX_Vunpckhps_ymm_ymm_ymmm256,
+                    VEX_Vunpckhpd_ymm_ymm_ymmm256,
+                    EVEX_Vunpckhps_zmm_k1z_zmm_zmmm512b32,
+                    EVEX_Vunpckhpd_zmm_k1z_zmm_zmmm512b64,
+                ],
+            ),
             Blend => self.either(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32),
             MulLow => self.either(VEX_Vpmuludq_ymm_ymm_ymmm256, EVEX_Vpmuludq_zmm_k1z_zmm_zmmm512b64),
             IntGreater => self.either(VEX_Vpcmpgtq_ymm_ymm_ymmm256, EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64),

@@ -67,7 +67,8 @@ impl Translator<'_> {
         for (mask, faulted) in recorder.vectors(self.active_but_not(access, is_inside)).zip(flags) {
             recorder.push(Step::NoteFault { mask, faulted });
         }
-        let is_usable = recorder.apply(VectorOp::And, [is_inside, recorder.widened(VectorOp::WidenMask, self.active(access))]);
+        let is_usable =
+            recorder.apply(VectorOp::And, [is_inside, recorder.widened(VectorOp::WidenMask, self.active(access))]);
         let spare = if is_store { recorder.sink(1) } else { recorder.constant(Constant::AddressOfNan) };
         for (position, places) in self.addresses(access, is_usable, spare).iter().enumerate() {
             self.transfer(is_store, recorder.vector(self.real(access.value), position), places, 0, Piece::Element);

@@ -32,8 +32,12 @@ struct Translator<'a> {
 }
 
 pub(super) fn translate(code: &Bytecode, target: Target) -> Translated {
-    let translator = Translator { code, recorder: Recorder::new(target), scalar: target.scalar, positions: runs::positions(code) };
-    Translated { parts: Part::ALL.map(|part| translator.part(code.parts.of(part))), frame: translator.recorder.into_frame() }
+    let translator =
+        Translator { code, recorder: Recorder::new(target), scalar: target.scalar, positions: runs::positions(code) };
+    Translated {
+        parts: Part::ALL.map(|part| translator.part(code.parts.of(part))),
+        frame: translator.recorder.into_frame(),
+    }
 }
 
 impl Translator<'_> {
@@ -97,8 +101,12 @@ impl Translator<'_> {
             Instruction::Copy { kind, to, from } => self.write(to, kind, self.read(from, kind)),
             Instruction::Pair { form, to, from, signs } => self.write(to, Type::Real, self.pair(form, from, signs)),
             Instruction::Combine { to, ref sum } => self.write(to, Type::Real, self.combine(sum)),
-            Instruction::Load { array, to, index, mask } => self.access(Access { array, value: to, index, mask }, false)?,
-            Instruction::Store { array, value, index, mask } => self.access(Access { array, value, index, mask }, true)?,
+            Instruction::Load { array, to, index, mask } => {
+                self.access(Access { array, value: to, index, mask }, false)?
+            }
+            Instruction::Store { array, value, index, mask } => {
+                self.access(Access { array, value, index, mask }, true)?
+            }
             Instruction::Enter { to, mask, condition, end } => {
                 let both = [mask, condition].map(|register| self.read(register, Type::Bool));
                 self.write(to, Type::Bool, recorder.apply(VectorOp::And, both));
@@ -192,7 +200,8 @@ impl Translator<'_> {
             Op::IntSub => recorder.apply(IntSub(INTEGER), [int(a), int(b)]),
             Op::IntMul => {
                 let (i, j) = (int(a), int(b));
-                let crossed = |high, low| recorder.apply(MulLow, [recorder.apply(ShiftRight(INTEGER, 32), [high]), low]);
+                let crossed =
+                    |high, low| recorder.apply(MulLow, [recorder.apply(ShiftRight(INTEGER, 32), [high]), low]);
                 let middle = recorder.apply(IntAdd(INTEGER), [crossed(i, j), crossed(j, i)]);
                 let middle = recorder.apply(ShiftLeft(INTEGER, 32), [middle]);
                 recorder.apply(IntAdd(INTEGER), [recorder.apply(MulLow, [i, j]), middle])
@@ -206,7 +215,8 @@ impl Translator<'_> {
 
     fn pair(&self, form: Form, from: [Register; 4], signs: Signs) -> Value {
         let (recorder, scalar, [a, b, c, d]) = (&self.recorder, self.scalar, from.map(|register| self.real(register)));
-        let sum = || recorder.apply(if signs.inner < 0.0 { VectorOp::Sub(scalar) } else { VectorOp::Add(scalar) }, [a, b]);
+        let sum =
+            || recorder.apply(if signs.inner < 0.0 { VectorOp::Sub(scalar) } else { VectorOp::Add(scalar) }, [a, b]);
         let product = |x, y| recorder.apply(VectorOp::Mul(scalar), [x, y]);
         match form {
             Form::ScaledSum => product(sum(), c),

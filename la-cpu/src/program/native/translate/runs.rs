@@ -82,7 +82,9 @@ impl Translator<'_> {
         let mut run = Run { first, is_store, values: Vec::new(), end: start };
         for at in (start..limit).filter(|&at| as_sum(&self.code.instructions[at]).is_none()) {
             let Some((access, stores)) = as_access(&self.code.instructions[at]) else { break };
-            if (access.array, access.mask, stores, self.positions[at]) != (first.array, first.mask, is_store, Some(expected)) {
+            if (access.array, access.mask, stores, self.positions[at])
+                != (first.array, first.mask, is_store, Some(expected))
+            {
                 break;
             }
             run.values.push(access.value);
@@ -96,7 +98,8 @@ impl Translator<'_> {
         let (recorder, access) = (&self.recorder, run.first);
         let [in_range, done] = [0, 1].map(|k| self.code.instructions.len() + 1 + 2 * start + k);
         let scratch_len = self.code.scratch_lens[access.array];
-        let len = scratch_len.map_or_else(|| recorder.constant(Constant::Length(access.array)), |len| recorder.bits(len as u64));
+        let len = scratch_len
+            .map_or_else(|| recorder.constant(Constant::Length(access.array)), |len| recorder.bits(len as u64));
         let bound = recorder.apply(VectorOp::IntSub(INTEGER), [len, recorder.bits(run.values.len() as u64 - 1)]);
         self.jump_if_none(self.active_but_not(access, self.is_below(self.index(access), bound)), in_range);
         let slow_path = recorder.steps.borrow().len();
@@ -129,13 +132,17 @@ impl Translator<'_> {
         let (size, in_a_piece) = (recorder.target.real_bytes(), 16 / recorder.target.real_bytes());
         let kept = recorder.temporaries();
         for (group, values) in run.values.chunks(in_a_piece).enumerate() {
-            for position in 0..recorder.target.vectors {
+            for (position, addresses) in addresses.iter().enumerate() {
                 recorder.drop_temporaries_from(kept);
                 let vector = |&value: &Register| recorder.one_of(self.row(value, Type::Real), position);
                 let vectors: Vec<_> = values.iter().map(vector).collect();
-                let transfer = |value: Value, offset, piece| self.transfer(run.is_store, value.first, &addresses[position], offset, piece);
+                let transfer =
+                    |value: Value, offset, piece| self.transfer(run.is_store, value.first, addresses, offset, piece);
                 if values.len() < in_a_piece {
-                    vectors.iter().enumerate().for_each(|(k, &value)| transfer(value, 16 * group + k * size, Piece::Element));
+                    vectors
+                        .iter()
+                        .enumerate()
+                        .for_each(|(k, &value)| transfer(value, 16 * group + k * size, Piece::Element));
                     continue;
                 }
                 let pieces = match run.is_store {
@@ -144,7 +151,10 @@ impl Translator<'_> {
                 };
                 pieces.iter().enumerate().for_each(|(slot, &value)| transfer(value, 16 * group, Piece::Whole { slot }));
                 if !run.is_store {
-                    vectors.into_iter().zip(self.transposed(&pieces)).for_each(|(to, value)| recorder.assign(to, value));
+                    vectors
+                        .into_iter()
+                        .zip(self.transposed(&pieces))
+                        .for_each(|(to, value)| recorder.assign(to, value));
                 }
             }
         }
