@@ -13,10 +13,44 @@ pub(super) const THREADS: usize = 64;
 pub(super) enum Family {
     /// `small.cu`: a thread to a lane.
     Small,
-    /// `medium.cu` or `qr.cu`: `group` threads to a lane, compiled for up to `padded` rows.
+    /// `medium.cu`: `group` threads to a lane, compiled for up to `padded` rows.
     Medium { padded: usize, group: usize },
+    /// `qr.cu`: a warp or part of one to a lane.
+    Qr(QrGrid),
     /// `any.cu`: a block to a lane.
     Any,
+}
+
+/// How `qr.cu` deals a matrix out to a grid of threads.
+///
+/// Every thread repeats a step's square root and reciprocal, so a lane has as few threads as registers allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct QrGrid {
+    /// The rows that it is compiled for.
+    padded: usize,
+    down: usize,
+    across: usize,
+    /// The columns that a thread holds of each panel.
+    width: usize,
+    panels: usize,
+}
+
+impl QrGrid {
+    /// A thread holds at most 16 rows of this many columns.
+    const MOST_WIDTH: usize = 4;
+
+    fn of(rows: usize, cols: usize) -> Self {
+        let down = if rows <= 32 { 2 } else { 4 };
+        // The right-hand side is dealt out too, and no thread takes more than four of its rows.
+        let least_across = if rows <= 16 { 2 } else { 4 };
+        let across = cols.div_ceil(2 * Self::MOST_WIDTH).next_power_of_two().max(least_across);
+        let panels = cols.div_ceil(across * Self::MOST_WIDTH);
+        Self { padded: rows.next_multiple_of(8), down, across, width: cols.div_ceil(across * panels), panels }
+    }
+
+    fn threads(self) -> usize {
+        self.down * self.across
+    }
 }
 
 /// The number that stands for a method in `dense.cuh`.
@@ -47,9 +81,7 @@ impl Family {
         let padded = rows.next_multiple_of(if rows <= 16 { 4 } else { 8 });
         match (method, padded) {
             (Method::Lu | Method::Cholesky, ..=64) => Self::Medium { padded, group: padded.next_power_of_two() },
-            (Method::Qr, ..=64) => {
-                Self::Medium { padded: rows.next_multiple_of(8), group: cols.next_power_of_two().max(8) }
-            }
+            (Method::Qr, ..=64) => Self::Qr(QrGrid::of(rows, cols)),
             _ => Self::Any,
         }
     }
@@ -57,11 +89,9 @@ impl Family {
     /// The family of `dense_solve`. Up to 32 rows, LU and Cholesky give each thread two, so that one
     /// read of the pivot row serves both. That is slower when the factors must be stored.
     pub(super) fn fused(shape: DenseShape) -> Self {
-        match (shape.method, Self::of(shape)) {
-            (Method::Lu | Method::Cholesky, Self::Medium { padded: padded @ ..=32, group }) => {
-                Self::Medium { padded, group: group / 2 }
-            }
-            (_, family) => family,
+        match Self::of(shape) {
+            Self::Medium { padded: padded @ ..=32, group } => Self::Medium { padded, group: group / 2 },
+            family => family,
         }
     }
 
@@ -70,6 +100,7 @@ impl Family {
         match self {
             Self::Small => 1,
             Self::Medium { group, .. } => group,
+            Self::Qr(grid) => grid.threads(),
             Self::Any => (shape.rows * shape.cols / 16).next_power_of_two().clamp(WARP, 512),
         }
     }
@@ -79,6 +110,7 @@ impl Family {
         match self {
             Self::Small => 1,
             Self::Medium { group, .. } => group.min(WARP),
+            Self::Qr(grid) => grid.threads(),
             Self::Any => shape.cols.next_power_of_two().clamp(WARP, 256),
         }
     }
@@ -86,21 +118,26 @@ impl Family {
     /// The source of `dense_solve` if `fused`, or else of the other kernels.
     pub(super) fn source<T: Scalar>(self, shape: DenseShape, fused: bool) -> Source {
         let file = file::<T>;
+        let grouped = |source: Source, padded: usize, group: usize| {
+            source
+                .header("group.cuh", include_str!("group.cuh"))
+                .header("screen.cuh", include_str!("screen.cuh"))
+                .header("substitution.cuh", include_str!("substitution.cuh"))
+                .define("N", padded)
+                .define("GROUP", group)
+        };
         let specialised = match self {
             Self::Small => {
                 file("dense/small.cu", include_str!("small.cu")).define("M", shape.rows).define("N", shape.cols)
             }
             Self::Medium { padded, group } => {
-                let source = match shape.method {
-                    Method::Qr => file("dense/qr.cu", include_str!("qr.cu")),
-                    _ => file("dense/medium.cu", include_str!("medium.cu")),
-                };
-                source
-                    .header("group.cuh", include_str!("group.cuh"))
-                    .header("screen.cuh", include_str!("screen.cuh"))
-                    .define("N", padded)
-                    .define("GROUP", group)
+                grouped(file("dense/medium.cu", include_str!("medium.cu")), padded, group)
             }
+            Self::Qr(grid) => grouped(file("dense/qr.cu", include_str!("qr.cu")), grid.padded, grid.threads())
+                .header("unit.cuh", include_str!("unit.cuh"))
+                .define("DOWN", grid.down)
+                .define("WIDTH", grid.width)
+                .define("PANELS", grid.panels),
             Self::Any => {
                 return file("dense/any.cu", include_str!("any.cu")).header("block.cuh", include_str!("block.cuh"));
             }

@@ -198,7 +198,7 @@ pub(super) fn variants<T: Scalar>() -> Vec<crate::runtime::Source> {
     use la_core::solver::Method::{Cholesky, Lu, Qr};
 
     let sizes = [(Lu, 1, 1), (Lu, 5, 5), (Cholesky, 3, 3), (Qr, 6, 2), (Lu, 12, 12), (Cholesky, 24, 24), (Lu, 40, 40)];
-    let sizes = [&sizes[..], &[(Qr, 64, 3), (Qr, 40, 33)]].concat();
+    let sizes = [&sizes[..], &[(Qr, 64, 3), (Qr, 40, 33), (Qr, 16, 16), (Qr, 32, 32)]].concat();
     let shapes: Vec<_> =
         sizes.iter().map(|&(method, rows, cols)| DenseShape::new(method, rows, cols).unwrap()).collect();
     let specialised = shapes.iter().flat_map(|&shape| {
