@@ -14,6 +14,12 @@ const WORKSPACE_BYTES: usize = 512 << 20;
 const ROW_COPY_BYTES: usize = 32 << 20;
 /// The first pass looks at one tile in this many.
 const SAMPLE_RATIO: usize = 12;
+/// In a large product it looks at fewer, and the second pass makes up for that by pausing to tighten the thresholds.
+const SMALL_SAMPLE_RATIO: usize = 64;
+/// It pauses once it has seen one tile in this many.
+const PAUSE_RATIOS: [usize; 2] = [16, 4];
+/// The pauses pay if the smaller sample saves each multiprocessor this many stages.
+const STAGES_WORTH_PAUSES: usize = 32;
 /// The maxima that the first pass gets from one tile.
 const TILE_SAMPLES: usize = 32;
 /// With fewer multiplications than this, grouping the candidates by block costs more than it saves.
@@ -50,7 +56,8 @@ pub(super) struct DeviceRouting {
     pub(super) row_count: u32,
     pub(super) row_tiles: u32,
     k: u32,
-    pub(super) sample_tiles: u32,
+    pub(super) first_tile: u32,
+    pub(super) end_tile: u32,
     sample_slots: u32,
     pub(super) survivor_limit: u32,
     pub(super) candidate_limit: u32,
@@ -71,7 +78,37 @@ pub(super) struct Plan {
     pub(super) routing: DeviceRouting,
     /// The most rows that the workspace has room for.
     pub(super) chunk: usize,
+    pub(super) passes: Passes,
     pub(super) workspace: Buffer<u8, Cuda>,
+}
+
+/// How the screen's two passes go through the tiles of atoms.
+pub(super) struct Passes {
+    /// The first pass takes this many.
+    pub(super) sample_tiles: u32,
+    /// The second takes all, and tightens the thresholds when it has seen this many. They ascend.
+    pub(super) pauses: Vec<u32>,
+}
+
+impl Passes {
+    /// The passes that multiply least, where a sample of `usual_sample` tiles would need no pauses.
+    fn new(
+        dictionary: &DeviceDictionary,
+        row_tiles: usize,
+        processors: usize,
+        least_sample: usize,
+        usual_sample: usize,
+    ) -> Self {
+        let tiles = dictionary.tiles as usize;
+        let small_sample = (tiles / SMALL_SAMPLE_RATIO).max(least_sample).min(usual_sample);
+        if (usual_sample - small_sample) * row_tiles * (dictionary.stages as usize) < STAGES_WORTH_PAUSES * processors {
+            return Self { sample_tiles: usual_sample as u32, pauses: Vec::new() };
+        }
+        // A part that fills its last wave leaves no processor idle.
+        let whole_waves = |part: usize| ((part * row_tiles).next_multiple_of(processors) / row_tiles).min(tiles);
+        let pauses = PAUSE_RATIOS.iter().map(|&ratio| whole_waves(tiles.div_ceil(ratio)) as u32).collect();
+        Self { sample_tiles: small_sample as u32, pauses }
+    }
 }
 
 impl Plan {
@@ -83,9 +120,10 @@ impl Plan {
         k: usize,
     ) -> Result<Self> {
         let tiles = dictionary.tiles as usize;
+        let (processors, row_tiles) = (cuda.info().multiprocessors, rows.div_ceil(TILE_ROWS).next_multiple_of(CLUSTER));
         // With few rows, a larger sample costs nothing: it fills processors that would be idle.
-        let one_wave = cuda.info().multiprocessors / rows.div_ceil(TILE_ROWS).next_multiple_of(CLUSTER);
-        let sample_tiles = (tiles / SAMPLE_RATIO).max(one_wave).max((4 * k).div_ceil(TILE_SAMPLES)).min(tiles);
+        let least_sample = (processors / row_tiles).max((4 * k).div_ceil(TILE_SAMPLES));
+        let sample_tiles = (tiles / SAMPLE_RATIO).max(least_sample).min(tiles);
         let sample_slots = sample_tiles.min((8 * k).div_ceil(TILE_SAMPLES)) * TILE_SAMPLES;
         // About `1.2k` blocks of the sample pass its threshold. The limits leave room for far worse luck.
         let candidate_limit = (8 * k + 256).min(shape.blocks);
@@ -97,8 +135,6 @@ impl Plan {
         let mut routing = DeviceRouting {
             dictionary,
             k: k as u32,
-            sample_tiles: sample_tiles as u32,
-            sample_slots: sample_slots as u32,
             survivor_limit: survivor_limit as u32,
             candidate_limit: candidate_limit as u32,
             bucket_count: bucket_count as u32,
@@ -130,6 +166,8 @@ impl Plan {
             (*part, next) = (next, next + (chunk * bytes) as u64);
         }
         (routing.counters, routing.buckets) = (next, next + 16);
-        Ok(Self { routing, chunk, workspace })
+        let passes = Passes::new(&dictionary, chunk / TILE_ROWS, processors, least_sample, sample_tiles);
+        routing.sample_slots = sample_slots.min(passes.sample_tiles as usize * TILE_SAMPLES) as u32;
+        Ok(Self { routing, chunk, passes, workspace })
     }
 }

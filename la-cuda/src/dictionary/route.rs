@@ -1,5 +1,7 @@
 //! The launches of one routing call. Nothing is read back, and no score reaches memory.
 
+use std::ops::Range;
+
 use la_core::Result;
 use la_core::dictionary::Route;
 
@@ -29,7 +31,7 @@ pub(super) fn route(cuda: &Cuda, op: Route<'_, Cuda>) -> Result<()> {
             &made
         }
     };
-    let Plan { mut routing, chunk, workspace: _alive } =
+    let Plan { mut routing, chunk, passes, workspace: _alive } =
         Plan::new(cuda, screen.describe(atoms, bias), shape, op.row_count, k)?;
     for first in (0..op.row_count).step_by(chunk) {
         routing.set_rows(chunk.min(op.row_count - first));
@@ -46,8 +48,14 @@ pub(super) fn route(cuda: &Cuda, op: Route<'_, Cuda>) -> Result<()> {
         let stages = unsafe { Stages::new(cuda, &screen.sources, routing) };
         if shape.blocks > 0 {
             stages.prepare_rows()?;
-            stages.find_thresholds()?;
-            stages.sift()?;
+            stages.find_thresholds(passes.sample_tiles)?;
+            let mut sifted = 0;
+            for &pause in &passes.pauses {
+                stages.sift(sifted..pause)?;
+                stages.tighten_thresholds()?;
+                sifted = pause;
+            }
+            stages.sift(sifted..routing.dictionary.tiles)?;
             stages.rescore(k)?;
         }
         stages.scan_exactly()?;
@@ -79,28 +87,35 @@ impl<'a> Stages<'a> {
         self.routing.row_count as usize
     }
 
-    fn multiply(&self, entry: &'static str, tiles: u32) -> Result<()> {
-        let (items, processors) = (self.routing.row_tiles as usize * tiles as usize, self.cuda.info().multiprocessors);
+    fn multiply(&self, entry: &'static str, tiles: Range<u32>) -> Result<()> {
+        assert!(tiles.end <= self.routing.dictionary.tiles);
+        let (items, processors) = (self.routing.row_tiles as usize * tiles.len(), self.cuda.info().multiprocessors);
         let grid = match self.sources.product {
             Product::Warp => Grid::new(items.min(processors), 256),
             Product::Warpgroup => {
                 Grid::new(items.min((processors / CLUSTER).max(1) * CLUSTER), 384).shared(WARPGROUP_SHARED_BYTES)
             }
         };
-        self.launch(&self.sources.screen, entry, grid)
+        let mut routing = self.routing;
+        (routing.first_tile, routing.end_tile) = (tiles.start, tiles.end);
+        Self { routing, ..*self }.launch(&self.sources.screen, entry, grid)
     }
 
     pub(super) fn prepare_rows(&self) -> Result<()> {
         self.launch(&self.sources.prepare, "prepare_rows", warp_each(self.routing.row_tiles as usize * TILE_ROWS))
     }
 
-    fn find_thresholds(&self) -> Result<()> {
-        self.multiply("screen_sample", self.routing.sample_tiles)?;
+    fn find_thresholds(&self, sample_tiles: u32) -> Result<()> {
+        self.multiply("screen_sample", 0..sample_tiles)?;
         self.launch(&self.sources.select, "set_thresholds", warp_each(self.rows()))
     }
 
-    pub(super) fn sift(&self) -> Result<()> {
-        self.multiply("screen_sift", self.routing.dictionary.tiles)
+    pub(super) fn sift(&self, tiles: Range<u32>) -> Result<()> {
+        self.multiply("screen_sift", tiles)
+    }
+
+    fn tighten_thresholds(&self) -> Result<()> {
+        self.launch(&self.sources.select, "tighten_thresholds", warp_each(self.rows()))
     }
 
     fn rescore(&self, k: usize) -> Result<()> {

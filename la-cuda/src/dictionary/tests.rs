@@ -6,7 +6,7 @@ use la_core::dictionary::{DictionaryShape, Gate};
 use super::address;
 use super::plan::Plan;
 use super::route::Stages;
-use super::screen::{Screen, TILE_ATOMS};
+use super::screen::{STAGE_COLUMNS, Screen, TILE_ATOMS};
 use super::sources::Product;
 use crate::Cuda;
 
@@ -29,7 +29,8 @@ fn lines(count: usize) -> Vec<f32> {
     (0..count * WIDTH).map(|at| value(at / WIDTH, at % WIDTH)).collect()
 }
 
-/// The largest error of a screened score, in units of `2⁻²³ · width · Σ |x·d|`.
+/// The largest error of a screened score, in units of `2⁻²³ · Σ n·|x·d|`, where `n` counts the columns from
+/// the start of a term's stage to the end of the row.
 fn worst_loss(cuda: &Cuda, product: Option<Product>) -> la_core::Result<f64> {
     let (row_values, atom_values) = (lines(48), lines(TILE_ATOMS));
     let (rows, atoms) = (Buffer::from_slice(cuda, &row_values)?, Buffer::from_slice(cuda, &atom_values)?);
@@ -47,7 +48,7 @@ fn worst_loss(cuda: &Cuda, product: Option<Product>) -> la_core::Result<f64> {
     let stages = unsafe { Stages::new(cuda, &screen.sources, routing) };
     // Without thresholds, every score survives.
     stages.prepare_rows()?;
-    stages.sift()?;
+    stages.sift(0..routing.dictionary.tiles)?;
     assert_eq!(routing.survivor_limit as usize, TILE_ATOMS);
     let mut survivors = vec![[0_u32; 2]; 48 * TILE_ATOMS];
     workspace.read((routing.survivors - address(&workspace)) as usize, bytemuck::cast_slice_mut(&mut survivors))?;
@@ -60,10 +61,13 @@ fn worst_loss(cuda: &Cuda, product: Option<Product>) -> la_core::Result<f64> {
             assert_eq!(term as usize, position);
             let atom = &atom_values[position * stride % TILE_ATOMS * WIDTH..];
             let terms = row.iter().zip(atom).map(|(&x, &d)| f64::from(x) * f64::from(d));
-            let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
+            let exposure = |column: usize| (WIDTH - column / STAGE_COLUMNS * STAGE_COLUMNS) as f64;
+            let (sum, size) = terms
+                .enumerate()
+                .fold((0.0, 0.0), |(sum, size), (column, term)| (sum + term, size + exposure(column) * term.abs()));
             let error = (f64::from(f32::from_bits(score)) - sum).abs();
             assert!(error.is_finite());
-            worst = worst.max(error / (f64::from(f32::EPSILON) * WIDTH as f64 * size));
+            worst = worst.max(error / (f64::from(f32::EPSILON) * size));
         }
     }
     Ok(worst)

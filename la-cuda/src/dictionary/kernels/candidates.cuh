@@ -46,41 +46,59 @@ template <int USUAL, int MOST, typename Key> __device__ __forceinline__ u32 kth_
     return count <= 64 ? bisect<2>(count, k, key) : count <= 32 * USUAL ? bisect<USUAL>(count, k, key) : bisect<MOST>(count, k, key);
 }
 
-// Lists the blocks that the row must rescore as pairs, and returns their span. With none, the row
-// is listed for the exact scan.
-__device__ __forceinline__ uint2 list_candidates(const Routing& routing, u64 row) {
+// What is left of a row's survivors: those that can reach `threshold`, the k-th largest of their lower bounds.
+struct Narrowed {
+    // Zero if the list has overflowed or has fewer than k, and then it is left as it was.
+    u32 count;
+    float threshold;
+};
+
+__device__ __forceinline__ uint2* survivors_of(const Routing& routing, u64 row) {
+    return routing.survivors + row * routing.survivor_limit;
+}
+
+// Moves those that are left to the front of the list.
+__device__ __forceinline__ Narrowed narrow_survivors(const Routing& routing, u64 row) {
     const Dictionary& dictionary = routing.dictionary;
     RowTerms terms = routing.row_terms[row];
-    uint2* list = routing.survivors + row * routing.survivor_limit;
+    uint2* list = survivors_of(routing, row);
     u32 survivors = routing.survivor_counts[row], count = 0;
+    if (survivors < routing.k || survivors > routing.survivor_limit) return {};
     auto gate = [](uint2 entry) { return gate_of(__uint_as_float(entry.x)); };
     auto radius = [&](uint2 entry) {
         return spread(terms, dictionary.terms[entry.y]) + rounding(dictionary.bound, gate(entry));
     };
 
-    if (survivors >= routing.k && survivors <= routing.survivor_limit) {
-        float threshold = from_ordered(kth_largest<16, 28>(survivors, routing.k, [&](u32 i) {
-            uint2 entry = list[i];
-            return ordered(gate(entry) - radius(entry));
-        }));
-        for (u32 first = 0; first < survivors; first += 128) {
-            uint2 entries[4];
-            bool kept[4];
+    float threshold = from_ordered(kth_largest<16, 28>(survivors, routing.k, [&](u32 i) {
+        uint2 entry = list[i];
+        return ordered(gate(entry) - radius(entry));
+    }));
+    for (u32 first = 0; first < survivors; first += 128) {
+        uint2 entries[4];
+        bool kept[4];
 #pragma unroll
-            for (int j = 0; j < 4; j++) entries[j] = list[min(first + 32 * j + lane_index(), survivors - 1)];
+        for (int j = 0; j < 4; j++) entries[j] = list[min(first + 32 * j + lane_index(), survivors - 1)];
 #pragma unroll
-            for (int j = 0; j < 4; j++)
-                kept[j] = (first + 32 * j + lane_index() < survivors) & (gate(entries[j]) + radius(entries[j]) >= threshold);
-            __syncwarp();
+        for (int j = 0; j < 4; j++)
+            kept[j] = (first + 32 * j + lane_index() < survivors) & (gate(entries[j]) + radius(entries[j]) >= threshold);
+        __syncwarp();
 #pragma unroll
-            for (int j = 0; j < 4; j++) {
-                u32 votes = __ballot_sync(FULL_WARP, kept[j]);
-                if (kept[j]) list[count + __popc(votes & ((1u << lane_index()) - 1))] = entries[j];
-                count += __popc(votes);
-            }
-            __syncwarp();
+        for (int j = 0; j < 4; j++) {
+            u32 votes = __ballot_sync(FULL_WARP, kept[j]);
+            if (kept[j]) list[count + __popc(votes & ((1u << lane_index()) - 1))] = entries[j];
+            count += __popc(votes);
         }
+        __syncwarp();
     }
+    return {count, threshold};
+}
+
+// Lists the blocks that the row must rescore as pairs, and returns their span. With none, the row
+// is listed for the exact scan.
+__device__ __forceinline__ uint2 list_candidates(const Routing& routing, u64 row) {
+    const Dictionary& dictionary = routing.dictionary;
+    const uint2* list = survivors_of(routing, row);
+    u32 count = narrow_survivors(routing, row).count;
     if (count > routing.candidate_limit) count = 0;
 
     u32 first = 0;

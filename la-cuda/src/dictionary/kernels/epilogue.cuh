@@ -39,7 +39,6 @@ struct RowPair {
 // First pass: the largest lower bound in each of some disjoint groups of blocks. The k-th largest
 // of those is a lower bound on the k-th largest gate.
 struct Sample : RowPair {
-    __device__ __forceinline__ static u32 tiles(const Routing& routing) { return routing.sample_tiles; }
     __device__ __forceinline__ void overlap(const Routing&, const u32*) {}
 
     __device__ __forceinline__ void finish(const Routing& routing, const Products& products, u32 tile,
@@ -69,8 +68,6 @@ struct Sample : RowPair {
 // `found` until the next tile's product hides the latency of reserving their place.
 struct Sift : RowPair {
     u32 counts[2], places[2], found_row, found_terms;
-
-    __device__ __forceinline__ static u32 tiles(const Routing& routing) { return routing.dictionary.tiles; }
 
     __device__ __forceinline__ void overlap(const Routing& routing, const u32* found) {
 #pragma unroll

@@ -5,6 +5,7 @@
 #define SCAN_THREADS 512
 // Room for the largest k and two rounds of newcomers.
 #define SCAN_KEYS 2048
+#define NO_ROW (~0ull)
 
 __device__ __forceinline__ float score_block(const Dictionary& dictionary, const float* row, u64 columns, u64 block,
                                              float (&codes)[BLOCK]) {
@@ -38,12 +39,26 @@ __device__ void sort_keys(u64* keys, u32 count) {
         }
 }
 
+// Gives `row` the result of `source`. Each thread reads only what it wrote there itself.
+__device__ __forceinline__ void repeat_result(const Routing& routing, u64 row, u64 source) {
+    for (u32 place = threadIdx.x; place < routing.k; place += SCAN_THREADS) {
+        u64 from = source * routing.k + place;
+        write_choice(routing, row * routing.k + place, routing.indices[from], routing.gates[from], routing.codes + from * BLOCK);
+    }
+    if (threadIdx.x == 0) {
+        routing.status[row] = routing.status[source];
+        routing.candidates[row] = routing.candidates[source];
+    }
+}
+
 // Scans the rows listed in `exact_rows`, or every row if the dictionary is empty and nothing listed them.
 extern "C" __global__ void __launch_bounds__(SCAN_THREADS) scan_exactly(Routing routing) {
     __shared__ u64 keys[SCAN_KEYS];
     __shared__ u32 cursor;
     const Dictionary& dictionary = routing.dictionary;
     u32 total = routing.exact_rows ? routing.counters[EXACT_COUNT] : routing.row_count;
+    // All rows of zeros have the same result, so a block of threads scans only the first that it meets.
+    u64 zero_row = NO_ROW;
     for (u32 item = blockIdx.x; item < total; item += gridDim.x) {
         u64 row = routing.exact_rows ? routing.exact_rows[item] : item;
         const float* x = routing.rows + row * dictionary.width;
@@ -52,18 +67,25 @@ extern "C" __global__ void __launch_bounds__(SCAN_THREADS) scan_exactly(Routing 
             largest = max(largest, magnitude_bits(x[column]));
         if (threadIdx.x == 0) cursor = 0;
         bool failed = __syncthreads_or(largest >= INFINITE_BITS);
-        // Every sum over a row of zeros is +0, which needs no atoms.
-        u64 columns = __syncthreads_or(largest != 0) ? dictionary.width : 0;
+        bool zero = !__syncthreads_or(largest != 0);
+        if (zero && zero_row != NO_ROW) {
+            repeat_result(routing, row, zero_row);
+            continue;
+        }
+        if (zero) zero_row = row;
+        // Zeros times finite atoms sum to +0, which needs no atoms. With no bias all gates then tie, and the first k win.
+        u64 columns = zero && dictionary.largest[0] < INFINITE_BITS ? 0 : dictionary.width;
+        u32 blocks = columns == 0 && is_unbiased(dictionary) ? routing.k : dictionary.blocks;
 
         float codes[BLOCK];
         u64 worst_kept = 0;
-        for (u64 first = 0; first < dictionary.blocks && !failed; first += SCAN_THREADS) {
+        for (u64 first = 0; first < blocks && !failed; first += SCAN_THREADS) {
             u64 block = first + threadIdx.x;
-            float gate = block < dictionary.blocks ? score_block(dictionary, x, columns, block, codes) : 0;
-            bool enters = block < dictionary.blocks && rank_key(gate, block) > worst_kept;
+            float gate = block < blocks ? score_block(dictionary, x, columns, block, codes) : 0;
+            bool enters = block < blocks && rank_key(gate, block) > worst_kept;
             if (enters) keys[atomicAdd(&cursor, 1u)] = rank_key(gate, block);
             count += __syncthreads_count(enters);
-            if (count > SCAN_KEYS - SCAN_THREADS || first + SCAN_THREADS >= dictionary.blocks) {
+            if (count > SCAN_KEYS - SCAN_THREADS || first + SCAN_THREADS >= blocks) {
                 sort_keys(keys, count);
                 count = routing.k;
                 worst_kept = keys[count - 1];
@@ -81,7 +103,7 @@ extern "C" __global__ void __launch_bounds__(SCAN_THREADS) scan_exactly(Routing 
         }
         if (threadIdx.x == 0) {
             routing.status[row] = failed ? STATUS_NOT_FINITE : STATUS_SUCCESS;
-            routing.candidates[row] = failed ? 0 : dictionary.blocks;
+            routing.candidates[row] = failed ? 0 : blocks;
         }
     }
 }

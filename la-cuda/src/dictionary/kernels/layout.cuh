@@ -22,6 +22,7 @@ struct Bound {
 };
 
 struct __align__(16) RowTerms {
+    // `norm` is at least the row's norm, and more if its weight lies in its first columns.
     float unit, residual, norm;
     // Blocks whose gate is surely below this are dropped. NaN keeps the row out of the screen.
     float threshold;
@@ -74,7 +75,9 @@ struct Routing {
     u32* counters;
 
     u32 row_count, row_tiles, k;
-    u32 sample_tiles, sample_slots, survivor_limit, candidate_limit;
+    // The tiles of atoms that one launch of the screen takes.
+    u32 first_tile, end_tile;
+    u32 sample_slots, survivor_limit, candidate_limit;
     // Zero when pairs are rescored in the order found.
     u32 bucket_count, bucket_shift;
 };
@@ -87,6 +90,8 @@ __device__ __forceinline__ u64 piece_offset(u64 tile, u32 lines, u32 line, u32 p
 __device__ __forceinline__ u32 block_at(const Dictionary& dictionary, u64 position) {
     return (u32)(position * dictionary.shuffle % dictionary.blocks);
 }
+
+__device__ __forceinline__ bool is_unbiased(const Dictionary& dictionary) { return dictionary.largest[1] == 0; }
 
 // `terms` is indexed by (tile, slot, thread of the quad).
 __device__ __forceinline__ u64 position_of_term(u32 term) {

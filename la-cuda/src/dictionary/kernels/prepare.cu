@@ -34,10 +34,21 @@ template <int N> struct Gram {
     }
 };
 
+// What is added to a sum early passes through more of its roundings. This bounds the share of them that a stage's
+// columns meet. The one stage too many pays for the roundings that all columns meet alike.
+__device__ __forceinline__ float exposure(u32 stage, u32 stages) { return fminf(1, (float)(stages - stage + 1) / stages); }
+
+// The ratio of `Rounded::exposed` to the norm, if all columns are alike: the root of the mean exposure.
+__device__ __forceinline__ float usual_exposure(u32 stages) {
+    return sqrtf(0.5f + (1.5f - 1.0f / stages) / stages);
+}
+
 struct Rounded {
-    bool finite;
+    bool finite, zero;
     float unit;
     float2 kept, lost;
+    // Bounds the Frobenius norm, rounded or not, with each square weighted by its column's exposure.
+    float exposed;
 };
 
 // Scales N consecutive lines by one power of two, rounds them, and hands each piece to `store`.
@@ -57,8 +68,9 @@ __device__ __forceinline__ Rounded round_lines(const float* lines, u64 width, u3
     u32 exponent = min(max(largest >> 23, 27u), 254u) - 7;
     float scale = __uint_as_float((254 - exponent) << 23);
     Gram<N> kept = {}, lost = {};
+    float exposed_squares = 0;
     for (u32 piece = lane_index(); piece < 8 * stages; piece += 32) {
-        float values[N][8];
+        float values[N][8], squares = 0;
         u32 words[N][4] = {};
 #pragma unroll
         for (int i = 0; i < N; i++)
@@ -78,14 +90,17 @@ __device__ __forceinline__ Rounded round_lines(const float* lines, u64 width, u3
                 words[i][c / 2] |= (u32)half << (c % 2 * 16);
                 rounded[i] = from_half(half);
                 residual[i] = scaled - rounded[i];
+                squares = fmaf(rounded[i], rounded[i], squares);
             }
             kept.add(rounded);
             lost.add(residual);
         }
+        exposed_squares = fmaf(exposure(piece / 8, stages), squares, exposed_squares);
 #pragma unroll
         for (int i = 0; i < N; i++) store(i, piece, make_uint4(words[i][0], words[i][1], words[i][2], words[i][3]));
     }
-    Rounded result = {largest < INFINITE_BITS, __uint_as_float(exponent << 23), kept.norms(), lost.norms()};
+    Rounded result = {largest < INFINITE_BITS, largest == 0, __uint_as_float(exponent << 23), kept.norms(), lost.norms()};
+    result.exposed = sqrtf(warp_sum(exposed_squares)) + result.lost.y;
     return result;
 }
 
@@ -116,8 +131,9 @@ extern "C" __global__ void __launch_bounds__(128) prepare_dictionary(Dictionary 
     const Bound& bound = dictionary.bound;
     float size = rounded.kept.y + rounded.lost.y;
     float bias = dictionary.bias ? dictionary.bias[block * BLOCK + lane_index()] : 0;
+    float summation = bound.summation * usual_exposure(dictionary.stages) * rounded.exposed;
     AtomTerms terms = {rounded.unit, unscaled(bound, rounded.kept.x, rounded.unit),
-                       unscaled(bound, rounded.lost.x + bound.summation * size, rounded.unit),
+                       unscaled(bound, rounded.lost.x + summation, rounded.unit),
                        padding ? not_a_number() : bias};
     dictionary.terms[tile * TILE_ATOMS + (first_slot + lane_index()) * 4 + thread] = terms;
     if (padding) return;
@@ -144,9 +160,12 @@ extern "C" __global__ void __launch_bounds__(128) prepare_rows(Routing routing) 
     if (lane_index() != 0) return;
 
     const Bound& bound = dictionary.bound;
-    float norm = unscaled(bound, rounded.kept.y + rounded.lost.y, rounded.unit);
+    // One factor serves both parts of a block's `error`, so it is the larger of the two that they need.
+    float size = fmaxf(rounded.kept.y + rounded.lost.y, rounded.exposed / usual_exposure(dictionary.stages));
+    float norm = unscaled(bound, size, rounded.unit);
     float reach = norm * __uint_as_float(dictionary.largest[0]) + BLOCK * __uint_as_float(dictionary.largest[1]);
-    bool screened = !padding && rounded.finite && reach <= bound.limit;
+    bool all_tie = rounded.zero && is_unbiased(dictionary);
+    bool screened = !padding && !all_tie && rounded.finite && reach <= bound.limit;
     RowTerms terms = {rounded.unit, unscaled(bound, rounded.lost.y, rounded.unit), norm,
                       screened ? -LARGEST_FLOAT : not_a_number()};
     routing.row_terms[row] = terms;

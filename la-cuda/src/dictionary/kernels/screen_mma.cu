@@ -8,7 +8,8 @@ template <typename Epilogue> __device__ __forceinline__ void screen(const Routin
     u32 thread = threadIdx.x % 4, group = lane_index() / 4, line = threadIdx.x / 32 * 16 + group;
     u32 found[2 * THREAD_BLOCKS];
     Epilogue epilogue = {};
-    for (u64 item = blockIdx.x; item < (u64)routing.row_tiles * Epilogue::tiles(routing); item += gridDim.x) {
+    const u64 first = (u64)routing.row_tiles * routing.first_tile, end = (u64)routing.row_tiles * routing.end_tile;
+    for (u64 item = first + blockIdx.x; item < end; item += gridDim.x) {
         u32 row_tile = item % routing.row_tiles, tile = item / routing.row_tiles;
         epilogue.begin(routing, row_tile * TILE_ROWS + line);
         Products d = {};

@@ -26,7 +26,7 @@ struct Walk {
     u32 row_tile, tile, visited;
 
     __device__ __forceinline__ Walk(const Routing& routing)
-        : row_tile(blockIdx.x % routing.row_tiles), tile(blockIdx.x / routing.row_tiles), visited(0) {}
+        : row_tile(blockIdx.x % routing.row_tiles), tile(routing.first_tile + blockIdx.x / routing.row_tiles), visited(0) {}
 
     __device__ __forceinline__ void advance(const Routing& routing) {
         row_tile += gridDim.x;
@@ -36,11 +36,11 @@ struct Walk {
     }
 };
 
-__device__ __forceinline__ void feed(const Routing& routing, u32 tiles, Shared& shared) {
+__device__ __forceinline__ void feed(const Routing& routing, Shared& shared) {
     const Dictionary& dictionary = routing.dictionary;
     const u32 part = ATOM_BYTES / CLUSTER, own_part = blockIdx.x % CLUSTER * part;
     u32 step = 0;
-    for (Walk walk(routing); walk.tile < tiles; walk.advance(routing)) {
+    for (Walk walk(routing); walk.tile < routing.end_tile; walk.advance(routing)) {
         const char* rows = (const char*)routing.row_copy + (u64)walk.row_tile * dictionary.stages * ROW_BYTES;
         const char* atoms = (const char*)dictionary.copy + (u64)walk.tile * dictionary.stages * ATOM_BYTES + own_part;
         for (u32 stage = 0; stage < dictionary.stages; stage++, step++, rows += ROW_BYTES, atoms += ATOM_BYTES) {
@@ -66,7 +66,7 @@ template <typename Epilogue> __device__ __forceinline__ void multiply(const Rout
     u32 found[2 * THREAD_BLOCKS];
     Epilogue epilogue = {};
     Products products = {};
-    for (Walk walk(routing); walk.tile < Epilogue::tiles(routing); walk.advance(routing)) {
+    for (Walk walk(routing); walk.tile < routing.end_tile; walk.advance(routing)) {
         epilogue.begin(routing, walk.row_tile * TILE_ROWS + warp * 16 + lane_index() / 4);
         for (u32 stage = 0; stage < routing.dictionary.stages; stage++, step++) {
             u32 slot = step % RING;
@@ -104,7 +104,7 @@ template <typename Epilogue> __device__ __forceinline__ void screen(const Routin
     cluster_sync();
     if (threadIdx.x >= 256) {
         give_up_registers();
-        if (threadIdx.x == 256) feed(routing, Epilogue::tiles(routing), shared);
+        if (threadIdx.x == 256) feed(routing, shared);
         // No block may leave while another can still signal it.
         cluster_sync();
     } else {

@@ -2,16 +2,29 @@
 
 #include "candidates.cuh"
 
+// Takes in a `lower` bound on the row's k-th largest gate. The screen leaves out the rounding term of both
+// intervals, and four times it covers them.
+__device__ __forceinline__ void raise_threshold(const Routing& routing, u64 row, float lower) {
+    float& threshold = routing.row_terms[row].threshold;
+    if (threshold == threshold) threshold = fmaxf(lower - 4 * rounding(routing.dictionary.bound, lower), threshold);
+}
+
 extern "C" __global__ void __launch_bounds__(128) set_thresholds(Routing routing) {
     u64 row = warp_index();
     if (row >= routing.row_count) return;
     const u32* maxima = routing.sample_maxima + row * routing.sample_slots;
     u32 key = kth_largest<4, 8>(routing.sample_slots, routing.k, [&](u32 i) { return maxima[i]; });
-    float& threshold = routing.row_terms[row].threshold;
-    if (lane_index() != 0 || key == 0 || threshold != threshold) return;
-    // The two passes leave out the rounding term of both intervals. Four times it covers them.
-    float lower = from_ordered(key);
-    threshold = fmaxf(lower - 4 * rounding(routing.dictionary.bound, lower), -LARGEST_FLOAT);
+    if (lane_index() == 0 && key != 0) raise_threshold(routing, row, from_ordered(key));
+}
+
+// Between two parts of the second pass, lets the survivors so far serve as a larger sample.
+extern "C" __global__ void __launch_bounds__(128) tighten_thresholds(Routing routing) {
+    u64 row = warp_index();
+    if (row >= routing.row_count) return;
+    Narrowed narrowed = narrow_survivors(routing, row);
+    if (lane_index() != 0 || narrowed.count == 0) return;
+    routing.survivor_counts[row] = narrowed.count;
+    raise_threshold(routing, row, narrowed.threshold);
 }
 
 extern "C" __global__ void __launch_bounds__(128) select_candidates(Routing routing) {
