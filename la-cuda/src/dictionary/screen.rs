@@ -71,7 +71,7 @@ impl Screen {
             shuffle: shuffle_stride(shape.blocks),
             copy: Buffer::zeros(cuda, lines * shape.width.next_multiple_of(STAGE_COLUMNS))?,
             terms: Buffer::zeros(cuda, lines)?,
-            largest: Buffer::scratch(cuda, 2)?,
+            largest: Buffer::scratch(cuda, 3)?,
         })
     }
 

@@ -73,9 +73,9 @@ extern "C" __global__ void __launch_bounds__(SCAN_THREADS) scan_exactly(Routing 
             continue;
         }
         if (zero) zero_row = row;
-        // Zeros times finite atoms sum to +0, which needs no atoms. With no bias all gates then tie, and the first k win.
+        // Zeros times finite atoms sum to +0, which needs no atoms. If all gates then tie, the first k blocks win.
         u64 columns = zero && dictionary.largest[0] < INFINITE_BITS ? 0 : dictionary.width;
-        u32 blocks = columns == 0 && is_unbiased(dictionary) ? routing.k : dictionary.blocks;
+        u32 blocks = columns == 0 && biases_are_alike(dictionary) ? routing.k : dictionary.blocks;
 
         float codes[BLOCK];
         u64 worst_kept = 0;

@@ -39,7 +39,7 @@ struct Dictionary {
     const float* bias;
     uint4* copy;
     AtomTerms* terms;
-    // As bits: the largest norm of a block and the largest bias.
+    // As bits: the largest norm of a block, the largest bias, and the most that a bias differs from the first block's.
     u32* largest;
     u64 width;
     u32 blocks, tiles, stages;
@@ -91,7 +91,8 @@ __device__ __forceinline__ u32 block_at(const Dictionary& dictionary, u64 positi
     return (u32)(position * dictionary.shuffle % dictionary.blocks);
 }
 
-__device__ __forceinline__ bool is_unbiased(const Dictionary& dictionary) { return dictionary.largest[1] == 0; }
+// Whether all blocks have the same biases, or none. Their gates then tie on a row of zeros.
+__device__ __forceinline__ bool biases_are_alike(const Dictionary& dictionary) { return dictionary.largest[2] == 0; }
 
 // `terms` is indexed by (tile, slot, thread of the quad).
 __device__ __forceinline__ u64 position_of_term(u32 term) {

@@ -139,6 +139,7 @@ extern "C" __global__ void __launch_bounds__(128) prepare_dictionary(Dictionary 
     if (padding) return;
     raise_to(dictionary.largest, rounded.finite ? magnitude_bits(unscaled(bound, size, rounded.unit)) : INFINITE_BITS);
     raise_to(dictionary.largest + 1, magnitude_bits(bias));
+    if (dictionary.bias) raise_to(dictionary.largest + 2, magnitude_bits(bias - dictionary.bias[lane_index()]));
     if (!rounded.finite || magnitude_bits(bias) >= INFINITE_BITS) atomicMax(fault, ~(u32)block);
 }
 
@@ -164,7 +165,7 @@ extern "C" __global__ void __launch_bounds__(128) prepare_rows(Routing routing) 
     float size = fmaxf(rounded.kept.y + rounded.lost.y, rounded.exposed / usual_exposure(dictionary.stages));
     float norm = unscaled(bound, size, rounded.unit);
     float reach = norm * __uint_as_float(dictionary.largest[0]) + BLOCK * __uint_as_float(dictionary.largest[1]);
-    bool all_tie = rounded.zero && is_unbiased(dictionary);
+    bool all_tie = rounded.zero && biases_are_alike(dictionary);
     bool screened = !padding && !all_tie && rounded.finite && reach <= bound.limit;
     RowTerms terms = {rounded.unit, unscaled(bound, rounded.lost.y, rounded.unit), norm,
                       screened ? -LARGEST_FLOAT : not_a_number()};

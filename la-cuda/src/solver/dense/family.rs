@@ -41,9 +41,8 @@ impl QrGrid {
 
     fn of(rows: usize, cols: usize) -> Self {
         let down = if rows <= 32 { 2 } else { 4 };
-        // The right-hand side is dealt out too, and no thread takes more than four of its rows.
-        let least_across = if rows <= 16 { 2 } else { 4 };
-        let across = cols.div_ceil(2 * Self::MOST_WIDTH).next_power_of_two().max(least_across);
+        // With under four across, the factors would be stored in pieces too short for memory's sectors.
+        let across = cols.div_ceil(2 * Self::MOST_WIDTH).next_power_of_two().max(4);
         let panels = cols.div_ceil(across * Self::MOST_WIDTH);
         Self { padded: rows.next_multiple_of(8), down, across, width: cols.div_ceil(across * panels), panels }
     }

@@ -15,9 +15,9 @@
 #define HEIGHT (N / DOWN)
 #define PANEL (WIDTH * ACROSS)
 #define COLUMNS (PANELS * PANEL < N ? PANELS * PANEL : N)
-#define STAGE (ACROSS < 4 ? ACROSS : 4)
+#define STAGE 4
 
-static_assert(STAGE % DOWN == 0 && N % 8 == 0, "a stage finishes whole rows of the grid, and HEIGHT is even");
+static_assert(STAGE % DOWN == 0 && ACROSS % STAGE == 0, "a stage finishes whole rows of the grid, within one of its widths");
 
 // Whether `row`, which is known to be under `end`, is one of the `m`. Fewer than 8 of the N are padding.
 __device__ inline bool is_row(int row, int end, int m) { return end <= N - 8 || row < m; }
@@ -299,10 +299,16 @@ extern "C" __global__ void __launch_bounds__(THREADS) dense_factor(Dense job) {
     const auto upper = [&](int i, int k) { return work.upper(i, k); };
     const bool passed = passes_screen<SOLVER_ROWS>(job, n, upper) & work.scales_pass_screen();
     if (!work.wanted) return;
-    // The reflections' vectors are in place already.
-    for (int i = work.thread; i < m; i += GROUP)
+    if (failure.failed()) {
+        for (int at = work.thread; at < m * n; at += GROUP) work.result[at] = real_nan();
+    } else {
+        // The reflections' vectors are in place already.
+#pragma unroll 4
         for (int k = 0; k < n; ++k)
-            if (failure.failed() || i <= k) work.result[k * m + i] = failure.failed() ? real_nan() : upper(i, k);
+#pragma unroll
+            for (int i = 0; i < SOLVER_ROWS; ++i)
+                if (work.side.row(i) <= k) work.result[k * m + work.side.row(i)] = upper(work.side.row(i), k);
+    }
     for (int k = work.thread; k < n; k += GROUP)
         job.reflector_scales[work.lane * n + k] = failure.failed() ? real_nan() : work.shared->outcomes[k].second;
     if (work.thread == 0) job.report_factored(work.lane, failure, passed);
