@@ -22,7 +22,7 @@ pub fn each_lane_gets_the_method_that_suits_it<C: Context>(context: &C) -> Outco
         assert!(!batch.reports[3].status.is_success());
         for (lane, method) in [(0, explicit), (1, OdeMethod::Rosenbrock), (2, explicit), (4, OdeMethod::Rosenbrock)] {
             let (report, (alone, _)) = (batch.reports[lane], run(&stiffnesses[lane..=lane])?);
-            assert!(report.status.is_success() && report.method == method && report.steps < 300, "{report:?}");
+            assert!(report.status.is_success() && report.method == method && report.steps < 500, "{report:?}");
             assert!(distance(&batch.states[lane][2..], &[(-4.0_f64).exp(), (-2.0_f64).exp()]) < 20.0 * tolerance);
             assert!(batch.states[lane] == alone.states[0] && report == alone.reports[0], "lane {lane}");
         }

@@ -7,10 +7,10 @@ use super::stages::{Point, Stages};
 use crate::lane::algebra::{axpy, combination};
 
 /// A stage after the first: its time as a fraction of the step, and the weights of the slopes before it.
-pub(super) type Stage = (f64, &'static [f64]);
+pub(super) type Stage<'a> = (f64, &'a [f64]);
 
 /// Adds the slope of each of `stages` to `slopes`, and gives the state of the last.
-pub(super) fn run(start: &Start<'_>, slopes: &mut Vec<Vec<Expr>>, stages: &[Stage]) -> Vec<Expr> {
+pub(super) fn run(start: &Start<'_>, slopes: &mut Vec<Vec<Expr>>, stages: &[Stage<'_>]) -> Vec<Expr> {
     let (equations, known) = (start.equations, slopes.len());
     let point = |slopes: &[Vec<Expr>]| {
         let (fraction, weights) = stages[slopes.len() - known];
@@ -26,7 +26,7 @@ pub(super) fn run(start: &Start<'_>, slopes: &mut Vec<Vec<Expr>>, stages: &[Stag
 }
 
 /// The symptom of a step whose last stage is its result, and whose stage before that is at its end too.
-pub(super) fn last_stages(h: Expr, slopes: &[Vec<Expr>], stages: &[Stage]) -> Symptom {
+pub(super) fn last_stages(h: Expr, slopes: &[Vec<Expr>], stages: &[Stage<'_>]) -> Symptom {
     let ([.., (_, before), (_, last)], slopes) = (stages, slopes.to_vec()) else {
         unreachable!("there are two stages")
     };

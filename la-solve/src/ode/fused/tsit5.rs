@@ -9,7 +9,7 @@ use crate::lane::algebra::{axpy, combination};
 pub(in crate::ode) const METHOD: Method = Method { attempt, error_order: 5.0 };
 
 /// The last is the step's result.
-const STAGES: [Stage; 6] = [
+const STAGES: [Stage<'_>; 6] = [
     (0.161, &[0.161]),
     (0.327, &[-0.008480655492356989, 0.335480655492357]),
     (0.9, &[2.8971530571054935, -6.359448489975075, 4.3622954328695815]),

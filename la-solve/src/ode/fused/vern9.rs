@@ -11,7 +11,7 @@ pub(in crate::ode) const METHOD: Method = Method { attempt, error_order: 9.0 };
 
 /// The last is the step's result.
 #[rustfmt::skip]
-const STAGES: [Stage; 16] = [
+const STAGES: [Stage<'_>; 16] = [
     (0.03462, &[0.03462]),
     (0.09702435063878044, &[-0.038933543885728734, 0.13595789452450918]),
     (0.14553652595817068, &[0.03638413148954267, 0.0, 0.109152394468628]),
@@ -44,7 +44,7 @@ const STAGES: [Stage; 16] = [
 
 /// Those that only the interpolant needs.
 #[rustfmt::skip]
-const FURTHER_STAGES: [Stage; 4] = [
+const FURTHER_STAGES: [Stage<'_>; 4] = [
     (0.7404185470631561, &[0.015499736681895594, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.3355153219059635, 0.20036139441918607,
         0.12520606592835493, 0.22986763931842066, -0.20202506534761813, 0.05917103230665457, -0.026518347830476387,
         -0.023840946021309713, 0.0, 0.027181715702085017]),
@@ -99,6 +99,35 @@ const BEND: [(usize, [f64; 7]); 13] = [
         7.689555477110335, -9.99010613640416]),
 ];
 
+/// Where the interpolant's defect is tested: near its peak, in the long gap between the stages that it is built on.
+const TESTED_FRACTION: f64 = 0.2;
+/// The defect adds up to about a quarter of its peak, and that may be twice the tolerance.
+const DEFECT_WEIGHT: f64 = 0.125;
+
+/// The weights of all the slopes in the interpolant, and in its derivative.
+struct Weights {
+    state: Vec<f64>,
+    slope: Vec<f64>,
+}
+
+impl Weights {
+    fn at(theta: f64) -> Self {
+        let mut slope = STAGES[STAGES.len() - 1].1.to_vec();
+        slope.resize(1 + STAGES.len() + FURTHER_STAGES.len(), 0.0);
+        let mut state: Vec<f64> = slope.iter().map(|weight| theta * weight).collect();
+        let (centred, arch) = (2.0 * theta - 1.0, theta * (1.0 - theta));
+        for (stage, coefficients) in BEND {
+            let horner = |(q, rise): (f64, f64), next: &f64| (q * centred + next, rise * centred + q);
+            let (q, rise) = coefficients.iter().rfold((0.0, 0.0), horner);
+            for (weights, change) in [(&mut state, arch * q), (&mut slope, 2.0 * arch * rise - centred * q)] {
+                weights[stage] += change;
+                weights[0] -= change;
+            }
+        }
+        Self { state, slope }
+    }
+}
+
 fn attempt(start: &Start<'_>) -> Attempt {
     let (b, h, from) = (start.equations.b, start.h, start.y.to_vec());
     let mut slopes = vec![start.slope.to_vec()];
@@ -109,11 +138,15 @@ fn attempt(start: &Start<'_>) -> Attempt {
     let norm = b.var(all_finite(&slope).select(start.norm(&error, &y), f64::NAN));
 
     let further = FURTHER_STAGES.map(|_| b.vars(&vec![0.0.into(); y.len()]));
+    // The error estimate says nothing of the further stages, which can magnify what it allows many times over.
+    // So one more stage tests the interpolant against the equations.
     b.when(start.is_interpolated & norm.get().le(1.0), || {
-        let mut all = slopes.clone();
-        explicit::run(start, &mut all, &FURTHER_STAGES);
+        let (mut all, tested) = (slopes.clone(), Weights::at(TESTED_FRACTION));
+        explicit::run(start, &mut all, &[&FURTHER_STAGES[..], &[(TESTED_FRACTION, &tested.state)]].concat());
         further.iter().zip(&all[slopes.len()..]).for_each(|(kept, slope)| set_all(kept, slope));
-        norm.set(all_finite(&all[slopes.len()..].concat()).select(norm.get(), f64::NAN));
+        let defect = axpy(-1.0, &all[tested.slope.len()], &combination(&tested.slope, &all));
+        let distance: Vec<_> = defect.iter().map(|defect| defect * (DEFECT_WEIGHT * h)).collect();
+        norm.set(norm.get().max(start.norm(&distance, &y)));
     });
     slopes.extend(further.iter().map(|kept| get_all(kept)));
 
