@@ -1,6 +1,7 @@
 //! Lane programs. Most are compiled, to run a worker in each thread. One that would take long to compile is
 //! interpreted, with a warp to each worker, until it has run for long enough. Both give the same bits.
 
+mod size;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -10,10 +11,10 @@ mod warp;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer, check};
-use la_core::program::ir::{Code, Number, walk};
+use la_core::program::ir::{Code, Number};
 use la_core::{Progress, Result, Scalar};
 #[cfg(test)]
 pub(crate) use tests::variants;
@@ -23,10 +24,10 @@ use self::warp::Interpreter;
 use crate::Cuda;
 use crate::runtime::{Argument, Lanes};
 
-/// A program of up to this many statements is compiled at once, which takes up to about this long.
-/// The time grows as the power 1.5 of their number.
-const MOST_STATEMENTS_COMPILED_AT_ONCE: usize = 8000;
-const THEIR_COMPILE_TIME: Duration = Duration::from_secs(2);
+/// A program that should take up to this many seconds to compile is compiled at once. One without a main loop
+/// does less work in a launch, and so is worth less waiting.
+const SECONDS_WORTH_WAITING: f64 = 5.0;
+const SECONDS_WORTH_WAITING_WITHOUT_A_LOOP: f64 = 2.0;
 /// Fewer workers than this, with a thread each, would leave most of the device idle.
 const LEAST_WORKERS_FOR_THREADS: usize = 8192;
 /// Keep a kernel's parameters within the 32 KiB that CUDA 12.1 allows.
@@ -76,56 +77,57 @@ struct Job<'a> {
     report: &'a mut dyn FnMut(usize) -> Result<()>,
 }
 
-fn statements(code: &Code) -> usize {
-    let mut count = 0;
-    for block in [&code.prologue, code.body(), &code.epilogue] {
-        walk(block, &mut |_| count += 1);
-    }
-    count
-}
-
 /// What a program keeps for each scalar type.
 struct Prepared<T> {
     /// Holds `None` if the program uses anything that the generator does not know.
     generated: OnceLock<Option<Generated>>,
     interpreter: Option<Interpreter>,
     interpreted_microseconds: AtomicU64,
-    compile_time: Duration,
+    compile_seconds: f64,
     scalar: PhantomData<T>,
 }
 
 impl<T: Scalar> Prepared<T> {
     fn new(code: &Code) -> Self {
-        let most = std::env::var("MOST").map_or(MOST_STATEMENTS_COMPILED_AT_ONCE, |t| t.parse().unwrap());
-        let size = statements(code) as f64 / most as f64;
-        if std::env::var("TELL").is_ok() {
-            eprintln!("statements {}", statements(code));
-        }
+        let compile_seconds = size::compile_seconds(code);
+        let worth_waiting =
+            if code.iteration.is_some() { SECONDS_WORTH_WAITING } else { SECONDS_WORTH_WAITING_WITHOUT_A_LOOP };
         Self {
             generated: OnceLock::new(),
-            interpreter: (size > 1.0).then(|| Interpreter::new(code, T::KIND)).flatten(),
+            interpreter: (compile_seconds > worth_waiting).then(|| Interpreter::new(code, T::KIND)).flatten(),
             interpreted_microseconds: AtomicU64::new(0),
-            compile_time: THEIR_COMPILE_TIME.mul_f64(size.powf(1.5)),
+            compile_seconds,
             scalar: PhantomData,
         }
     }
 
+    fn generated(&self, code: &Code) -> Option<&Generated> {
+        self.generated.get_or_init(|| thread::generate(code, T::KIND)).as_ref()
+    }
+
     /// Interprets the job's first workers, for as long as that is the better way, and says how many.
     ///
-    /// Compiling once interpreting has cost as much takes at most twice as long as the better choice would have.
-    fn interpret(&self, job: &mut Job<'_>) -> Result<usize> {
+    /// Compiling once interpreting would cost as much takes at most twice as long as the better choice.
+    fn interpret(&self, code: &Code, job: &mut Job<'_>) -> Result<usize> {
         let Some(interpreter) = &self.interpreter else { return Ok(0) };
-        let mut done = 0;
+        let is_compiled = || self.generated(code).is_some_and(|generated| job.cuda.has_compiled(&generated.source));
+        if job.workers >= LEAST_WORKERS_FOR_THREADS && is_compiled() {
+            return Ok(0);
+        }
+        let (mut done, started) = (0, Instant::now());
+        let seconds_before = self.interpreted_microseconds.load(Ordering::Relaxed) as f64 * 1e-6;
         while done < job.workers {
-            let spent = Duration::from_micros(self.interpreted_microseconds.load(Ordering::Relaxed));
-            if spent > self.compile_time && job.workers - done >= LEAST_WORKERS_FOR_THREADS {
+            // The first workers alone give no forecast, since they also wait for the interpreter to compile.
+            let share_done = if done > LEAST_WORKERS_FOR_THREADS { done as f64 / job.workers as f64 } else { 1.0 };
+            let seconds = seconds_before + started.elapsed().as_secs_f64() / share_done;
+            if seconds > self.compile_seconds && job.workers - done >= LEAST_WORKERS_FOR_THREADS {
                 break;
             }
-            let (started, end) = (Instant::now(), job.workers.min(done + 2 * LEAST_WORKERS_FOR_THREADS));
+            let end = job.workers.min(2 * done + LEAST_WORKERS_FOR_THREADS);
             interpreter.run(job, done..end)?;
-            self.interpreted_microseconds.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
             done = end;
         }
+        self.interpreted_microseconds.fetch_add(started.elapsed().as_micros() as u64, Ordering::Relaxed);
         Ok(done)
     }
 }
@@ -133,7 +135,7 @@ impl<T: Scalar> Prepared<T> {
 impl ProgramKernels for Cuda {
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
         let (code, prepared) = (op.program.code(), op.program.prepared(Prepared::<T>::new));
-        let generated = || prepared.generated.get_or_init(|| thread::generate(code, T::KIND)).as_ref();
+        let generated = || prepared.generated(code);
         let is_known = prepared.interpreter.is_some() || generated().is_some();
         let bound: Option<Vec<_>> = op.arrays.iter().flatten().map(Bound::new).collect();
         let values = op.uniforms.clone();
@@ -150,7 +152,7 @@ impl ProgramKernels for Cuda {
         };
         let has_main_loop = code.iteration.is_some();
         let mut job = Job { cuda: self, workers, items, has_main_loop, arguments: &arguments, report };
-        match prepared.interpret(&mut job)? {
+        match prepared.interpret(code, &mut job)? {
             done if done == workers => Ok(()),
             done => thread::run(&mut job, generated().expect("the generator knows what the interpreter does"), done),
         }

@@ -22,6 +22,30 @@ INLINE i64 to_int(real a) {
     return a <= (real)-9223372036854775808.0 ? -9223372036854775807LL - 1 : (i64)a;
 }
 
+INLINE float exponential(float a) { return expf(a); }
+
+INLINE double power_of_two(int exponent) { return __hiloint2double((exponent + 1023) << 20, 0); }
+
+// CUDA's own `exp` branches, which keeps the compiler from overlapping the long chains of several.
+// This is 2ᵏ times the Taylor series of the rest, whose next term is below a twentieth of a rounding unit.
+INLINE double exponential(double a) {
+    constexpr double LOG2_E = 1.4426950408889634, LN2_HIGH = 0.6931471805599453, LN2_LOW = 2.3190468138462996e-17;
+    // Adding this leaves the nearest integer in the low word.
+    constexpr double ROUNDER = 6755399441055744.0;
+    const double bounded = fabs(a) > 1024.0 ? copysign(1024.0, a) : a;
+    const double shifted = fma(bounded, LOG2_E, ROUNDER), k = sub(shifted, ROUNDER);
+    const double rest = fma(k, -LN2_LOW, fma(k, -LN2_HIGH, bounded));
+    double factorial = 6227020800.0, series = 1.0 / factorial;
+#pragma unroll
+    for (int power = 13; power > 0; power--) {
+        factorial /= power;
+        series = fma(series, rest, 1.0 / factorial);
+    }
+    // Two factors reach the subnormal numbers and infinity with one rounding.
+    const int exponent = __double2loint(shifted), half = exponent >> 1;
+    return mul(mul(series, power_of_two(half)), power_of_two(exponent - half));
+}
+
 INLINE float rough_recip(float a) { return 1.0f / a; }
 INLINE float rough_log2(float a) { return __log2f(a); }
 INLINE float rough_exp2(float a) { return exp2f(a); }

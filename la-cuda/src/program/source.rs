@@ -116,7 +116,7 @@ fn operation(op: Op, [a, b, c]: [NodeId; 3]) -> Option<String> {
         Op::Abs => "fabs",
         Op::Sqrt => "sqrt",
         Op::Floor => "floor",
-        Op::Exp => "exp",
+        Op::Exp => "exponential",
         Op::ExpM1 => "expm1",
         Op::Log => "log",
         Op::Log1p => "log1p",

@@ -21,14 +21,18 @@ pub(super) fn folder() -> Option<PathBuf> {
     }
 }
 
+pub(super) fn path(folder: &Path, key: &[String]) -> PathBuf {
+    let hash = key.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
+    folder.join(format!("{:x}.v1.cubin", hash.finalize()))
+}
+
 /// The cubin stored under `key`, or else the one from `compile`, which is then stored.
 pub(super) fn get_or_compile(
     folder: &Path,
     key: &[String],
     compile: impl FnOnce() -> Result<Vec<u8>>,
 ) -> Result<Vec<u8>> {
-    let hash = key.iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0]));
-    let path = folder.join(format!("{:x}.v1.cubin", hash.finalize()));
+    let path = path(folder, key);
     if let Ok(file) = fs::read(&path)
         && let Some((checksum, cubin)) = file.split_at_checked(CHECKSUM_BYTES)
         && Sha256::digest(cubin)[..] == *checksum

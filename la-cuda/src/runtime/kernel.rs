@@ -30,16 +30,19 @@ unsafe impl Send for Module {}
 // SAFETY: as above.
 unsafe impl Sync for Module {}
 
+fn capability(device: &Device) -> u32 {
+    device.info.capability.major * 10 + device.info.capability.minor
+}
+
+fn cache_key(device: &Device, source: &Source) -> Vec<String> {
+    [source.fingerprint(capability(device)), vec![device.info.nvrtc.to_string()]].concat()
+}
+
 impl Module {
     fn load(device: &Device, source: &Source) -> Result<Self> {
-        let capability = device.info.capability.major * 10 + device.info.capability.minor;
-        let compile = || source.compile(capability);
+        let compile = || source.compile(capability(device));
         let cubin = match cache::folder() {
-            Some(folder) => {
-                let mut key = source.fingerprint(capability);
-                key.push(device.info.nvrtc.to_string());
-                cache::get_or_compile(&folder, &key, compile)?
-            }
+            Some(folder) => cache::get_or_compile(&folder, &cache_key(device, source), compile)?,
             None => compile()?,
         };
         device.bind()?;
@@ -79,6 +82,13 @@ impl Module {
 }
 
 impl Cuda {
+    /// Whether `source` is loaded already, or has a cubin on disk.
+    pub(crate) fn has_compiled(&self, source: &Source) -> bool {
+        let device = self.0.device();
+        let is_loaded = lock(&device.modules.0).get(source).is_some_and(|module| module.get().is_some());
+        is_loaded || cache::folder().is_some_and(|folder| cache::path(&folder, &cache_key(device, source)).exists())
+    }
+
     /// The `extern "C"` function `entry` of `source`, compiled if need be.
     pub(crate) fn kernel(&self, source: &Source, entry: &'static str) -> Result<Kernel<'_>> {
         let device = self.0.device();

@@ -62,9 +62,14 @@ struct Host<'a, 'b> {
 }
 
 extern "C" fn apply<T: Scalar>(host: &mut Host<'_, '_>, operation: usize, a: T, b: T) -> T {
-    match host.operations[operation].apply([Number::Real(a), Number::Real(b), Number::Real(a)]) {
-        Number::Real(result) => result,
-        _ => T::nan(),
+    match host.operations[operation] {
+        // Every adaptive step takes these two, so they skip the dispatch of `Op::apply`. A test compares the bits.
+        Op::RoughLog2 => a.log2(),
+        Op::RoughExp2 => a.exp2(),
+        op => match op.apply([Number::Real(a), Number::Real(b), Number::Real(a)]) {
+            Number::Real(result) => result,
+            _ => T::nan(),
+        },
     }
 }
 

@@ -46,9 +46,6 @@ struct Window {
 /// The compiler cannot tell which branches are rare, and keeps their values in registers too. Where that
 /// narrowly costs a multiprocessor its third block, spilling a few of them is faster.
 fn kernel<'a>(cuda: &'a Cuda, source: &Source) -> Result<Kernel<'a>> {
-    if let Ok(blocks) = std::env::var("LEAST") {
-        return cuda.kernel(&source.clone().define("LEAST_BLOCKS", blocks), ENTRY);
-    }
     let kernel = cuda.kernel(source, ENTRY)?;
     if NEARLY_THREE_BLOCKS.contains(&kernel.registers()?) {
         return cuda.kernel(&source.clone().define("LEAST_BLOCKS", 3), ENTRY);

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use la_core::ScalarKind;
 use la_core::program::ir::{Code, Loop, NodeId, Statement};
 
+use crate::program::size::statements;
 use crate::program::source::{Bindings, emit, expression, fill, type_name};
-use crate::program::statements;
 use crate::runtime::Source;
 
 /// A larger program wants every register that a thread can have.

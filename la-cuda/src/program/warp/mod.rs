@@ -66,14 +66,6 @@ impl Interpreter {
         let mut flat = Flat::new(code, scalar)?;
         schedule::schedule(&mut flat);
         let tape = Tape::new(&flat)?;
-        if std::env::var("TELL").is_ok() {
-            eprintln!(
-                "rows {} slots {} phases {}",
-                tape.row_count(),
-                tape.slots,
-                flat.blocks.iter().map(|b| b.levels.len()).sum::<usize>()
-            );
-        }
         let (bindings, cases) = (Bindings::new(code)?, cases(&tape.kinds, scalar)?);
         let parts =
             [("@PARAMETERS@", bindings.parameters.as_str()), ("@SLICES@", &bindings.slices), ("@CASES@", &cases)];

@@ -78,13 +78,21 @@ impl Model {
     }
 
     /// The value and the derivatives of a model with a function, with plain products in place of those that
-    /// make `0·∞` zero. They are cheaper, and the same wherever they are not NaN.
+    /// make `0·∞` zero. They are cheaper, and the same up to rounding wherever they are not NaN.
+    ///
+    /// A divisor that all rows share is inverted once.
     pub(super) fn linearize_unguarded(&self, arguments: &[Expr]) -> (Expr, Vec<Expr>) {
         let function = self.linearized.as_ref().expect("the model has a function");
+        let mut varies_by_row = Vec::new();
+        for node in function.nodes() {
+            let is_predictor = matches!(*node, Node::Argument(position) if position < self.predictors());
+            varies_by_row.push(is_predictor || node.operands().iter().any(|&operand| varies_by_row[operand]));
+        }
         let mut seen = vec![Expr::from(0.0); function.nodes().len()];
         let mut plain = |node: NodeId, value: Expr| {
             seen[node] = match function.nodes()[node] {
                 Node::Apply(Op::MulOrZero, [a, b, _]) => seen[a] * seen[b],
+                Node::Apply(Op::Div, [a, b, _]) if varies_by_row[a] && !varies_by_row[b] => seen[a] * seen[b].recip(),
                 _ => value,
             };
             seen[node]

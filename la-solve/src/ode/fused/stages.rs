@@ -26,8 +26,7 @@ pub(super) struct Stages<'a> {
 impl<'a> Stages<'a> {
     /// `operations` is the cost of all the evaluations of a step.
     pub fn new(b: &'a Builder, operations: usize, evaluate: &'a dyn Fn(&Point) -> Vec<Expr>) -> Self {
-        let most = std::env::var("UNROLL").map_or(MOST_UNROLLED, |text| text.parse().unwrap());
-        Self { b, is_rolled: operations > most, evaluate }
+        Self { b, is_rolled: operations > MOST_UNROLLED, evaluate }
     }
 
     /// Adds `count` stages to `results`, of which the first is at `point`, and gives the point of the last.
