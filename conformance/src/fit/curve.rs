@@ -43,6 +43,19 @@ pub fn lines_are_accurate_at_any_conditioning<C: Context>(context: &C) -> Outcom
     Ok(())
 }
 
+pub fn rounding_does_not_build_up_over_the_rows<C: Context>(context: &C) -> Outcome {
+    for count in [500, 1500, 2048, 5000] {
+        let x: Vec<f64> = (0..count).map(|at| f64::from(1e4 + at as f32 / count as f32)).collect();
+        let y: Vec<f64> = x.iter().zip(noise(9, count)).map(|(x, noise)| x - 1e4 + 0.125 * noise).collect();
+        let (x_column, y_column) = (vector::<f32, C>(context, 1, &x)?, vector(context, 1, &y)?);
+        let fits = line()?.fit(&FitData::new(&y_column).predictor(&x_column), &vector(context, 1, &[1.0, 1.0])?)?;
+        let (fit, expected) = (&lanes(&fits)?[0], regression(&x, &y, &vec![1.0; count]));
+        assert_eq!(fit.status, Status::Success);
+        assert_near(&fit.errors, &expected.errors, 0.05);
+    }
+    Ok(())
+}
+
 pub fn peaks_are_stationary_and_near_the_truth<T: Scalar, C: Context>(context: &C) -> Outcome {
     let (count, points) = (300, 64);
     let bump = |x: f64, b: &[f64]| (-0.5 * ((x - b[1]) / b[2]).powi(2)).exp();

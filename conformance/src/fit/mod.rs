@@ -25,7 +25,7 @@ macro_rules! fit_cases {
                 many_parameters_and_predictors_fit,
             ],
             once: [units_do_not_change_the_path, a_curved_valley_is_followed, nothing_is_read_back,
-                the_most_predictors_fit, lines_are_accurate_at_any_conditioning],
+                the_most_predictors_fit, lines_are_accurate_at_any_conditioning, rounding_does_not_build_up_over_the_rows],
         );
         $crate::cases!($settings, fit_options = $crate::fit::options,
             per_scalar: [bounds_hold_and_fix_parameters, robust_losses_solve_their_equations, counts_get_maximum_likelihood],

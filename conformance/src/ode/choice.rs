@@ -50,6 +50,28 @@ pub fn a_lane_that_is_handed_on_keeps_all_its_results<C: Context>(context: &C) -
     Ok(())
 }
 
+pub fn a_quiet_phase_is_not_taken_for_stiffness<C: Context>(context: &C) -> Outcome {
+    let van_der_pol = Ode::new(2, 1, |_, y, p| [y[1], p[0] * (1.0 - y[0] * y[0]) * y[1] - y[0]])?;
+    let solver = tight(&van_der_pol, OdeMethod::Auto, 1e-8);
+    let (solved, _) = solve(context, solver, &[[2.0, 0.0]], &[[10.0], [1e5]], &[[0.0, 200.0]])?;
+    assert_eq!([0, 1].map(|lane| solved.reports[lane].method), [OdeMethod::Vern9, OdeMethod::Rosenbrock]);
+    Ok(())
+}
+
+pub fn a_lane_out_of_steps_gets_another_method<C: Context>(context: &C) -> Outcome {
+    let spring = Ode::new(2, 1, |_, y, p| [p[0] * y[1], -p[0] * y[0]])?;
+    let solver = tight(&spring, OdeMethod::Auto, 1e-6).max_steps(200);
+    let (solved, _) = solve(context, solver, &[[1.0, 0.0]], &[[1e4], [100.0], [1.0]], &[[0.0, 1.0]])?;
+    let [hopeless, fast, slow] = solved.reports[..] else { unreachable!() };
+    assert_eq!([hopeless, fast, slow].map(|report| report.status.is_success()), [false, true, true]);
+    assert_eq!(
+        [hopeless.method, fast.method, slow.method],
+        [OdeMethod::Rosenbrock, OdeMethod::Vern9, OdeMethod::Tsit5]
+    );
+    assert!(distance(&solved.states[1][2..], &[100_f64.cos(), -100_f64.sin()]) < 1e-4);
+    Ok(())
+}
+
 pub fn a_dense_stiff_system_goes_to_bdf<C: Context>(context: &C) -> Outcome {
     // Every state is drawn to the mean of all, which decays.
     let n = 24;

@@ -1,7 +1,8 @@
 //! Rates whose roots, logarithms and poles lie within a tolerance of the solution.
 
+use la_core::program::Expr;
 use la_core::{Context, Scalar};
-use la_solve::ode::Ode;
+use la_solve::ode::{Ode, OdeMethod};
 
 use super::{METHODS, STIFF_METHODS, assert_solved, by_default, distance, solve};
 use crate::harness::Outcome;
@@ -36,6 +37,23 @@ pub fn a_root_may_vanish_at_any_state<T: Scalar, C: Context>(context: &C) -> Out
     for method in METHODS {
         let (solved, _) = solve(context, ode.solver::<T, C>(method), &[[2.0, 0.0, 0.0]], &[[]], &[[0.0, 20.0]])?;
         assert_solved(&solved, 0, &[1.0; 3], if size_of::<T>() == 8 { 1e-4 } else { 1e-2 }, method);
+    }
+    Ok(())
+}
+
+/// The substrate runs out, or falls to where an inflow holds it, on a scale far below its tolerance.
+pub fn saturated_rates_make_nothing_from_nothing<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let shares: [fn(Expr, Expr) -> Expr; 2] = [|s, k| s / (k + s), |s, _| s.gt(0.0).select(1.0, 0.0)];
+    let parameters: Vec<_> = (0..12).map(|lane| [10_f64.powi(-3 - lane / 2), 0.2 * f64::from(lane % 2)]).collect();
+    for (share, method) in shares.into_iter().flat_map(|share| METHODS.map(|method| (share, method))) {
+        let ode = Ode::new(2, 2, |_, y, p| [p[1] - share(y[0], p[0]), share(y[0], p[0])])?;
+        let solver = ode.solver::<T, C>(method).rtol(1e-4).atol(1e-4).max_steps(1500);
+        let (solved, _) = solve(context, solver, &[[10.0, 0.0]], &parameters, &[[0.0, 20.0]])?;
+        for ((states, report), [_, inflow]) in solved.states.iter().zip(&solved.reports).zip(&parameters) {
+            let is_right = distance(&states[2..], &[0.0, 10.0 + 20.0 * inflow]) < 0.03;
+            let may_fail = *inflow > 0.0 || method != OdeMethod::Auto;
+            assert!(if report.status.is_success() { is_right } else { may_fail }, "{method:?}: {states:?}, {report:?}");
+        }
     }
     Ok(())
 }

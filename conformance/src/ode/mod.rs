@@ -98,6 +98,7 @@ macro_rules! ode_cases {
                 a_state_that_is_only_rounding_error_stops_no_lane, a_chain_that_starts_empty_is_right_at_any_dose,
                 a_time_too_coarse_for_the_rate_is_no_success, random_models_have_no_wrong_success,
                 a_root_of_a_decaying_state_adds_up_rightly, a_root_may_vanish_at_any_state,
+                saturated_rates_make_nothing_from_nothing,
             ],
             once: [
                 one_step_methods_and_their_interpolants_have_their_orders, bdf_and_its_interpolant_reach_order_five,
@@ -122,6 +123,7 @@ macro_rules! ode_cases {
                 each_lane_gets_the_method_that_suits_it, a_lane_that_is_handed_on_keeps_all_its_results,
                 a_dense_stiff_system_goes_to_bdf, random_sparse_networks_match_their_exponential,
                 a_long_chain_needs_no_dense_matrix, constraints_may_stand_in_any_row, a_poor_pivot_costs_no_accuracy,
+                a_quiet_phase_is_not_taken_for_stiffness, a_lane_out_of_steps_gets_another_method,
             ],
         );
         $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,

@@ -15,6 +15,7 @@ crate::lane::ports! {
     loss_threshold: Uniform,
     normal_scatter: Uniform,
     max_iterations: Uniform<Int>,
+    longest_fused: Uniform<Int>,
     unknowns: Uniform<Int>,
     absolute_sigma: Uniform<Condition>,
     redundancy: Uniform,

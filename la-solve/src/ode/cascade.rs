@@ -5,7 +5,7 @@
 
 use std::ops::ControlFlow;
 
-use la_core::{Buffer, Context, Progress, Result, Scalar, ScalarKind};
+use la_core::{Buffer, Context, Progress, Result, Scalar, ScalarKind, Status};
 
 use super::definition::Ode;
 use super::plan::Plan;
@@ -84,7 +84,8 @@ pub(super) fn solve<T: Scalar, C: Context>(
     let lanes = problem.lanes;
     if lanes > most_lanes(ode, &variant) {
         let mut solution = OdeSolution::scratch(problem)?;
-        solve_some(ode, &variant, problem, &(0..lanes).collect::<Vec<_>>(), &mut solution, report)?;
+        let all: Vec<_> = (0..lanes).collect();
+        solve_some(ode, &variant, problem, Chosen { lanes: &all, keeps_failures: true }, &mut solution, report)?;
         return Ok(solution);
     }
     let mut handed_on = Buffer::<u8, C>::zeros(problem.context(), if variant.hands_on { lanes } else { 0 })?;
@@ -120,15 +121,38 @@ pub(super) fn solve<T: Scalar, C: Context>(
         Plan::Bdf(programs) => bdf::solve(programs, problem, &mut handed_on, &mut report_left)?,
     };
     let flags = handed_on.to_vec()?;
-    if flags.contains(&1) {
-        let (chosen, next): (Vec<_>, _) = ((0..lanes).filter(|&lane| flags[lane] == 1).collect(), next(ode, variant));
-        if chosen.len() == lanes {
-            drop(solution);
-            return solve(ode, next, problem, report);
-        }
-        solve_some(ode, &next, problem, &chosen, &mut solution, report)?;
+    if !flags.contains(&1) {
+        return Ok(solution);
+    }
+    let (chosen, next): (Vec<_>, _) = ((0..lanes).filter(|&lane| flags[lane] == 1).collect(), next(ode, variant));
+    if chosen.len() == lanes {
+        drop(solution);
+        solution = solve(ode, next.clone(), problem, report)?;
+    } else {
+        solve_some(ode, &next, problem, Chosen { lanes: &chosen, keeps_failures: true }, &mut solution, report)?;
+    }
+    for variant in if is_watching { last_resorts::<T>(ode, &next) } else { Vec::new() } {
+        let codes = solution.status_codes().to_vec()?;
+        let left: Vec<_> = chosen.iter().copied().filter(|&lane| codes[lane] == Status::StepLimit.code()).collect();
+        solve_some(ode, &variant, problem, Chosen { lanes: &left, keeps_failures: false }, &mut solution, report)?;
     }
     Ok(solution)
+}
+
+/// What `Auto` tries on a lane in which its `stiff` method has run out of steps. The lane may have been less stiff
+/// than it looked, or have rounding errors in its rate, which BDF bears better.
+fn last_resorts<T: Scalar>(ode: &Ode, stiff: &Variant) -> Vec<Variant> {
+    let method = if T::KIND == ScalarKind::F64 { OdeMethod::Vern9 } else { OdeMethod::Tsit5 };
+    let explicit = Variant { method, hands_on: false, ..stiff.clone() };
+    let bdf = with_pivots(ode, Variant { method: OdeMethod::Bdf, ..stiff.clone() });
+    [explicit, bdf].into_iter().filter(|variant| variant.method != stiff.method).collect()
+}
+
+/// Lanes to solve again.
+struct Chosen<'a> {
+    lanes: &'a [usize],
+    /// Whether a failure replaces the earlier result too.
+    keeps_failures: bool,
 }
 
 /// How many lanes to solve at once. Only BDF with dense factors needs much memory for each.
@@ -142,17 +166,21 @@ fn solve_some<T: Scalar, C: Context>(
     ode: &Ode,
     variant: &Variant,
     problem: &Problem<'_, T, C>,
-    chosen: &[usize],
+    chosen: Chosen<'_>,
     solution: &mut OdeSolution<T, C>,
     report: &mut Report<'_>,
 ) -> Result<()> {
-    let mut later = chosen.len();
-    for group in chosen.chunks(most_lanes(ode, variant)) {
+    let mut later = chosen.lanes.len();
+    for group in chosen.lanes.chunks(most_lanes(ode, variant)) {
         later -= group.len();
         let mut with_later = report.as_mut().map(|report| |left: usize| report(left + later));
         let mut report: Report<'_> = with_later.as_mut().map(|report| report as _);
         let mut solved = subset::solve(problem, group, |few| solve(ode, variant.clone(), few, &mut report))?;
-        subset::Scatter::new(problem, group)?.solution(&mut solved, solution)?;
+        let mut scatter = subset::Scatter::new(problem, group)?;
+        if !chosen.keeps_failures {
+            scatter = scatter.only(&solved.statuses()?.iter().map(|status| status.is_success()).collect::<Vec<_>>())?;
+        }
+        scatter.solution(&mut solved, solution)?;
     }
     Ok(())
 }

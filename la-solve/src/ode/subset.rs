@@ -75,6 +75,13 @@ impl<C: Context> Scatter<C> {
         Ok(Self { sources: Buffer::from_vec(problem.context(), sources)? })
     }
 
+    /// Leaves out those of the few that are not `wanted`.
+    pub fn only(self, wanted: &[bool]) -> Result<Self> {
+        let is_wanted = |&place: &i64| usize::try_from(place).is_ok_and(|place| wanted[place]);
+        let sources = self.sources.to_vec()?.into_iter().map(|place| if is_wanted(&place) { place } else { -1 });
+        Ok(Self { sources: Buffer::from_vec(self.sources.context(), sources.collect())? })
+    }
+
     pub fn solution<T: Scalar>(&self, few: &mut OdeSolution<T, C>, all: &mut OdeSolution<T, C>) -> Result<()> {
         let (reals, few, all) = (LaneCopy::<Expr>::new()?, few.arrays(), all.arrays());
         for ((_, from), (_, to)) in few.reals.iter().zip(all.reals) {

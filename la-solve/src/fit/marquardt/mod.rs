@@ -15,7 +15,7 @@ use std::mem::{Discriminant, discriminant};
 
 use la_core::program::Expr;
 use la_core::program::build::{Builder, Int, Launch, Program};
-use la_core::{Context, Error, Result, Scalar};
+use la_core::{Context, Error, Result, Scalar, ScalarKind};
 
 use super::criteria::{Bounds, Criteria};
 use super::ports::{PORTS, build_program};
@@ -30,8 +30,10 @@ use pass::{Columns, Observations};
 use staged::Stages;
 pub(super) use staged::Supply;
 
-/// A lane with more rows than this has them spread over many workers.
+/// A lane with more rows than this has them spread over many workers. One worker's rounding errors grow with
+/// its rows, and in `f32` more would spoil the standard errors of a fit that is only just determined.
 const LONGEST_FUSED: usize = 2048;
+const LONGEST_FUSED_IN_F32: usize = 512;
 
 /// What changes the programs of a model.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,10 +113,16 @@ impl Marquardt {
         let (loss, weighted) = (problem.options.loss, problem.data.sigma.is_some());
         let variant = Variant { loss: discriminant(&loss), weighted };
         let mut fits = Fits::scratch(problem.context(), problem.p, problem.lanes())?;
-        let shortest_staged = if supply.is_some() { 0 } else { LONGEST_FUSED + 1 };
+        let longest_fused = if T::KIND == ScalarKind::F32 { LONGEST_FUSED_IN_F32 } else { LONGEST_FUSED };
+        let shortest_staged = if supply.is_some() { 0 } else { longest_fused + 1 };
         if problem.layout.distinct_rows().any(|rows| rows.len() < shortest_staged) {
             let program = self.fused.get(variant, || self.fused_program(loss, weighted))?;
-            fits.bind(problem.bind_columns(plan.launch(problem, &program))).run()?;
+            fits.bind(
+                problem.bind_columns(
+                    plan.launch(problem, &program).uniform_int(PORTS.longest_fused, longest_fused as i64),
+                ),
+            )
+            .run()?;
         }
         if problem.layout.distinct_rows().any(|rows| rows.len() >= shortest_staged) {
             let stages = self.stages.get(variant, || Stages::new(&self.model, loss, weighted))?;
@@ -125,11 +133,11 @@ impl Marquardt {
 
     /// Runs a whole fit in one worker.
     ///
-    /// A lane of more than `LONGEST_FUSED` rows is treated as empty here. `Stages` fits it afterwards.
+    /// A lane that is too long for that is treated as empty here. `Stages` fits it afterwards.
     fn fused_program(&self, loss: Loss, weighted: bool) -> Result<Program> {
         build_program(|b| {
             let LaneRows { first, count } = LaneRows::load();
-            let count = Int::select(count.gt(LONGEST_FUSED), 0, count);
+            let count = Int::select(count.gt(PORTS.longest_fused.get()), 0, count);
             let setting = Setting::new(b, &self.model, loss, count);
             let (columns, descent) =
                 (Columns::new(&self.model, weighted), Descent::new(setting, &mut SavedState::fresh(b)));

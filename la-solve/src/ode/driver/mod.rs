@@ -17,8 +17,8 @@ use la_core::program::build::{Builder, Int, Var};
 use la_core::program::{Condition, Expr};
 
 use self::control::Outset;
-use self::dips::Arrival;
 pub(super) use self::dips::Lifted;
+use self::dips::{Arrival, Dips};
 pub(super) use self::equations::{ConsistentState, Equations};
 use self::events::{Events, Moment, Search};
 use self::pace::Pace;
@@ -67,6 +67,7 @@ pub(super) struct Driver<'a> {
     phase: Option<Phase<'a>>,
     pace: Option<Pace<'a>>,
     scaling: Option<Scaling<'a>>,
+    dips: Dips<'a>,
     /// The order of the error of a first step.
     first_order: f64,
     pub clock: Var,
@@ -104,6 +105,7 @@ impl<'a> Driver<'a> {
             phase: model.signals.as_ref().map(|signals| Phase::new(equations, signals, saved)),
             pace: model.variant.is_paced(model.system).then(|| Pace::new(equations, saved)),
             scaling: Scaling::new(equations),
+            dips: Dips::new(equations, saved),
             first_order,
             clock: saved.real(0.0),
             step: saved.real(0.0),
@@ -318,7 +320,7 @@ impl<'a> Driver<'a> {
     /// Takes a step that has passed the error test and ends at the clock `to`, unless it has leapt below zero.
     pub fn accept(&self, to: Expr, step: &dyn Step) {
         let arrival = Arrival { t: self.time(to), direction: self.timeline.direction, y: &step.end_state() };
-        let has_leapt = dips::has_leapt(self.equations, &arrival, || step.start_state());
+        let has_leapt = self.dips.has_leapt(&arrival, || step.start_state());
         self.b.branch(has_leapt, || self.retreat(to, step), || self.advance(to, step));
     }
 
@@ -353,7 +355,7 @@ impl<'a> Driver<'a> {
             self.keep_step_usable();
         }
         let arrival = Arrival { t: self.time(to), direction: timeline.direction, y: &y };
-        dips::lift(self.equations, &arrival, || step.start_state(), |lifted| step.adjust(arrival.t, lifted));
+        self.dips.lift(&arrival, || step.start_state(), |lifted| step.adjust(arrival.t, lifted));
         if self.equations.model.uses_time {
             // A span that nears t = 0 from afar is resolved more finely from there.
             let position = timeline.position(to);
@@ -376,7 +378,7 @@ impl<'a> Driver<'a> {
         let state = b.vars(&y);
         let arrival = Arrival { t, direction: timeline.direction, y: &y };
         let replace = |lifted: &Lifted| set_all(&state, &lifted.y);
-        dips::lift(self.equations, &arrival, || step.start_state(), replace);
+        self.dips.lift(&arrival, || step.start_state(), replace);
         let mut y = get_all(&state);
         if !self.events.is_empty() {
             self.record(&search.fired, timeline.direction * position);

@@ -80,7 +80,8 @@ pub(super) fn program(model: &Model<'_>, method: Method) -> Result<Program> {
         let lane = Lane { y: b.vars(&zeros), slope: b.vars(&zeros) };
         driver.begin(|fresh| lane.set(&fresh.y, &fresh.slope));
         let (log_previous, log_ceiling) = (b.var(0.0), b.var(LOG_GROWTH));
-        let stiffness = (model.variant.hands_on && model.variant.method.is_explicit()).then(|| StiffnessWatch::new(b));
+        let stiffness = (model.variant.hands_on && model.variant.method.is_explicit())
+            .then(|| StiffnessWatch::new(b, model.variant.method));
         b.iterate(
             PORTS.max_steps.get(),
             || driver.is_running(),

@@ -79,6 +79,17 @@ impl<'a> Graph<'a> {
         magnified
     }
 
+    /// Whether a moving state goes into anything but sums, products and sines, so that the function could level off
+    /// within any distance of zero.
+    pub fn may_saturate(&self) -> bool {
+        let levels_off = |node: &Node| match *node {
+            Node::Apply(Op::Add | Op::Sub | Op::Neg | Op::Mul | Op::Sin | Op::Cos, _) => false,
+            Node::Apply(Op::Div, [_, divisor, _]) => self.on_motion[divisor],
+            _ => node.operands().iter().any(|&operand| self.on_motion[operand]),
+        };
+        self.function.nodes().iter().any(levels_off)
+    }
+
     /// Whether it divides by something that changes along a solution.
     pub fn has_poles(&self) -> bool {
         self.has(1, |op| op == Op::Div)

@@ -53,6 +53,8 @@ pub(super) struct Model<'a> {
     pub is_steep: bool,
     /// Whether a derivative of the rate can overflow long before the rate does.
     pub has_poles: bool,
+    /// Whether the rate can be as large just above a state of zero as far above it.
+    pub may_saturate: bool,
     /// For each state, whether to put it back when it dips below zero.
     pub may_dip: Vec<bool>,
     /// For each state, whether it matters however small it gets.
@@ -102,6 +104,7 @@ impl<'a> Model<'a> {
             uses_time: sources.iter().any(|source| source.graph.function.uses(0)),
             is_steep: sources[0].graph.is_steep(),
             has_poles: sources[0].graph.has_poles(),
+            may_saturate: sources[0].graph.may_saturate(),
             may_dip: (0..n).map(may_dip).collect(),
             matters_as_a_trace: (0..n).map(matters_as_a_trace).collect(),
         })
