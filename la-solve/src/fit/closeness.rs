@@ -34,7 +34,7 @@ pub(super) struct Standing {
 }
 
 pub(super) struct Closeness {
-    /// Whether the next step is as short as was asked, or the residuals are nothing but rounding.
+    /// Whether the next step is as short as was asked, or the residuals are nothing but rounding, and tiny beside the spread.
     pub within_tolerance: Condition,
     /// Whether no further step is worth trying.
     pub stationary: Condition,
@@ -52,17 +52,21 @@ impl Closeness {
         let is_noise = remaining.powi(2).le(STALLED_NOISE * criteria.noise(cost, magnitude));
         let hidden = remaining.le(rounding) & remaining.gt(HIDDEN_STEP * sigma);
         let all_rounding = cost.lt(rounding.powi(2));
+        let needs_yardstick = all_rounding | hidden | (is_noise & remaining.gt(CLOSE_ENOUGH * sigma));
         let (yardstick, blurred) = (b.var(sigma), b.var_bool(false));
-        b.when(all_rounding | hidden | (is_noise & remaining.gt(CLOSE_ENOUGH * sigma)), || {
+        let is_exact = b.var_bool(cost.le((STALLED_NOISE * rounding).powi(2)));
+        b.when(needs_yardstick | is_exact.get(), || {
             // Data that are all the same have nothing to lose to an offset.
             let spread = spread();
             let spread = spread.gt(0.0).select(spread, magnitude);
-            yardstick.set(sigma.max((32.0 * criteria.precision).max(LEAST_SIGMA) * spread));
+            let least_sigma = (32.0 * criteria.precision).max(LEAST_SIGMA) * spread;
+            yardstick.set(needs_yardstick.select(sigma.max(least_sigma), sigma));
             blurred.set(all_rounding & rounding.gt(MOST_BLUR * spread));
+            is_exact.set(is_exact.get() & cost.le((MOST_BLUR * spread).powi(2)));
         });
         let resolution = rounding.min(HIDDEN_STEP * yardstick.get());
         Self {
-            within_tolerance: remaining.le(criteria.tolerance * sigma) | cost.le((STALLED_NOISE * rounding).powi(2)),
+            within_tolerance: remaining.le(criteria.tolerance * sigma) | is_exact.get(),
             stationary: remaining.le((criteria.tolerance * sigma).max(resolution)) & !blurred.get(),
             close_enough: remaining.le(CLOSE_ENOUGH * yardstick.get()) & !blurred.get(),
             resolution,
