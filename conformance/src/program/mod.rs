@@ -24,6 +24,7 @@ macro_rules! program_cases {
                 functions_are_accurate, random_programs_match_direct_execution,
                 uneven_lanes_keep_their_bits, special_functions_have_their_known_values,
                 special_functions_match_the_host, derivatives_are_finite_at_a_zero_dose, masks_hold_truth_values,
+                a_quotient_keeps_its_derivative_near_overflow,
                 every_operation_keeps_its_definition, maps_round_each_operation_on_its_own,
                 a_prepared_map_takes_any_number_of_operands, prepared_maps_read_lanes_by_index,
                 prepared_reductions_read_lanes_by_index,

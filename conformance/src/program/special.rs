@@ -71,3 +71,12 @@ pub fn derivatives_are_finite_at_a_zero_dose<T: Scalar, C: Context>(context: &C)
     assert_eq!(run::<T, C>(context, &slopes, &[[0.0, 0.5], [0.0, 3.0]])?, [[1.0; 4]; 2]);
     Ok(())
 }
+
+pub fn a_quotient_keeps_its_derivative_near_overflow<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let texts = ["exp(a*x)/(1 + exp(a*x))", "1/(1 + exp(a*x))"];
+    let slopes = texts.iter().map(|text| parsed(text)?.jacobian(1..2)).collect::<Result<Vec<_>>>()?;
+    let points = [8.0, 12.0, 20.0].map(|below| [T::max_value().widen().ln() - below, 1.0]);
+    let found = run::<T, C>(context, &slopes, &points)?.concat();
+    assert!(found.iter().all(|slope| slope.abs() < 1e-4), "{found:?}");
+    Ok(())
+}

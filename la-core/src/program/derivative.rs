@@ -187,8 +187,10 @@ fn tangent(op: Op, value: Expr, [x, y, z]: [&Dual; 3]) -> Option<Tangent> {
         }
         Op::MulAdd => product().plus(&z.tangent),
         Op::Div if y.unbounded => {
-            // The derivative of a divisor may overflow before the divisor does. The quotient is flat by then.
-            let slope = (b * OVERFLOW_MARGIN).is_finite().select(-value, 0.0);
+            // The derivative of a divisor may overflow before the divisor does. The quotient is flat by then,
+            // unless the dividend is huge too.
+            let is_flat = !(b * OVERFLOW_MARGIN).is_finite() & (a * a).is_finite();
+            let slope = is_flat.select(0.0, -value);
             da.plus(&y.flattened(slope)).scaled(b.recip())
         }
         Op::Div => da.plus(&db.scaled(-value)).scaled(b.recip()),
