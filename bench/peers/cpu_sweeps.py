@@ -98,16 +98,18 @@ def cvode(sweep: Sweep) -> Solver:
 
 
 def compare(sweep: Sweep, lanes: int, our_error: float) -> None:
-    peers = {"numbalsoda": lsoda, "roadrunner-cvode": cvode} if sweep.is_stiff else {"heyoka": taylor_series}
+    peers = {"roadrunner-cvode": cvode, "numbalsoda": lsoda} if sweep.is_stiff else {"heyoka": taylor_series}
     solvers = {name: make(sweep) for name, make in peers.items()}
     checked = np.linspace(*sweep.range, lanes)[np.unique(np.arange(101) * (lanes - 1) // 100)]
-    exact = next(iter(solvers.values()))(checked, (1e-12 if sweep.is_stiff else 1e-18) / sweep.rtol)
+    exact = next(iter(solvers.values()))(checked, (1e-11 if sweep.is_stiff else 1e-18) / sweep.rtol)
     timed = np.linspace(*sweep.range, min(lanes, MOST_TIMED_LANES))
     for name, solve in solvers.items():
         for factor in 2.0 ** np.arange(8, -13, -1):
             error = np.max(np.abs(solve(checked, factor) - exact) / (np.abs(exact) + sweep.atol / sweep.rtol))
             if error <= our_error:
                 break
+        else:
+            sys.exit(f"{name} does not reach an error of {our_error:.0e} on {sweep.name}")
         seconds = min(timeit.repeat(partial(solve, timed, factor), number=1, repeat=3))
         line = {
             "case": f"ode/{sweep.name}/lanes{lanes}",

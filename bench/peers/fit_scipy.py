@@ -57,7 +57,7 @@ def median_ms(run: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def fit_all(x: Floats, ys: list[Floats], **options: Any) -> list[Floats]:
+def fit_all(x: Floats, ys: Floats, **options: Any) -> list[Floats]:
     return [curve_fit(peak, x, y, START, check_finite=False, **options)[0] for y in ys]
 
 
@@ -70,12 +70,16 @@ def polish(x: Floats, y: Floats, b: Floats) -> tuple[Floats, Floats]:
     return b, np.sqrt(variance * np.diag(np.linalg.inv(jacobian.T @ jacobian)))
 
 
-def peaks(lanes: int, points: int, fits: int) -> None:
+def peak_data(lanes: int, points: int) -> tuple[Floats, Floats]:
+    """The positions, and a row of values for each lane."""
     x = 64.0 * np.arange(points, dtype=np.float64) / points
-    ys = [
-        peak(x, 10 + 4 * u[0], 32 + 3 * u[1], 5 + u[2], 2 + u[3]) + 0.3 * u[4:]
-        for u in draws(fits * (points + 4)).reshape(fits, -1)
-    ]
+    draws_of_lanes = draws(lanes * (points + 4)).reshape(lanes, -1)
+    ys = [peak(x, 10 + 4 * u[0], 32 + 3 * u[1], 5 + u[2], 2 + u[3]) + 0.3 * u[4:] for u in draws_of_lanes]
+    return x, np.array(ys)
+
+
+def peaks(lanes: int, points: int, fits: int) -> None:
+    x, ys = peak_data(fits, points)
     minima = [polish(x, y, b) for y, b in zip(ys, fit_all(x, ys), strict=True)]
     for name, options in [("scipy", {}), ("scipy-with-jacobian", {"jac": peak_jacobian})]:
         run = partial(fit_all, x, ys, **options)
