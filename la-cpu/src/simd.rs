@@ -246,14 +246,20 @@ impl<T: Real, S: Simd> Neg for Pack<T, S> {
 /// Asks for `values` to be brought into the cache, where the access pattern hides them from the processor.
 #[inline(always)]
 pub(crate) fn prefetch<E>(values: &[E]) {
+    prefetch_bytes(values.as_ptr().cast(), size_of_val(values));
+}
+
+/// The same for memory that need not be initialised, or valid.
+#[inline(always)]
+pub(crate) fn prefetch_bytes(start: *const u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    for line in (0..size_of_val(values)).step_by(64) {
+    for line in (0..len).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: every x86-64 processor has the instruction, and it cannot fault.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(line)) };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.cast::<i8>().wrapping_add(line)) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = values;
+    let _ = (start, len);
 }
 
 /// Partial loads and stores as single masked moves. pulp's own each make an indirect call.

@@ -16,9 +16,13 @@ use super::bytecode::{Bytecode, Cell, Part, Register};
 use super::execute::execute;
 use super::native::Native;
 use super::tile::{Real, Tile};
+use crate::simd::prefetch_bytes;
 
 /// Rounds of the main loop between two looks at progress and cancellation.
 const ROUNDS_PER_POLL: usize = 64;
+/// Slices of up to this many bytes are drawn into the cache while their workers wait for a slot. Otherwise
+/// the whole running tile would wait for each newcomer's first reads.
+const LONGEST_PREFETCHED: usize = 2048;
 
 /// A buffer that a launch has bound.
 pub(super) struct BoundArray {
@@ -198,6 +202,10 @@ impl<T: Real> pulp::WithSimd for Identify<'_, '_, '_, T> {
             };
             let step = addresses.fill(&mut tile.row(register)[..count], first, job.items);
             tile.consecutive[array] = step == Some(size);
+            if interface.running.is_some() && step == Some(size * len) && size * len <= LONGEST_PREFETCHED {
+                let start = tile.row::<u64>(register)[0] as *const u8;
+                prefetch_bytes(start, count * size * len);
+            }
         }
     }
 }
