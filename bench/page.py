@@ -15,24 +15,20 @@ from table import OURS, Run, markdown, number, table
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# The chart's labels and cases, and the peer in each.
+# The chart's labels, each with its file of results and its case.
 HEADLINES = [
-    ("Robertson, 100,000 lanes (diffrax)", "ode/robertson/lanes100000", "diffrax"),
-    ("Lorenz, a million lanes (diffrax)", "ode/lorenz/lanes1000000", "diffrax"),
-    ("Arrow systems, d = 2, k = 8 (PyTorch)", "arrow/systems16384/rows256/d2/k8", "torch"),
-    ("Arrow systems, d = 2, k = 32 (PyTorch)", "arrow/systems2048/rows1024/d2/k32", "torch"),
-    ("LU solves, n = 4 (PyTorch)", "lu_solve/n4/lanes1000000", "torch"),
-    ("LU solves, n = 32 (PyTorch)", "lu_solve/n32/lanes100000", "torch"),
-    ("Exact top 32 of 32,768 atoms (PyTorch fp32)", "route/m8192/p768/atoms32768/b1/k32", "torch-fp32"),
-    ("The same (PyTorch bf16, inexact)", "route/m8192/p768/atoms32768/b1/k32", "torch-bf16"),
-    (
-        "Top 64 of 131,072 atoms (torch.compile bf16, inexact)",
-        "route/m4096/p4096/atoms131072/b2/k64",
-        "torch-bf16-compile",
-    ),
-    ("TopK training step (PyTorch bf16)", "train/m8192/p768/atoms32768/k32", "torch-bf16"),
-    ("Error norm, length 30 (torch.compile)", "error_norm/n30/lanes2000000", "torch-compile"),
-    ("axpy, length 30 (PyTorch)", "axpy/n30/lanes2000000", "torch"),
+    ("CPU: POLLU, 20 stiff states", "cpu-solvers", "ode/pollu/lanes2048"),
+    ("CPU: HIRES, 8 stiff states", "cpu-solvers", "ode/hires/lanes8192"),
+    ("CPU: Brusselator, 100 stiff states", "cpu-solvers", "ode/brusselator100/lanes64"),
+    ("CPU: Lorenz", "cpu-solvers", "ode/lorenz/lanes200000"),
+    ("CPU: Kepler at 1e-12", "cpu-solvers", "ode/kepler/lanes1024"),
+    ("CPU: 100,000 Gaussian fits", "cpu-solvers", "fit/gaussian/f64/lanes100000/points64"),
+    ("H100: arrow systems, k = 32", "gpu", "arrow/systems2048/rows1024/d2/k32"),
+    ("H100: LU solves, n = 32", "gpu", "lu_solve/n32/lanes100000"),
+    ("H100: top 32 of 32,768 atoms", "gpu", "route/m8192/p768/atoms32768/b1/k32"),
+    ("H100: top 64 of 131,072 atoms", "gpu", "route/m4096/p4096/atoms131072/b2/k64"),
+    ("H100: TopK training step", "gpu", "train/m8192/p768/atoms32768/k32"),
+    ("H100: axpy, length 30", "gpu", "axpy/n30/lanes2000000"),
 ]
 
 
@@ -118,14 +114,21 @@ def growth(run: Run) -> str:
     return markdown(["Job", "Time", "Over a tenth", "Peak MB", "Over a tenth"], rows)
 
 
+def headline(label: str, run: Run, case: str) -> tuple[str, float]:
+    strongest = run.peers(case)[0]
+    return f"{label} ({strongest['impl']})", strongest["ms"] / run.cases[case][OURS]["ms"]
+
+
 def render() -> dict[Path, str]:
     gpu, whole = load("gpu"), load("whole")
     vector, dense = ("axpy/", "norm2/", "error_norm/"), ("lu_solve/", "cholesky_solve/")
-    odes, peaks = ("ode/lorenz", "ode/robertson", "ode/brusselator"), "fit/gaussian/f64/lanes100000/"
+    odes = ("ode/lorenz", "ode/robertson", "ode/brusselator")
+    sweeps = (*odes, "ode/hires", "ode/pollu", "ode/kepler", "ode/pleiades", "ode/chain")
     tables = {
         "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *odes, "fit", *vector),
         "bandwidth": bandwidth(load("vector-more")),
-        "cpu": table(load("cpu"), "route", "arrow", *dense, *odes, peaks, "newton", "program", *vector),
+        "cpu-solvers": table(load("cpu-solvers"), *sweeps, "fit", "newton", "program", "map/prepared"),
+        "cpu": table(load("cpu"), "route", "arrow", *dense, *vector),
         "cores": cores(),
         "cpu-train": table(load("cpu-train"), "train"),
         "break-evens": break_evens(whole),
@@ -138,10 +141,10 @@ def render() -> dict[Path, str]:
         page.read_text(encoding="utf-8"),
         flags=re.DOTALL,
     )
-    bars = [(label, gpu.cases[case][peer]["ms"] / gpu.ours(case)[case]["ms"]) for label, case, peer in HEADLINES]
+    bars = [headline(label, load(name), case) for label, name, case in HEADLINES]
     return {
         page: text,
-        page.with_suffix(".svg"): chart(f"Speed-up over each peer, on an {gpu.setting['device']}", bars),
+        page.with_suffix(".svg"): chart("Speed-up over the strongest peer", bars),
     }
 
 

@@ -37,7 +37,9 @@ class Run:
         return {case: by[OURS] for case, by in self.cases.items() if OURS in by and case.startswith(prefixes)}
 
     def peers(self, case: str) -> list[Record]:
-        return [record for name, record in self.cases[case].items() if not name.startswith((OURS, "floor"))]
+        """The strongest first."""
+        records = (record for name, record in self.cases[case].items() if not name.startswith((OURS, "floor")))
+        return sorted(records, key=lambda record: record["ms"])
 
     def rate(self, case: str, field: str) -> float:
         return max((float(record[field]) for record in self.cases.get(case, {}).values()), default=0.0)
