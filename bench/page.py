@@ -144,7 +144,7 @@ def render() -> dict[Path, str]:
     bars = [headline(label, load(name), case) for label, name, case in HEADLINES]
     return {
         page: text,
-        page.with_suffix(".svg"): chart("Speed-up over the strongest peer", bars),
+        page.with_suffix(".svg"): chart("Speed-up over the strongest peer measured", bars),
     }
 
 

@@ -4,7 +4,7 @@
 usage: cpu_sweeps.py RESULTS.jsonl
 RESULTS holds the output of `la-bench --threads 1 ode`. Each peer runs at the loosest tolerance, in factors of two, at
 which its error is no larger than manylane's there. A loop takes the same time for each lane, so at most 1,024 are
-timed, and `ms` is scaled to the whole case. It needs heyoka, numbalsoda, libroadrunner, antimony and SymPy.
+timed, and `ms` is scaled to the whole case. It needs heyoka, numbalsoda, pydiffsol, libroadrunner, antimony and SymPy.
 """
 
 import json
@@ -21,10 +21,12 @@ import heyoka
 import numba
 import numbalsoda
 import numpy as np
+import pydiffsol
 import roadrunner
 import sympy
 from numpy.typing import NDArray
 from sweeps import PARAMETER, SWEEPS, Sweep
+from sympy.codegen.rewriting import create_expand_pow_optimization
 
 Floats = NDArray[np.float64]
 # The last states for these parameters, with both of the sweep's tolerances multiplied by a factor.
@@ -97,8 +99,24 @@ def cvode(sweep: Sweep) -> Solver:
     return solve
 
 
+def compiled_diffsol(sweep: Sweep) -> Solver:
+    starts = ", ".join(f"{state} = {float(start)}" for state, start in zip(sweep.states, sweep.start, strict=True))
+    products = create_expand_pow_optimization(2)
+    rates = ", ".join(sympy.ccode(products(rate)) for rate in sweep.rates)
+    matrix = pydiffsol.faer_sparse if len(sweep.start) > 20 else pydiffsol.nalgebra_dense
+    model = pydiffsol.Ode(f"in {{ {PARAMETER} = 1.0 }} u_i {{ {starts} }} F_i {{ {rates} }}", matrix_type=matrix)
+    model.ode_solver, end = pydiffsol.bdf, np.array([sweep.end], float)
+
+    def solve(parameters: Floats, factor: float) -> Floats:
+        model.rtol, model.atol = factor * sweep.rtol, factor * sweep.atol
+        return np.array([model.solve_dense(own, end).ys[:, 0] for own in parameters.reshape(-1, 1)])
+
+    return solve
+
+
 def compare(sweep: Sweep, lanes: int, our_error: float) -> None:
-    peers = {"roadrunner-cvode": cvode, "numbalsoda": lsoda} if sweep.is_stiff else {"heyoka": taylor_series}
+    stiff_peers = {"roadrunner-cvode": cvode, "numbalsoda": lsoda, "pydiffsol": compiled_diffsol}
+    peers = stiff_peers if sweep.is_stiff else {"heyoka": taylor_series}
     solvers = {name: make(sweep) for name, make in peers.items()}
     checked = np.linspace(*sweep.range, lanes)[np.unique(np.arange(101) * (lanes - 1) // 100)]
     exact = next(iter(solvers.values()))(checked, (1e-11 if sweep.is_stiff else 1e-18) / sweep.rtol)
