@@ -6,6 +6,8 @@ use la_core::Result;
 use la_core::program::Function;
 use la_core::program::ir::{Node, NodeId, Op};
 
+use crate::lane::depends;
+
 /// How many inputs are tried as the first member of a set of linear ones.
 const MAX_SEEDS: usize = 8;
 
@@ -81,10 +83,8 @@ fn degree(function: &Function, inputs: &[usize]) -> Degree {
 /// as a function of all the inputs.
 pub(super) fn denominators(function: &Function, by: Range<usize>) -> Result<Vec<Function>> {
     let count = function.nodes().len();
-    let (mut varies, mut never_negative) = (vec![false; count], vec![false; count]);
+    let (varies, mut never_negative) = (depends(function, |input| by.contains(&input)), vec![false; count]);
     for (id, node) in function.nodes().iter().enumerate() {
-        varies[id] = matches!(node, Node::Argument(input) if by.contains(input))
-            || node.operands().iter().any(|&operand| varies[operand]);
         never_negative[id] = match *node {
             Node::Real(bits) => f64::from_bits(bits) >= 0.0,
             Node::Apply(Op::Exp | Op::Abs | Op::Sqrt, _) => true,

@@ -2,6 +2,7 @@
 
 pub(crate) mod algebra;
 mod cache;
+mod dependence;
 mod elimination;
 mod lu;
 mod ports;
@@ -10,6 +11,7 @@ mod sparse_lu;
 mod unroll;
 
 pub(crate) use cache::Cache;
+pub(crate) use dependence::depends;
 pub(crate) use elimination::Elimination;
 pub(crate) use lu::SmallLu;
 pub(crate) use ports::{Declare, Passed, ports};

@@ -7,6 +7,7 @@ use la_core::program::{Condition, Expr, Function, Use};
 
 use crate::fit::structure::{denominators, linear_inputs};
 use crate::lane::algebra::any;
+use crate::lane::depends;
 
 /// Where a model's values and derivatives come from, and what is known of its shape.
 #[derive(Clone, Debug)]
@@ -83,11 +84,7 @@ impl Model {
     /// A divisor that all rows share is inverted once.
     pub(super) fn linearize_unguarded(&self, arguments: &[Expr]) -> (Expr, Vec<Expr>) {
         let function = self.linearized.as_ref().expect("the model has a function");
-        let mut varies_by_row = Vec::new();
-        for node in function.nodes() {
-            let is_predictor = matches!(*node, Node::Argument(position) if position < self.predictors());
-            varies_by_row.push(is_predictor || node.operands().iter().any(|&operand| varies_by_row[operand]));
-        }
+        let varies_by_row = depends(function, |argument| argument < self.predictors());
         let mut seen = vec![Expr::from(0.0); function.nodes().len()];
         let mut plain = |node: NodeId, value: Expr| {
             seen[node] = match function.nodes()[node] {

@@ -4,6 +4,8 @@ use la_core::Result;
 use la_core::program::ir::{Node, NodeId, Op};
 use la_core::program::{Expr, Function};
 
+use crate::lane::depends;
+
 /// A function of the time, the states and the parameters, with what each of its values depends on.
 pub(super) struct Graph<'a> {
     pub function: &'a Function,
@@ -99,16 +101,4 @@ impl<'a> Graph<'a> {
 /// Whether the operation gives NaN once its first operand is below zero.
 pub(super) fn has_edge_at_zero(op: Op) -> bool {
     matches!(op, Op::Sqrt | Op::Pow | Op::Log | Op::Log2 | Op::Log10)
-}
-
-/// For each value of a function, whether it depends on one of the arguments that `chosen` picks.
-pub(super) fn depends(function: &Function, chosen: impl Fn(usize) -> bool) -> Vec<bool> {
-    let mut flags = Vec::with_capacity(function.nodes().len());
-    for node in function.nodes() {
-        flags.push(match *node {
-            Node::Argument(argument) => chosen(argument),
-            _ => node.operands().iter().any(|&operand| flags[operand]),
-        });
-    }
-    flags
 }

@@ -6,7 +6,8 @@ use la_core::Result;
 use la_core::program::ir::{Node, NodeId};
 use la_core::program::{Expr, Function, Use};
 
-use super::graph::{depends, has_edge_at_zero};
+use super::graph::has_edge_at_zero;
+use crate::lane::depends;
 
 /// A state within a step is taken to be off by at most this many absolute tolerances, and this many relative ones.
 const ABSOLUTE_SLACK: f64 = 100.0;

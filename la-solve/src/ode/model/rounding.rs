@@ -4,7 +4,7 @@ use la_core::Result;
 use la_core::program::ir::{Node, Op};
 use la_core::program::{Expr, Function};
 
-use super::graph::depends;
+use crate::lane::depends;
 
 /// A function of the same arguments that bounds, in rounding units, how much each output wavers
 /// as the time and the first `states` arguments after it change. What is constant does not waver.
