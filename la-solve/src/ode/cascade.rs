@@ -134,6 +134,9 @@ pub(super) fn solve<T: Scalar, C: Context>(
     for variant in if is_watching { last_resorts::<T>(ode, &next) } else { Vec::new() } {
         let codes = solution.status_codes().to_vec()?;
         let left: Vec<_> = chosen.iter().copied().filter(|&lane| codes[lane] == Status::StepLimit.code()).collect();
+        if left.is_empty() {
+            break;
+        }
         solve_some(ode, &variant, problem, Chosen { lanes: &left, keeps_failures: false }, &mut solution, report)?;
     }
     Ok(solution)
@@ -176,10 +179,12 @@ fn solve_some<T: Scalar, C: Context>(
         let mut with_later = report.as_mut().map(|report| |left: usize| report(left + later));
         let mut report: Report<'_> = with_later.as_mut().map(|report| report as _);
         let mut solved = subset::solve(problem, group, |few| solve(ode, variant.clone(), few, &mut report))?;
-        let mut scatter = subset::Scatter::new(problem, group)?;
-        if !chosen.keeps_failures {
-            scatter = scatter.only(&solved.statuses()?.iter().map(|status| status.is_success()).collect::<Vec<_>>())?;
-        }
+        let scatter = if chosen.keeps_failures {
+            subset::Scatter::new(problem, group)?
+        } else {
+            let statuses = solved.statuses()?;
+            subset::Scatter::of_some(problem, group, |place| statuses[place].is_success())?
+        };
         scatter.solution(&mut solved, solution)?;
     }
     Ok(())

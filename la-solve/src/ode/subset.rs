@@ -70,16 +70,20 @@ pub(super) struct Scatter<C: Context> {
 
 impl<C: Context> Scatter<C> {
     pub fn new<T: Scalar>(problem: &Problem<'_, T, C>, chosen: &[usize]) -> Result<Self> {
-        let mut sources = vec![-1_i64; problem.lanes];
-        chosen.iter().zip(0..).for_each(|(&lane, place)| sources[lane] = place);
-        Ok(Self { sources: Buffer::from_vec(problem.context(), sources)? })
+        Self::of_some(problem, chosen, |_| true)
     }
 
-    /// Leaves out those of the few that are not `wanted`.
-    pub fn only(self, wanted: &[bool]) -> Result<Self> {
-        let is_wanted = |&place: &i64| usize::try_from(place).is_ok_and(|place| wanted[place]);
-        let sources = self.sources.to_vec()?.into_iter().map(|place| if is_wanted(&place) { place } else { -1 });
-        Ok(Self { sources: Buffer::from_vec(self.sources.context(), sources.collect())? })
+    /// Leaves out the results whose position among the `chosen` is not wanted.
+    pub fn of_some<T: Scalar>(
+        problem: &Problem<'_, T, C>,
+        chosen: &[usize],
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Result<Self> {
+        let mut sources = vec![-1_i64; problem.lanes];
+        for (place, &lane) in chosen.iter().enumerate().filter(|&(place, _)| is_wanted(place)) {
+            sources[lane] = place as i64;
+        }
+        Ok(Self { sources: Buffer::from_vec(problem.context(), sources)? })
     }
 
     pub fn solution<T: Scalar>(&self, few: &mut OdeSolution<T, C>, all: &mut OdeSolution<T, C>) -> Result<()> {
