@@ -3,22 +3,34 @@
 use la_core::program::build::Var;
 use la_core::program::{Condition, Expr, Gradient};
 
+const LONGEST_CHAIN: usize = 10;
+
 /// The derivative by one variable, unless that is always zero.
 pub(crate) fn entry(gradient: &Gradient, column: usize) -> Option<Expr> {
     gradient.binary_search_by_key(&column, |entry| entry.0).ok().map(|at| gradient[at].1)
 }
 
+/// Combines values a few at a time, and then those results, so that no long chain of operations waits on itself.
+fn reduce<V>(values: impl IntoIterator<Item = V>, combine: impl Fn(V, V) -> V) -> Option<V> {
+    let mut values = values.into_iter().fuse();
+    std::iter::from_fn(|| values.by_ref().take(LONGEST_CHAIN).reduce(&combine)).reduce(&combine)
+}
+
+pub(crate) fn sum(terms: impl IntoIterator<Item = Expr>) -> Expr {
+    reduce(terms, |a, b| a + b).unwrap_or(0.0.into())
+}
+
 /// `x * 0` is NaN exactly when `x` is NaN or infinite, so one comparison tests every value.
 pub(crate) fn all_finite(values: &[Expr]) -> Condition {
-    values.iter().map(|value| value * 0.0).sum::<Expr>().eq(0.0)
+    sum(values.iter().map(|value| value * 0.0)).eq(0.0)
 }
 
 pub(crate) fn any(conditions: impl IntoIterator<Item = Condition>) -> Condition {
-    conditions.into_iter().fold(false.into(), |any, condition| any | condition)
+    reduce(conditions, |a, b| a | b).unwrap_or(false.into())
 }
 
 pub(crate) fn all(conditions: impl IntoIterator<Item = Condition>) -> Condition {
-    conditions.into_iter().fold(true.into(), |all, condition| all & condition)
+    reduce(conditions, |a, b| a & b).unwrap_or(true.into())
 }
 
 /// `Σ weight·vector`, component by component. A vector whose weight is a constant 0 is left out.

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use la_core::program::{Condition, Expr};
 
-use super::elimination::Elimination;
+use super::algebra::all;
+use super::elimination::{Elimination, Pivot};
 
-/// One pivot's row of both factors, in the order of its [`Pivot`](super::elimination::Pivot).
+/// One pivot's row of `L·D·U`, in the order of its [`Pivot`]. Both triangles have a
+/// unit diagonal, so each unknown of a solve waits only one operation for the one before.
 struct Row {
     lower: Vec<Expr>,
     reciprocal: Expr,
@@ -33,9 +35,9 @@ impl<'a> SparseLu<'a> {
         let mut positions = vec![0; pivots.len()];
         pivots.iter().enumerate().for_each(|(position, pivot)| positions[pivot.column] = position);
         // Subtracting from −0 is only a negation.
-        let (zero, mut rows, mut is_sound) = (Expr::from(-0.0), Vec::<Row>::new(), Condition::from(true));
+        let (zero, mut rows) = (Expr::from(-0.0), Vec::<Row>::new());
         let mut row = vec![zero; pivots.len()];
-        for (own, pivot) in pivots.iter().enumerate() {
+        let factor_row = |(own, pivot): (usize, &Pivot)| {
             for (&(_, column), &entry) in matrix.range((pivot.row, 0)..(pivot.row + 1, 0)) {
                 let position = positions[column];
                 let side = if position < own { &pivot.lower } else { &pivot.upper };
@@ -44,18 +46,20 @@ impl<'a> SparseLu<'a> {
             }
             let original = row[own];
             for &earlier in &pivot.lower {
-                row[earlier] *= rows[earlier].reciprocal;
                 for (&later, &above) in pivots[earlier].upper.iter().zip(&rows[earlier].upper) {
                     row[later] = row[later] - row[earlier] * above;
                 }
+                row[earlier] *= rows[earlier].reciprocal;
             }
             // This also fails for an infinite pivot, which would make solutions zero. One of zero makes them NaN.
-            is_sound &= row[own].abs().lt(most_growth * original.abs());
+            let is_sound = row[own].abs().lt(most_growth * original.abs());
             let mut take = |&position: &usize| std::mem::replace(&mut row[position], zero);
-            let (lower, upper) =
-                (pivot.lower.iter().map(&mut take).collect(), pivot.upper.iter().map(&mut take).collect());
-            rows.push(Row { lower, reciprocal: take(&own).recip(), upper });
-        }
+            let (lower, reciprocal) = (pivot.lower.iter().map(&mut take).collect(), take(&own).recip());
+            let upper = pivot.upper.iter().map(|later| take(later) * reciprocal).collect();
+            rows.push(Row { lower, reciprocal, upper });
+            is_sound
+        };
+        let is_sound = all(pivots.iter().enumerate().map(factor_row));
         (Self { elimination, rows }, is_sound)
     }
 
@@ -90,8 +94,8 @@ impl<'a> SparseLu<'a> {
         }
         let mut solution = x.clone();
         for (own, (pivot, row)) in pivots.enumerate().rev() {
-            let rest = pivot.upper.iter().zip(&row.upper).rev().fold(x[own], |sum, (&k, entry)| sum - entry * x[k]);
-            x[own] = rest * row.reciprocal;
+            let terms = pivot.upper.iter().zip(&row.upper).rev();
+            x[own] = terms.fold(x[own] * row.reciprocal, |sum, (&k, entry)| sum - entry * x[k]);
             solution[pivot.column] = x[own];
         }
         solution

@@ -8,7 +8,7 @@ use la_core::program::{Condition, Expr, Function, Gradient};
 
 use super::tolerances::Tolerances;
 use crate::lane::SmallLu;
-use crate::lane::algebra::{axpy, entry, get_all, set_all};
+use crate::lane::algebra::{axpy, entry, get_all, set_all, sum};
 use crate::ode::model::Model;
 use crate::ode::ports::PORTS;
 use crate::ode::variant::OdeMethod;
@@ -194,7 +194,7 @@ impl<'a> Equations<'a> {
     pub fn error_norm(&self, error: &[Expr], from: &[Expr], to: &[Expr], atol: &[Expr]) -> Expr {
         let weighted = (0..error.len())
             .map(|i| error[i] * rough_recip((from[i].abs() + to[i].abs()) * (self.rtol * 0.5) + atol[i]));
-        weighted.map(|ratio| ratio * ratio).sum::<Expr>() * (1.0 / error.len() as f64)
+        sum(weighted.map(|ratio| ratio * ratio)) * (1.0 / error.len() as f64)
     }
 
     /// Moves `y` onto the constraints, if there are any, and finds its slope.
