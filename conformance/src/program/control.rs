@@ -108,6 +108,38 @@ pub fn a_bad_index_marks_only_its_lane<C: Context>(context: &C) -> Outcome {
     Ok(())
 }
 
+/// A backend may load such elements together, which must not depend on their alignment or reach past the lane.
+pub fn consecutive_loads_are_checked_one_by_one<T: Scalar, C: Context>(context: &C) -> Outcome {
+    const COUNT: usize = 9;
+    let mut interface = Interface::new();
+    let (position, entries) = (interface.input_of::<i64>("position"), interface.input("entries"));
+    let (found, codes) = (interface.output("found"), interface.output_of::<u32>("codes"));
+    let program = Program::build(&interface, |b| {
+        let first = position.get(0);
+        found.set_from(0, &std::array::from_fn::<_, COUNT, _>(|k| entries.get(first + k)));
+        codes.set(0, b.checked_status(Status::Success));
+    })?;
+    let firsts = [0, 4, 1, 7, 8, 12, 16, -4, i64::MAX - 3, i64::MIN];
+    // Whole warps share a position, and then each lane has another.
+    let positions: Vec<i64> = firsts.iter().flat_map(|&first| [first; 32]).chain(firsts).collect();
+    let (lanes, indices) = (positions.len(), Buffer::from_slice(context, &positions)?);
+    for len in [16, 17] {
+        let table = Vector::from_fn(context, len, lanes, |lane, k| T::of((lane * len + k) as f64))?;
+        let (mut y, mut status) = (Vector::zeros(context, COUNT, lanes)?, Buffer::<u32, C>::zeros(context, lanes)?);
+        let launch = Launch::new(&program, context, lanes).input(entries, &table);
+        launch.input_buffer(position, &indices, lanes).output(found, &mut y).output_buffer(codes, &mut status).run()?;
+        let (y, status) = (y.to_vec()?, Status::from_codes(&status.to_vec()?)?);
+        for (lane, first) in positions.iter().enumerate() {
+            let inside = |k: usize| usize::try_from(first.wrapping_add(k as i64)).ok().filter(|&index| index < len);
+            let expected: Vec<_> = (0..COUNT).map(|k| inside(k).map(|index| (lane * len + index) as f64)).collect();
+            let loaded = y[lane * COUNT..][..COUNT].iter().map(|value| (!value.is_nan()).then_some(value.widen()));
+            assert_eq!(loaded.collect::<Vec<_>>(), expected, "from {first} of {len}");
+            assert_eq!(status[lane] == Status::IndexOutOfRange, expected.contains(&None), "from {first} of {len}");
+        }
+    }
+    Ok(())
+}
+
 pub fn masks_hold_truth_values<T: Scalar, C: Context>(context: &C) -> Outcome {
     let mut interface = Interface::new();
     let (mask, position) = (interface.input_of::<bool>("mask"), interface.input_of::<i64>("position"));

@@ -27,7 +27,7 @@ macro_rules! program_cases {
                 a_quotient_keeps_its_derivative_near_overflow,
                 every_operation_keeps_its_definition, maps_round_each_operation_on_its_own,
                 a_prepared_map_takes_any_number_of_operands, prepared_maps_read_lanes_by_index,
-                prepared_reductions_read_lanes_by_index,
+                prepared_reductions_read_lanes_by_index, consecutive_loads_are_checked_one_by_one,
             ],
             once: [
                 bad_shapes_are_refused, a_bad_index_marks_only_its_lane, progress_is_reported_and_can_cancel,

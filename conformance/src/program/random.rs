@@ -200,7 +200,8 @@ impl Sample {
         Ok(Self { program, data, start, end })
     }
 
-    fn is_matched<T: Scalar, C: Context>(&self, context: &C) -> la_core::Result<bool> {
+    /// Whether the context gives every lane its `end`.
+    pub fn is_matched<T: Scalar, C: Context>(&self, context: &C) -> la_core::Result<bool> {
         let (len, lanes) = (self.start[0].len(), self.start.len());
         let mut data = Vector::from_fn(context, len, lanes, |lane, k| T::of(self.start[lane][k]))?;
         Launch::new(&self.program, context, lanes).output(self.data, &mut data).run()?;

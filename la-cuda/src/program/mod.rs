@@ -1,6 +1,7 @@
 //! Lane programs. Most are compiled, to run a worker in each thread. One that would take long to compile is
 //! interpreted, with a warp to each worker, until it has run for long enough. Both give the same bits.
 
+mod index;
 mod size;
 mod source;
 #[cfg(test)]
@@ -24,10 +25,13 @@ use self::warp::Interpreter;
 use crate::Cuda;
 use crate::runtime::{Argument, Lanes};
 
-/// A program that should take up to this many seconds to compile is compiled at once. One without a main loop
-/// does less work in a launch, and so is worth less waiting.
-const SECONDS_WORTH_WAITING: f64 = 5.0;
-const SECONDS_WORTH_WAITING_WITHOUT_A_LOOP: f64 = 2.0;
+/// A program that should take up to this many seconds to compile is compiled for its first launch. The interpreter
+/// takes about half of that to start.
+const SECONDS_FOR_A_FIRST_LAUNCH: f64 = 0.75;
+/// One that is launched again will probably be launched often, and is worth this many.
+const SECONDS_FOR_A_SECOND_LAUNCH: f64 = 5.0;
+/// One without a main loop is a step of something longer, so its first launch is never its last.
+const SECONDS_WITHOUT_A_LOOP: f64 = 2.0;
 /// Fewer workers than this, with a thread each, would leave most of the device idle.
 const LEAST_WORKERS_FOR_THREADS: usize = 8192;
 /// Keep a kernel's parameters within the 32 KiB that CUDA 12.1 allows.
@@ -70,18 +74,37 @@ struct Job<'a> {
     cuda: &'a Cuda,
     workers: usize,
     items: usize,
-    has_main_loop: bool,
     /// The uniforms, then the bound arrays.
     arguments: &'a [&'a dyn Argument],
     /// Is told how many workers have finished, and can cancel.
     report: &'a mut dyn FnMut(usize) -> Result<()>,
 }
 
+/// When a program is compiled, unless interpreting it has already cost as much.
+#[derive(Clone, Copy, PartialEq)]
+enum Compiling {
+    AtOnce,
+    ForASecondLaunch,
+    OnceItPays,
+}
+
+impl Compiling {
+    fn new(code: &Code, seconds: f64) -> Self {
+        match code.iteration {
+            None if seconds <= SECONDS_WITHOUT_A_LOOP => Self::AtOnce,
+            Some(_) if seconds <= SECONDS_FOR_A_FIRST_LAUNCH => Self::AtOnce,
+            Some(_) if seconds <= SECONDS_FOR_A_SECOND_LAUNCH => Self::ForASecondLaunch,
+            _ => Self::OnceItPays,
+        }
+    }
+}
+
 /// What a program keeps for each scalar type.
 struct Prepared<T> {
     /// Holds `None` if the program uses anything that the generator does not know.
     generated: OnceLock<Option<Generated>>,
-    interpreter: Option<Interpreter>,
+    interpreter: OnceLock<Option<Interpreter>>,
+    compiling: Compiling,
     interpreted_microseconds: AtomicU64,
     compile_seconds: f64,
     scalar: PhantomData<T>,
@@ -90,11 +113,10 @@ struct Prepared<T> {
 impl<T: Scalar> Prepared<T> {
     fn new(code: &Code) -> Self {
         let compile_seconds = size::compile_seconds(code);
-        let worth_waiting =
-            if code.iteration.is_some() { SECONDS_WORTH_WAITING } else { SECONDS_WORTH_WAITING_WITHOUT_A_LOOP };
         Self {
             generated: OnceLock::new(),
-            interpreter: (compile_seconds > worth_waiting).then(|| Interpreter::new(code, T::KIND)).flatten(),
+            interpreter: OnceLock::new(),
+            compiling: Compiling::new(code, compile_seconds),
             interpreted_microseconds: AtomicU64::new(0),
             compile_seconds,
             scalar: PhantomData,
@@ -105,15 +127,22 @@ impl<T: Scalar> Prepared<T> {
         self.generated.get_or_init(|| thread::generate(code, T::KIND)).as_ref()
     }
 
+    /// The interpreter, if it is the better way to start a launch of this many workers.
+    fn interpreter(&self, code: &Code, cuda: &Cuda, workers: usize) -> Option<&Interpreter> {
+        let source = || self.generated(code).map(|generated| &generated.source);
+        let is_compiled = || source().is_some_and(|source| cuda.has_compiled(source));
+        let is_better = match self.compiling {
+            Compiling::AtOnce => false,
+            Compiling::ForASecondLaunch => cuda.is_first_sight_of(source()?) && !is_compiled(),
+            Compiling::OnceItPays => workers < LEAST_WORKERS_FOR_THREADS || !is_compiled(),
+        };
+        is_better.then(|| self.interpreter.get_or_init(|| Interpreter::new(code, T::KIND)))?.as_ref()
+    }
+
     /// Interprets the job's first workers, for as long as that is the better way, and says how many.
     ///
     /// Compiling once interpreting would cost as much takes at most twice as long as the better choice.
-    fn interpret(&self, code: &Code, job: &mut Job<'_>) -> Result<usize> {
-        let Some(interpreter) = &self.interpreter else { return Ok(0) };
-        let is_compiled = || self.generated(code).is_some_and(|generated| job.cuda.has_compiled(&generated.source));
-        if job.workers >= LEAST_WORKERS_FOR_THREADS && is_compiled() {
-            return Ok(0);
-        }
+    fn interpret(&self, interpreter: &Interpreter, job: &mut Job<'_>) -> Result<usize> {
         let (mut done, started) = (0, Instant::now());
         let seconds_before = self.interpreted_microseconds.load(Ordering::Relaxed) as f64 * 1e-6;
         while done < job.workers {
@@ -136,7 +165,8 @@ impl ProgramKernels for Cuda {
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
         let (code, prepared) = (op.program.code(), op.program.prepared(Prepared::<T>::new));
         let generated = || prepared.generated(code);
-        let is_known = prepared.interpreter.is_some() || generated().is_some();
+        let interpreter = prepared.interpreter(code, self, op.workers);
+        let is_known = interpreter.is_some() || generated().is_some();
         let bound: Option<Vec<_>> = op.arrays.iter().flatten().map(Bound::new).collect();
         let values = op.uniforms.clone();
         let uniforms: Option<Vec<_>> = values.iter().map(as_argument).collect();
@@ -150,9 +180,8 @@ impl ProgramKernels for Cuda {
         let report = &mut |done: usize| {
             progress.as_mut().map_or(Ok(()), |callback| Progress::report(callback, done as u64, workers as u64))
         };
-        let has_main_loop = code.iteration.is_some();
-        let mut job = Job { cuda: self, workers, items, has_main_loop, arguments: &arguments, report };
-        match prepared.interpret(code, &mut job)? {
+        let mut job = Job { cuda: self, workers, items, arguments: &arguments, report };
+        match interpreter.map_or(Ok(0), |interpreter| prepared.interpret(interpreter, &mut job))? {
             done if done == workers => Ok(()),
             done => thread::run(&mut job, generated().expect("the generator knows what the interpreter does"), done),
         }

@@ -67,6 +67,9 @@ INLINE double rough_log2(double a) {
 
 INLINE double rough_exp2(double a) { return (double)exp2f((float)a); }
 
+// Whether a worker has used a bad index. A `bool` would be packed into half a register at every access.
+typedef u32 Flag;
+
 // A worker's part of an array. Scratch is interleaved across workers, so it has a pitch.
 template <typename Cell, typename Value>
 struct Slice {
@@ -74,20 +77,47 @@ struct Slice {
     u64 len;
     u64 pitch;
 
-    INLINE Value load(i64 index, Value missing, bool &faulted) const {
+    INLINE Value load(i64 index, Value missing, Flag &faulted) const {
         if ((u64)index < len) return (Value)start[index * pitch];
         faulted = true;
         return missing;
     }
 
     template <typename Stored>
-    INLINE void store(i64 index, Stored value, bool &faulted) const {
+    INLINE void store(i64 index, Stored value, Flag &faulted) const {
         if ((u64)index < len) start[index * pitch] = (Cell)value;
         else faulted = true;
     }
 
     INLINE void clear() const {
         for (u64 index = 0; index < len; index++) start[index * pitch] = 0;
+    }
+};
+
+// Consecutive elements of an input, which are loaded 16 bytes at a time where a whole warp can do so.
+template <int LEN>
+struct Run {
+    static constexpr int WIDTH = 16 / REAL_BYTES;
+    struct alignas(16) Wide {
+        real values[WIDTH];
+    };
+
+    real values[LEN];
+
+    INLINE Run(const Slice<const real, real> &slice, i64 first, Flag &faulted) {
+        const bool is_inside = (u64)first < slice.len && (u64)first + LEN <= slice.len;
+        const u64 address = (u64)slice.start + (u64)first * REAL_BYTES;
+        if (__all_sync(__activemask(), is_inside && address % 16 == 0)) {
+#pragma unroll
+            for (int k = 0; k < LEN; k += WIDTH) {
+                const Wide wide = *(const Wide *)(slice.start + first + k);
+#pragma unroll
+                for (int j = 0; j < WIDTH; j++) values[k + j] = wide.values[j];
+            }
+        } else {
+#pragma unroll
+            for (int k = 0; k < LEN; k++) values[k] = slice.load((i64)((u64)first + k), real_nan(), faulted);
+        }
     }
 };
 
@@ -122,7 +152,9 @@ INLINE u64 to_word(float a) { return __float_as_uint(a); }
 INLINE u64 to_word(double a) { return (u64)__double_as_longlong(a); }
 INLINE u64 to_word(i64 a) { return (u64)a; }
 INLINE u64 to_word(bool a) { return a; }
+INLINE u64 to_word(u32 a) { return a; }
 INLINE void from_word(float &a, u64 word) { a = __uint_as_float((unsigned)word); }
 INLINE void from_word(double &a, u64 word) { a = __longlong_as_double((i64)word); }
 INLINE void from_word(i64 &a, u64 word) { a = (i64)word; }
+INLINE void from_word(u32 &a, u64 word) { a = (u32)word; }
 INLINE void from_word(bool &a, u64 word) { a = word != 0; }

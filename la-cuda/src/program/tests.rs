@@ -1,9 +1,11 @@
-use la_core::ScalarKind;
-use la_core::program::Formula;
+use la_conformance::program::Sample;
+use la_core::program::{Expr, Formula};
 use la_core::program::build::{Int, Interface, Program, rough_exp2, rough_log2, rough_recip};
+use la_core::{Scalar, ScalarKind};
 
-use super::thread;
 use super::warp::Interpreter;
+use super::{Compiling, Prepared, thread};
+use crate::Cuda;
 use crate::runtime::Source;
 
 /// A program with every kind of operation, array and statement.
@@ -27,6 +29,7 @@ fn everything() -> Program {
                 let rough = rough_exp2(rough_log2(rough_recip(v.abs()))).min(f64::INFINITY).max(-v);
                 b.for_range(0, reals.length(), |k| history.set(order.get(k), rough - x * v * (curved * x - v)));
                 order.set(round, count);
+                y.set([0, 1, 2, 3].map(|k| reals.get(round + k)).into_iter().sum::<Expr>());
                 let whole = Int::truncating(history.get(round) / x).min(count / round - 1).to_real();
                 b.when(v.ne(x) | round.eq(3), || y.set(v.lt(0.0).select(f64::NAN, whole * whole + x)));
             },
@@ -70,4 +73,22 @@ fn no_text_of_a_formula_reaches_the_kernel() {
     let kernel = |text, name| thread::generate(formula(text, name).code(), ScalarKind::F64).unwrap().source;
     assert_eq!(kernel("exp( __syncthreads )*002.50", "__syncthreads"), kernel("exp(x)*2.5", "x"));
     assert_ne!(kernel("exp(x)*2.6", "x"), kernel("exp(x)*2.5", "x"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn both_ways_of_running_match_direct_execution() {
+    fn check<T: Scalar>(cuda: &Cuda, seed: u64) {
+        for compiling in [Compiling::AtOnce, Compiling::OnceItPays] {
+            let sample = Sample::new(seed, 3, false).unwrap();
+            let prepared = sample.program.prepared(|code| Prepared::<T> { compiling, ..Prepared::new(code) });
+            assert!(sample.is_matched::<T, _>(cuda).unwrap(), "program {seed}");
+            assert_eq!(prepared.interpreter.get().is_some(), compiling == Compiling::OnceItPays);
+        }
+    }
+    let cuda = Cuda::new(0).unwrap();
+    for seed in 0..3 {
+        check::<f32>(&cuda, seed);
+        check::<f64>(&cuda, seed);
+    }
 }

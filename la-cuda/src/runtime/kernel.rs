@@ -89,6 +89,12 @@ impl Cuda {
         is_loaded || cache::folder().is_some_and(|folder| cache::path(&folder, &cache_key(device, source)).exists())
     }
 
+    /// Notes that `source` could have been used, and says whether that is the first time on this device.
+    pub(crate) fn is_first_sight_of(&self, source: &Source) -> bool {
+        let mut modules = lock(&self.0.device().modules.0);
+        !modules.contains_key(source) && modules.insert(source.clone(), Arc::default()).is_none()
+    }
+
     /// The `extern "C"` function `entry` of `source`, compiled if need be.
     pub(crate) fn kernel(&self, source: &Source, entry: &'static str) -> Result<Kernel<'_>> {
         let device = self.0.device();

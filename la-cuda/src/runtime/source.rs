@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char};
 use std::fmt::Display;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use cudarc::nvrtc::{result, sys};
@@ -24,9 +25,22 @@ impl PartialEq for File {
     }
 }
 
-impl std::hash::Hash for File {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+impl Hash for File {
+    fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
+    }
+}
+
+/// Generated text, with its hash. Every launch looks its source up, and the text can be megabytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Text {
+    hash: u64,
+    text: Arc<str>,
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.hash.hash(state);
     }
 }
 
@@ -34,7 +48,7 @@ impl std::hash::Hash for File {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Source {
     file: File,
-    generated: Option<Arc<str>>,
+    generated: Option<Text>,
     headers: Vec<File>,
     options: Vec<String>,
 }
@@ -48,7 +62,9 @@ impl Source {
 
     /// Text that was generated at run time.
     pub(crate) fn generated(name: &'static str, text: impl Into<Arc<str>>) -> Self {
-        Self { generated: Some(text.into()), ..Self::new(name, "") }
+        let text: Arc<str> = text.into();
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&text);
+        Self { generated: Some(Text { hash, text }), ..Self::new(name, "") }
     }
 
     /// Offers another file to `#include`.
@@ -77,7 +93,7 @@ impl Source {
     }
 
     fn text(&self) -> &str {
-        self.generated.as_deref().unwrap_or(self.file.text)
+        self.generated.as_ref().map_or(self.file.text, |generated| &generated.text)
     }
 
     /// All options for a compute capability, such as 80. Hopper gets `sm_90a`, with its own instructions.

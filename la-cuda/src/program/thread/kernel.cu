@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(LAUNCH_BOUNDS) lane_program(const W
     const u64 worker = window.first + place;
     const u64 lane = window.items.value == 1 ? worker : window.items.quotient(worker);
     const u64 item = worker - lane * window.items.value;
-    bool faulted = false;
+    Flag faulted = false;
 @DECLARATIONS@
     if (is_resumed) {
 @RESTORE@

@@ -1,5 +1,6 @@
 //! Compiles a lane program to a kernel that runs one worker in each thread.
 
+mod runs;
 mod source;
 
 use std::ops::RangeInclusive;
@@ -55,13 +56,13 @@ fn kernel<'a>(cuda: &'a Cuda, source: &Source) -> Result<Kernel<'a>> {
 
 /// Runs the job's workers from `start` on.
 pub(super) fn run(job: &mut Job<'_>, generated: &Generated, start: usize) -> Result<()> {
-    let (cuda, workers, has_loop) = (job.cuda, job.workers - start, job.has_main_loop);
-    let Generated { ref source, words, round_size } = *generated;
+    let (cuda, workers) = (job.cuda, job.workers - start);
+    let Generated { ref source, words, has_main_loop, round_size } = *generated;
     let kernel = kernel(cuda, source)?;
     let pitch = WORKSPACE_WORDS.checked_div(words).map_or(workers, |fitting| workers.min(fitting).min(LARGEST_WINDOW));
     let workspace = Buffer::<u64, _>::scratch(cuda, words * pitch)?;
-    let queues = Buffer::<u32, _>::scratch(cuda, if has_loop { 2 * pitch } else { 0 })?;
-    let mut waiting_count = Buffer::<u32, _>::scratch(cuda, usize::from(has_loop))?;
+    let queues = Buffer::<u32, _>::scratch(cuda, if has_main_loop { 2 * pitch } else { 0 })?;
+    let mut waiting_count = Buffer::<u32, _>::scratch(cuda, usize::from(has_main_loop))?;
     let budget = (STATEMENTS_PER_LAUNCH / round_size.max(1)).clamp(2 * SPARSE_ROUNDS, 4096);
     for first in (start..job.workers).step_by(pitch) {
         let end = job.workers.min(first + pitch);
@@ -86,7 +87,7 @@ pub(super) fn run(job: &mut Job<'_>, generated: &Generated, start: usize) -> Res
             // slice, the kernel checks each index, and the workspace and queues hold a window.
             unsafe { kernel.launch(Grid::covering(count, block), &arguments)? };
             let mut left = [0];
-            if has_loop {
+            if has_main_loop {
                 waiting_count.storage().read(0, &mut left)?;
             }
             (count, resumed) = (left[0] as usize, window.waiting);

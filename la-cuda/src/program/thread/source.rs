@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use la_core::ScalarKind;
-use la_core::program::ir::{Code, Loop, NodeId, Statement};
+use la_core::program::ir::{Code, Loop, Node, NodeId, Statement};
 
+use super::runs::{Member, runs};
 use crate::program::size::statements;
 use crate::program::source::{Bindings, emit, expression, fill, type_name};
 use crate::runtime::Source;
@@ -17,6 +18,7 @@ pub(in crate::program) struct Generated {
     pub source: Source,
     /// Words of workspace for each worker: its scratch, then its saved state.
     pub words: usize,
+    pub has_main_loop: bool,
     /// Statements in one round of the main loop.
     pub round_size: usize,
 }
@@ -35,7 +37,7 @@ pub(in crate::program) fn generate(code: &Code, scalar: ScalarKind) -> Option<Ge
         Bindings::new(code)?;
     let (mut save, mut restore) = (String::new(), String::new());
     for &id in &code.setup {
-        writer.define(&mut declarations, id)?;
+        writer.define(&mut declarations, id, None)?;
     }
     for (k, &kind) in code.variables.iter().enumerate() {
         emit!(declarations, "{} v{k};", type_name(kind)?);
@@ -70,15 +72,15 @@ pub(in crate::program) fn generate(code: &Code, scalar: ScalarKind) -> Option<Ge
     let source = fill("program/thread/kernel.cu", include_str!("kernel.cu"), &parts, scalar)
         .define("HAS_MAIN_LOOP", u8::from(code.iteration.is_some()))
         .define("IS_LARGE", u8::from(statements(code) > MOST_STATEMENTS_IN_REGISTERS));
-    Some(Generated { source, words, round_size: body.lines().count() })
+    Some(Generated { source, words, has_main_loop: code.iteration.is_some(), round_size: body.lines().count() })
 }
 
 impl Writer<'_> {
     fn block(&self, block: &[Statement]) -> Option<String> {
-        let mut text = String::new();
+        let (mut text, runs) = (String::new(), runs(self.code, block));
         for statement in block {
             match statement {
-                Statement::Define(id) => self.define(&mut text, *id)?,
+                Statement::Define(id) => self.define(&mut text, *id, runs.get(id))?,
                 Statement::Assign(variable, id) => emit!(text, "v{variable} = n{id};"),
                 Statement::Store { array, index, value } => {
                     emit!(text, "a{array}.store(n{index}, n{value}, faulted);");
@@ -93,9 +95,17 @@ impl Writer<'_> {
         Some(text)
     }
 
-    fn define(&self, text: &mut String, id: NodeId) -> Option<()> {
-        let kind = self.code.types[id];
-        let value = expression(self.code.nodes[id], kind, self.scalar)?;
+    fn define(&self, text: &mut String, id: NodeId, member: Option<&Member>) -> Option<()> {
+        let (node, kind) = (self.code.nodes[id], self.code.types[id]);
+        let value = match (node, member) {
+            (Node::Load(array, index), Some(&Member { first, position, len })) => {
+                if position == 0 {
+                    emit!(text, "const Run<{len}> run{first}(a{array}, n{index}, faulted);");
+                }
+                format!("run{first}.values[{position}]")
+            }
+            _ => expression(node, kind, self.scalar)?,
+        };
         if self.declared[id] {
             emit!(text, "n{id} = {value};");
         } else {

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use la_core::ScalarKind;
 use la_core::program::ir::{ArrayId, Code, Loop, Node, NodeId, Op, Statement, Storage, Type};
 
+use crate::program::index::Index;
+
 /// A node or a variable, or one of the few values below, which come first.
 pub(super) type Value = usize;
 
@@ -47,12 +49,11 @@ impl Kind {
     }
 }
 
-/// An element of an output: at the sum of a node, if any, and a constant.
+/// An element of an output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Element {
     pub array: ArrayId,
-    pub base: Option<NodeId>,
-    pub offset: i64,
+    pub index: Index,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -196,16 +197,8 @@ impl Flattener<'_> {
     }
 
     fn element(&self, array: ArrayId, index: NodeId) -> Option<Element> {
-        let constant = |id: NodeId| if let Node::Int(value) = self.code.nodes[id] { Some(value) } else { None };
-        let sum = match self.code.nodes[index] {
-            Node::Int(offset) => Some((None, offset)),
-            Node::Apply(Op::IntAdd, [a, b, _]) => {
-                [(a, b), (b, a)].into_iter().find_map(|(base, offset)| Some((Some(base), constant(offset)?)))
-            }
-            _ => None,
-        };
-        let (base, offset) = sum.unwrap_or((Some(index), 0));
-        (self.code.arrays[array].storage != Storage::Input).then_some(Element { array, base, offset })
+        let is_written = self.code.arrays[array].storage != Storage::Input;
+        is_written.then(|| Element { array, index: Index::of(self.code, index) })
     }
 
     fn define(&mut self, id: NodeId) {

@@ -42,6 +42,27 @@ struct Seats {
     u32 is_resumed;
 };
 
+#if SLOTS_ARE_SHARED
+#define SLOT_SPACE "shared"
+#define SLOT_ADDRESS __cvta_generic_to_shared
+#else
+#define SLOT_SPACE "global"
+#define SLOT_ADDRESS __cvta_generic_to_global
+#endif
+
+// These are predicated, since a branch around them would take longer than they do.
+INLINE u64 load_if(bool is_wanted, u64 address) {
+    u64 word;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld." SLOT_SPACE ".u64 %0, [%1]; }"
+                 : "=l"(word) : "l"(address), "r"((u32)is_wanted) : "memory");
+    return word;
+}
+
+INLINE void store_if(bool is_wanted, u64 address, u64 word) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p st." SLOT_SPACE ".u64 [%1], %0; }"
+                 : : "l"(word), "l"(address), "r"((u32)is_wanted) : "memory");
+}
+
 INLINE real signed_real(u64 word, u32 sign) {
     real value;
     from_word(value, word ^ (u64)(sign & SIGN) << (8 * REAL_BYTES - 32));
@@ -59,6 +80,11 @@ extern "C" __global__ void __launch_bounds__(WARP) lane_interpreter(const Seats 
     u64 *const saved_slots = header + SEAT_HEADER_WORDS;
     u64 *const slots = SLOTS_ARE_SHARED ? shared : saved_slots;
     const u32 end = seats.row_count;
+    // Hiding where these come from keeps them in registers. The compiler would fetch them again for every row.
+    u64 first_slot = SLOT_ADDRESS(slots);
+    const Row *rows = seats.rows;
+    asm volatile("" : "+l"(first_slot));
+    const auto address = [&](u32 word) { return first_slot + (word & SLOT_MASK) * sizeof(u64); };
     u32 row = seats.is_resumed ? (u32)header[0] : end, budget = seats.budget;
     u64 place = seats.is_resumed ? header[1] : 0;
     if (SLOTS_ARE_SHARED && row != end) copy_words(slots, saved_slots, seats.slot_count);
@@ -74,55 +100,54 @@ extern "C" __global__ void __launch_bounds__(WARP) lane_interpreter(const Seats 
         const u64 lane = seats.items.quotient(worker);
         const u64 item = worker - lane * seats.items.value;
 @SLICES@
-        Instruction next = seats.rows[row].instructions[threadIdx.x];
-        Ending next_ending = seats.rows[row].ending;
+        Instruction next = rows[row].instructions[threadIdx.x];
+        Ending next_ending = rows[row].ending;
         for (; row != end && budget > 0; budget--) {
             const Instruction own = next;
             const Ending ending = next_ending;
             row++;
             // The next row is on its way while this one runs, and a later one is drawn into the cache.
-            const Row &following = seats.rows[min(row, end - 1)], &later = seats.rows[min(row + ROWS_AHEAD, end - 1)];
-            next = following.instructions[threadIdx.x];
-            next_ending = following.ending;
-            asm volatile("prefetch.global.L1 [%0];" ::"l"(&later.instructions[threadIdx.x + 1]));
+            next = rows[row].instructions[threadIdx.x];
+            next_ending = rows[row].ending;
+            asm volatile("prefetch.global.L1 [%0];" ::"l"(&rows[row + ROWS_AHEAD].instructions[threadIdx.x + 1]));
 
             const u32 opcode = own.opcode_and_target >> SLOT_BITS, own_phase = own.phase_and_second >> SLOT_BITS;
-            u64 *const target = slots + (own.opcode_and_target & SLOT_MASK);
-            const u64 *const first = slots + (own.sign_and_first & SLOT_MASK);
-            const u64 *const second = slots + (own.phase_and_second & SLOT_MASK);
-            const u64 *const third = slots + (own.sign_and_third & SLOT_MASK);
-            const auto mul_add = [&] {
-                const real a = signed_real(*first, own.sign_and_first), c = signed_real(*third, own.sign_and_third);
-                *target = to_word(fma(a, signed_real(*second, 0), c));
+            const u64 target = address(own.opcode_and_target), first = address(own.sign_and_first);
+            const u64 second = address(own.phase_and_second), third = address(own.sign_and_third);
+            const auto mul_add = [&](u64 w0, u64 w1, u64 w2) {
+                const real a = signed_real(w0, own.sign_and_first), c = signed_real(w2, own.sign_and_third);
+                return to_word(fma(a, signed_real(w1, 0), c));
             };
             if (__all_sync(FULL_WARP, opcode == MUL_ADD)) {
+#pragma unroll 1
                 for (u32 phase = 0; phase < ending.phases; phase++) {
-                    if (phase == own_phase) mul_add();
+                    const bool is_due = phase == own_phase;
+                    const u64 w0 = load_if(is_due, first), w2 = load_if(is_due, third), w1 = load_if(is_due, second);
+                    store_if(is_due, target, mul_add(w0, w1, w2));
                     __syncwarp();
                 }
             } else {
 #pragma unroll 1
                 for (u32 phase = 0; phase < ending.phases; phase++) {
-                    if (phase == own_phase && opcode == MUL_ADD) {
-                        mul_add();
-                    } else if (phase == own_phase) {
-                        const u64 w0 = *first, w1 = *second, w2 = *third;
-                        u64 result = 0;
-                        bool faulted = false;
+                    const bool is_due = phase == own_phase;
+                    const u64 w0 = load_if(is_due, first), w2 = load_if(is_due, third), w1 = load_if(is_due, second);
+                    u64 result = mul_add(w0, w1, w2);
+                    if (is_due && opcode != MUL_ADD) {
+                        Flag faulted = false;
                         switch (opcode) {
 @CASES@
                         }
-                        *target = result;
-                        if (faulted) slots[FAULT_SLOT] = 1;
+                        store_if(faulted, address(FAULT_SLOT), 1);
                     }
+                    store_if(is_due, target, result);
                     __syncwarp();
                 }
             }
             if (ending.branches) {
-                if (__all_sync(FULL_WARP, slots[ending.condition] == 0)) {
+                if (__all_sync(FULL_WARP, load_if(true, address(ending.condition)) == 0)) {
                     row = ending.otherwise;
-                    next = seats.rows[min(row, end - 1)].instructions[threadIdx.x];
-                    next_ending = seats.rows[min(row, end - 1)].ending;
+                    next = rows[row].instructions[threadIdx.x];
+                    next_ending = rows[row].ending;
                 }
                 __syncwarp();
             }

@@ -95,7 +95,7 @@ impl Interpreter {
             constants: address(&constants),
             saved: address(&saved),
             tally: address(&tally),
-            row_count: tape.row_count() as u32,
+            row_count: tape.row_count as u32,
             constant_count: tape.constants.len() as u32,
             slot_count: tape.slots as u32,
             budget: ROWS_PER_LAUNCH,

@@ -66,7 +66,7 @@ impl Order {
         shared.extend((is_store || is_load).then_some(Resource::FaultFlag));
         if let Some(element) = instruction.element {
             // Only elements with one base are known to differ, so a change of base waits for the whole array.
-            let keeps_base = self.latest.insert(element.array, element).is_none_or(|last| last.base == element.base);
+            let keeps_base = self.latest.insert(element.array, element).is_none_or(|last| last.index.base == element.index.base);
             if keeps_base { &mut shared } else { &mut owned }.push(Resource::Array(element.array));
             if is_store { &mut owned } else { &mut shared }.push(Resource::Element(element));
         }

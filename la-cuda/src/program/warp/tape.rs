@@ -11,12 +11,16 @@ pub(super) const WARP: usize = 32;
 pub(super) const ROW_WORDS: usize = 4 * (WARP + 1);
 /// Each word of an instruction names a slot in its low bits.
 pub(super) const SLOT_BITS: u32 = 24;
+/// The kernel looks this many rows past the last, without running them.
+const SPARE_ROWS: usize = 5;
 /// The phase of a thread that has no instruction in a row.
 const NEVER: u32 = u8::MAX as u32;
 
 pub(super) struct Tape {
     /// The rows. Each holds the next instructions of a block, with a *phase* for each level among them.
     pub words: Vec<u32>,
+    /// How many of them belong to the program.
+    pub row_count: usize,
     /// What the first slots hold when a worker starts.
     pub constants: Vec<u64>,
     pub slots: usize,
@@ -29,10 +33,10 @@ impl Tape {
     pub fn new(flat: &Flat) -> Option<Self> {
         let (slot_of, slots) = allocate(flat);
         let constants = flat.constants.values().copied().collect();
-        let mut tape = Self { words: Vec::new(), constants, slots, kinds: vec![Kind::MulAdd] };
+        let mut tape = Self { words: Vec::new(), row_count: 0, constants, slots, kinds: vec![Kind::MulAdd] };
         let (mut first_rows, mut exits) = (Vec::new(), Vec::new());
         for block in &flat.blocks {
-            first_rows.push(tape.row_count() as u32);
+            first_rows.push(tape.row_count as u32);
             let mut encoded = Vec::new();
             for (level, instructions) in block.levels.iter().enumerate() {
                 encoded.extend(instructions.iter().map(|instruction| (level, tape.encode(instruction, &slot_of))));
@@ -47,18 +51,15 @@ impl Tape {
                 exits.push((tape.words.len(), block.exit));
             }
         }
-        first_rows.push(tape.row_count() as u32);
+        first_rows.push(tape.row_count as u32);
         for (end, exit) in exits {
             tape.words[end - 3..end].copy_from_slice(&[1, slot_of[exit.condition], first_rows[exit.otherwise]]);
         }
         if tape.words.is_empty() {
             tape.push_row(&[]);
         }
+        tape.words.extend([0].repeat(SPARE_ROWS * ROW_WORDS));
         (slots <= 1 << SLOT_BITS && tape.kinds.len() <= 1 << (u32::BITS - SLOT_BITS)).then_some(tape)
-    }
-
-    pub fn row_count(&self) -> usize {
-        self.words.len() / ROW_WORDS
     }
 
     /// The high bytes hold the opcode, the sign of the product, the phase and the sign of the addend.
@@ -81,6 +82,7 @@ impl Tape {
         }
         self.words.extend([0, 0, NEVER << SLOT_BITS, 0].repeat(WARP - row.len()));
         self.words.extend([phases, 0, 0, 0]);
+        self.row_count += 1;
     }
 }
 
