@@ -1,4 +1,4 @@
-"""Make the polynomial coefficients of la-cpu's elementary and special functions. Needs mpmath 1.4.
+"""Make the polynomial coefficients of the backends' elementary and special functions. Needs mpmath 1.4.
 
 Prints each polynomial as a Rust constant, highest power first. With --check, compares them with the source instead.
 """
@@ -24,7 +24,7 @@ Function = Callable[[mp.mpf], mp.mpf]
 
 @dataclass(frozen=True)
 class Polynomial:
-    """The Rust constant `name` in `file`: coefficients of type `scalar`, rounded to `decimals` places if given."""
+    """The constant `name` in `file`: coefficients of type `scalar`, rounded to `decimals` places if given."""
 
     file: str
     name: str
@@ -43,7 +43,8 @@ class Polynomial:
 
     def in_source(self) -> list[float] | None:
         """Return the coefficients that the source has, or None if it lacks the constant."""
-        pattern = rf"const {self.name}: \[{self.scalar}; \d+\] =\s*\[(.*?)\];"
+        in_rust, in_cuda = rf"const {self.name}: \[{self.scalar}; \d+\]", rf"double {self.name}\[\d+\]"
+        pattern = rf"(?:{in_rust}|{in_cuda}) =\s*[\[{{](.*?)[\]}}];"
         found = re.search(pattern, (SOURCES / self.file).read_text(encoding="utf-8"), re.DOTALL)
         if found is None:
             return None
@@ -128,8 +129,10 @@ def polynomials() -> list[Polynomial]:
     log_reach = MARGIN * ((mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)) ** 2
     sin_reach = MARGIN * (mp.pi / 4) ** 2
     atan_reach = MARGIN * mp.tan(mp.pi / 8) ** 2
+    exp = chebyshev(exp_remainder, low=-exp_reach, high=exp_reach, terms=10)
     return [
-        Polynomial("math.rs", "EXP", chebyshev(exp_remainder, low=-exp_reach, high=exp_reach, terms=10)),
+        Polynomial("math.rs", "EXP", exp),
+        Polynomial("../../../la-cuda/src/program/prelude.cuh", "EXP", exp),
         Polynomial("math.rs", "EXP_F32", exp_f32(exp_reach), scalar="f32"),
         Polynomial("math.rs", "LOG", chebyshev(log_remainder, low=0, high=log_reach, terms=8)),
         Polynomial("math.rs", "SIN", chebyshev(sin_remainder, low=0, high=sin_reach, terms=6)),

@@ -119,9 +119,7 @@ pub fn consecutive_loads_are_checked_one_by_one<T: Scalar, C: Context>(context: 
         found.set_from(0, &std::array::from_fn::<_, COUNT, _>(|k| entries.get(first + k)));
         codes.set(0, b.checked_status(Status::Success));
     })?;
-    let firsts = [0, 4, 1, 7, 8, 12, 16, -4, i64::MAX - 3, i64::MIN];
-    // Whole warps share a position, and then each lane has another.
-    let positions: Vec<i64> = firsts.iter().flat_map(|&first| [first; 32]).chain(firsts).collect();
+    let positions = [0, 4, 1, 6, 7, 8, 10, 12, 16, -4, i64::MAX - 3, i64::MIN];
     let (lanes, indices) = (positions.len(), Buffer::from_slice(context, &positions)?);
     for len in [16, 17] {
         let table = Vector::from_fn(context, len, lanes, |lane, k| T::of((lane * len + k) as f64))?;

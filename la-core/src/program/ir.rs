@@ -16,7 +16,8 @@
 //! - A variable is assigned before it is read. Its first assignment is in a block that encloses all its uses.
 //! - Nothing is stored to an input.
 //!
-//! An index is *not* known to be in range: each load and store must check its own.
+//! An index is *not* known to be in range, unless it is a constant below [`ArrayInfo::least_len`]. Any other load
+//! or store must check its own.
 //!
 //! # Later releases
 //!
@@ -176,6 +177,8 @@ pub struct ArrayInfo {
     pub cell: Cell,
     /// Where it lives.
     pub storage: Storage,
+    /// Every worker's slice has at least this many elements. They are what the constant indices outside any block need.
+    pub least_len: u64,
 }
 
 /// A value that a program declares, and each launch sets for all its workers.

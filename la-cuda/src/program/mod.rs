@@ -9,9 +9,10 @@ mod tests;
 mod thread;
 mod warp;
 
+use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer, check};
@@ -20,10 +21,10 @@ use la_core::{Progress, Result, Scalar};
 #[cfg(test)]
 pub(crate) use tests::variants;
 
-use self::thread::Generated;
+use self::thread::{Generated, Target};
 use self::warp::Interpreter;
 use crate::Cuda;
-use crate::runtime::{Argument, Lanes};
+use crate::runtime::{Argument, Lanes, lock};
 
 /// A program that should take up to this many seconds to compile is compiled for its first launch. The interpreter
 /// takes about half of that to start.
@@ -101,8 +102,8 @@ impl Compiling {
 
 /// What a program keeps for each scalar type.
 struct Prepared<T> {
-    /// Holds `None` if the program uses anything that the generator does not know.
-    generated: OnceLock<Option<Generated>>,
+    /// `None` if the program uses anything that the generator does not know.
+    generated: Mutex<HashMap<Target, Option<Arc<Generated>>>>,
     interpreter: OnceLock<Option<Interpreter>>,
     compiling: Compiling,
     interpreted_microseconds: AtomicU64,
@@ -114,7 +115,7 @@ impl<T: Scalar> Prepared<T> {
     fn new(code: &Code) -> Self {
         let compile_seconds = size::compile_seconds(code);
         Self {
-            generated: OnceLock::new(),
+            generated: Mutex::default(),
             interpreter: OnceLock::new(),
             compiling: Compiling::new(code, compile_seconds),
             interpreted_microseconds: AtomicU64::new(0),
@@ -123,17 +124,17 @@ impl<T: Scalar> Prepared<T> {
         }
     }
 
-    fn generated(&self, code: &Code) -> Option<&Generated> {
-        self.generated.get_or_init(|| thread::generate(code, T::KIND)).as_ref()
+    fn generated(&self, code: &Code, target: Target) -> Option<Arc<Generated>> {
+        lock(&self.generated).entry(target).or_insert_with(|| thread::generate(code, target).map(Arc::new)).clone()
     }
 
     /// The interpreter, if it is the better way to start a launch of this many workers.
-    fn interpreter(&self, code: &Code, cuda: &Cuda, workers: usize) -> Option<&Interpreter> {
-        let source = || self.generated(code).map(|generated| &generated.source);
-        let is_compiled = || source().is_some_and(|source| cuda.has_compiled(source));
+    fn interpreter(&self, code: &Code, cuda: &Cuda, target: Target, workers: usize) -> Option<&Interpreter> {
+        let generated = || self.generated(code, target);
+        let is_compiled = || generated().is_some_and(|generated| cuda.has_compiled(&generated.source));
         let is_better = match self.compiling {
             Compiling::AtOnce => false,
-            Compiling::ForASecondLaunch => cuda.is_first_sight_of(source()?) && !is_compiled(),
+            Compiling::ForASecondLaunch => cuda.is_first_sight_of(&generated()?.source) && !is_compiled(),
             Compiling::OnceItPays => workers < LEAST_WORKERS_FOR_THREADS || !is_compiled(),
         };
         is_better.then(|| self.interpreter.get_or_init(|| Interpreter::new(code, T::KIND)))?.as_ref()
@@ -164,8 +165,10 @@ impl<T: Scalar> Prepared<T> {
 impl ProgramKernels for Cuda {
     fn run_program<T: Scalar>(&self, op: Checked<RunProgram<'_, T, Self>>) -> Result<()> {
         let (code, prepared) = (op.program.code(), op.program.prepared(Prepared::<T>::new));
-        let generated = || prepared.generated(code);
-        let interpreter = prepared.interpreter(code, self, op.workers);
+        let repeats_lanes = op.arrays.iter().flatten().any(|binding| binding.slices().repeat != 1);
+        let target = Target { scalar: T::KIND, shared_bytes: thread::most_shared_bytes(self), repeats_lanes };
+        let generated = || prepared.generated(code, target);
+        let interpreter = prepared.interpreter(code, self, target, op.workers);
         let is_known = interpreter.is_some() || generated().is_some();
         let bound: Option<Vec<_>> = op.arrays.iter().flatten().map(Bound::new).collect();
         let values = op.uniforms.clone();
@@ -183,7 +186,7 @@ impl ProgramKernels for Cuda {
         let mut job = Job { cuda: self, workers, items, arguments: &arguments, report };
         match interpreter.map_or(Ok(0), |interpreter| prepared.interpret(interpreter, &mut job))? {
             done if done == workers => Ok(()),
-            done => thread::run(&mut job, generated().expect("the generator knows what the interpreter does"), done),
+            done => thread::run(&mut job, &generated().expect("the generator knows what the interpreter does"), done),
         }
     }
 }

@@ -26,27 +26,38 @@ INLINE float exponential(float a) { return expf(a); }
 
 INLINE double power_of_two(int exponent) { return __hiloint2double((exponent + 1023) << 20, 0); }
 
+// (exp(r) − 1 − r)/r², from `scripts/coefficients.py`. In constant memory they are operands that need no loading.
+__constant__ double EXP[10] = {
+    2.5100472505694996e-08, 2.7620201591031547e-07, 2.7557268276905696e-06, 2.4801521057868204e-05,
+    0.00019841269863171557, 0.0013888888917367081, 0.008333333333330039, 0.041666666666623824,
+    0.16666666666666669, 0.5000000000000001,
+};
+
 // CUDA's own `exp` branches, which keeps the compiler from overlapping the long chains of several.
-// This is 2ᵏ times the Taylor series of the rest, whose next term is below a twentieth of a rounding unit.
+// This is 2ᵏ times a polynomial in the rest.
 INLINE double exponential(double a) {
     constexpr double LOG2_E = 1.4426950408889634, LN2_HIGH = 0.6931471805599453, LN2_LOW = 2.3190468138462996e-17;
     // Adding this leaves the nearest integer in the low word.
     constexpr double ROUNDER = 6755399441055744.0;
-    const double bounded = fabs(a) > 1024.0 ? copysign(1024.0, a) : a;
+    // Changing the high word is enough to bring a huge argument to about 1024.
+    const double bounded = __hiloint2double(__double2hiint(fabs(a) > 1024.0 ? copysign(1024.0, a) : a), __double2loint(a));
     const double shifted = fma(bounded, LOG2_E, ROUNDER), k = sub(shifted, ROUNDER);
     const double rest = fma(k, -LN2_LOW, fma(k, -LN2_HIGH, bounded));
-    double factorial = 6227020800.0, series = 1.0 / factorial;
+    double remainder = EXP[0];
 #pragma unroll
-    for (int power = 13; power > 0; power--) {
-        factorial /= power;
-        series = fma(series, rest, 1.0 / factorial);
-    }
+    for (int term = 1; term < 10; term++) remainder = fma(remainder, rest, EXP[term]);
+    const double series = fma(fma(remainder, rest, 1.0), rest, 1.0);
     // Two factors reach the subnormal numbers and infinity with one rounding.
     const int exponent = __double2loint(shifted), half = exponent >> 1;
     return mul(mul(series, power_of_two(half)), power_of_two(exponent - half));
 }
 
-INLINE float rough_recip(float a) { return 1.0f / a; }
+INLINE float rough_recip(float a) {
+    float reciprocal;
+    asm("rcp.approx.f32 %0, %1;" : "=f"(reciprocal) : "f"(a));
+    return reciprocal;
+}
+
 INLINE float rough_log2(float a) { return __log2f(a); }
 INLINE float rough_exp2(float a) { return exp2f(a); }
 
@@ -76,6 +87,8 @@ struct Slice {
     Cell *start;
     u64 len;
     u64 pitch;
+    // Whether every worker's slice starts at a multiple of 16 bytes.
+    bool is_aligned;
 
     INLINE Value load(i64 index, Value missing, Flag &faulted) const {
         if ((u64)index < len) return (Value)start[index * pitch];
@@ -94,7 +107,7 @@ struct Slice {
     }
 };
 
-// Consecutive elements of an input, which are loaded 16 bytes at a time where a whole warp can do so.
+// Consecutive elements of an input, which are loaded 16 bytes at a time where they are aligned.
 template <int LEN>
 struct Run {
     static constexpr int WIDTH = 16 / REAL_BYTES;
@@ -105,9 +118,8 @@ struct Run {
     real values[LEN];
 
     INLINE Run(const Slice<const real, real> &slice, i64 first, Flag &faulted) {
-        const bool is_inside = (u64)first < slice.len && (u64)first + LEN <= slice.len;
-        const u64 address = (u64)slice.start + (u64)first * REAL_BYTES;
-        if (__all_sync(__activemask(), is_inside && address % 16 == 0)) {
+        const u64 wide_starts = slice.is_aligned && slice.len >= LEN ? slice.len - LEN + 1 : 0;
+        if ((u64)first < wide_starts && (u32)first % WIDTH == 0) {
 #pragma unroll
             for (int k = 0; k < LEN; k += WIDTH) {
                 const Wide wide = *(const Wide *)(slice.start + first + k);
@@ -127,6 +139,14 @@ struct Bound {
     Lanes<Cell> lanes;
     u64 item_stride;
     u64 len;
+
+    // la-core has checked that `len` is at least `LEAST_LEN`. Telling the compiler removes the checks below that.
+    template <typename Value, bool MAY_REPEAT, u64 LEAST_LEN>
+    INLINE Slice<Cell, Value> slice(u64 lane, u64 item) const {
+        Cell *const start = (MAY_REPEAT ? lanes.lane(lane) : lanes.data + lane * lanes.stride) + item * item_stride;
+        const bool is_aligned = ((u64)lanes.data | (lanes.stride | item_stride) * sizeof(Cell)) % 16 == 0;
+        return {start, len > LEAST_LEN ? len : LEAST_LEN, 1, is_aligned};
+    }
 };
 
 // The workers of one launch: `count` of those from `first` on, in order or as listed in `resumed`.

@@ -45,7 +45,7 @@ pub(super) struct Bindings {
 }
 
 impl Bindings {
-    pub fn new(code: &Code) -> Option<Self> {
+    pub fn new(code: &Code, repeats_lanes: bool) -> Option<Self> {
         let mut bindings = Self::default();
         let Self { parameters, slices, clear, scratch_words } = &mut bindings;
         for (k, uniform) in code.uniforms.iter().enumerate() {
@@ -68,12 +68,12 @@ impl Bindings {
             };
             let slice = format!("const Slice<{constant}{cell}, {value}> a{k}");
             if let Storage::Scratch(len) = array.storage {
-                emit!(slices, "{slice}{{({cell} *)window.row({scratch_words}) + place, {len}, window.pitch}};");
+                emit!(slices, "{slice}{{({cell} *)window.row({scratch_words}) + place, {len}, window.pitch, false}};");
                 emit!(clear, "a{k}.clear();");
                 *scratch_words += len;
             } else {
                 emit!(parameters, ", const Bound<{constant}{cell}> b{k}");
-                emit!(slices, "{slice}{{b{k}.lanes.lane(lane) + item * b{k}.item_stride, b{k}.len, 1}};");
+                emit!(slices, "{slice} = b{k}.slice<{value}, {repeats_lanes}, {}>(lane, item);", array.least_len);
             }
         }
         Some(bindings)

@@ -1,10 +1,11 @@
 use la_conformance::program::Sample;
+use la_core::program::build::{Int, Interface, Launch, Output, Program, rough_exp2, rough_log2, rough_recip};
 use la_core::program::{Expr, Formula};
-use la_core::program::build::{Int, Interface, Program, rough_exp2, rough_log2, rough_recip};
-use la_core::{Scalar, ScalarKind};
+use la_core::{Scalar, ScalarKind, Vector};
 
+use super::thread::{self, Target};
 use super::warp::Interpreter;
-use super::{Compiling, Prepared, thread};
+use super::{Compiling, Prepared};
 use crate::Cuda;
 use crate::runtime::Source;
 
@@ -41,6 +42,45 @@ fn everything() -> Program {
     .unwrap()
 }
 
+/// Fills a row of variables in each round of a loop, from the row before, and then shifts them by one.
+struct Staged {
+    program: Program,
+    values: Output,
+    width: usize,
+}
+
+impl Staged {
+    const STAGES: usize = 9;
+
+    fn new(width: usize) -> Self {
+        let mut interface = Interface::new();
+        let values = interface.output("values");
+        let program = Program::build(&interface, |b| {
+            let start = values.get(0);
+            let kept = b.vars(&vec![start; Self::STAGES * width]);
+            b.for_range(0, Int::truncating(start), |stage| {
+                for row in 1..Self::STAGES {
+                    let places = row * width..(row + 1) * width;
+                    b.when(stage.eq(row), || places.for_each(|k| kept[k].set(kept[k - width].get() + k as f64)));
+                }
+            });
+            let before: Vec<_> = kept.iter().map(|variable| variable.get()).collect();
+            b.when(start.gt(2.0), || kept[1..].iter().zip(&before).for_each(|(variable, value)| variable.set(value)));
+            kept.iter().zip(&before).enumerate().for_each(|(k, (now, before))| values.set(k, now.get() + before));
+        });
+        Self { program: program.unwrap(), values, width }
+    }
+
+    fn expected(&self, start: usize) -> Vec<f64> {
+        let width = self.width;
+        let mut before = vec![start as f64; Self::STAGES * width];
+        for k in width..start.min(Self::STAGES) * width {
+            before[k] = before[k - width] + k as f64;
+        }
+        (0..before.len()).map(|k| before[if start > 2 { k.saturating_sub(1) } else { k }] + before[k]).collect()
+    }
+}
+
 /// The value and the derivative of a formula.
 fn formula(text: &str, name: &str) -> Program {
     let function = Formula::parse(text).unwrap().function(&[name]).unwrap();
@@ -54,23 +94,33 @@ fn formula(text: &str, name: &str) -> Program {
     .unwrap()
 }
 
+fn source(program: &Program, scalar: ScalarKind) -> Source {
+    let target = Target { scalar, shared_bytes: 2000, repeats_lanes: scalar == ScalarKind::F32 };
+    thread::generate(program.code(), target).unwrap().source
+}
+
 /// The variants that the compile-only test covers.
 pub(crate) fn variants() -> Vec<Source> {
-    let both = |program: Program| {
-        [ScalarKind::F32, ScalarKind::F64].map(|kind| thread::generate(program.code(), kind).unwrap().source)
-    };
+    let both = |program: Program| [ScalarKind::F32, ScalarKind::F64].map(|kind| source(&program, kind));
     let special = "log2(log10(asin(acos(sinh(cosh(asinh(acosh(atanh(erf(erfc(gamma(lgamma(atan2(x, 2))))))))))))))";
     let squeezed = both(everything()).map(|source| source.define("LEAST_BLOCKS", 3));
     let interpreters = [(ScalarKind::F32, 0), (ScalarKind::F64, 1)].map(|(kind, is_shared)| {
         Interpreter::new(formula(special, "x").code(), kind).unwrap().source.define("SLOTS_ARE_SHARED", is_shared)
     });
-    [both(everything()), squeezed, interpreters, both(formula("x^2 - 1e-60", "x")), both(formula(special, "x"))]
-        .concat()
+    [
+        both(everything()),
+        both(Staged::new(40).program),
+        squeezed,
+        interpreters,
+        both(formula("x^2 - 1e-60", "x")),
+        both(formula(special, "x")),
+    ]
+    .concat()
 }
 
 #[test]
 fn no_text_of_a_formula_reaches_the_kernel() {
-    let kernel = |text, name| thread::generate(formula(text, name).code(), ScalarKind::F64).unwrap().source;
+    let kernel = |text, name| source(&formula(text, name), ScalarKind::F64);
     assert_eq!(kernel("exp( __syncthreads )*002.50", "__syncthreads"), kernel("exp(x)*2.5", "x"));
     assert_ne!(kernel("exp(x)*2.6", "x"), kernel("exp(x)*2.5", "x"));
 }
@@ -91,4 +141,26 @@ fn both_ways_of_running_match_direct_execution() {
         check::<f32>(&cuda, seed);
         check::<f64>(&cuda, seed);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn parked_variables_keep_their_values() -> la_core::Result<()> {
+    // The first fits in the shared memory of a data-centre GPU, and the second does not.
+    check_parking::<f32>(&Staged::new(17), true).and(check_parking::<f64>(&Staged::new(40), false))
+}
+
+fn check_parking<T: Scalar>(staged: &Staged, is_shared: bool) -> la_core::Result<()> {
+    let (cuda, program) = (Cuda::new(0)?, &staged.program);
+    program.prepared(|code| Prepared::<T> { compiling: Compiling::AtOnce, ..Prepared::new(code) });
+    let target = Target { scalar: T::KIND, shared_bytes: thread::most_shared_bytes(&cuda), repeats_lanes: false };
+    assert_eq!(thread::generate(program.code(), target).unwrap().shared_bytes > 0, is_shared);
+    // A long launch has blocks of several warps.
+    for lanes in [50, 40_000] {
+        let mut data =
+            Vector::from_fn(&cuda, Staged::STAGES * staged.width, lanes, |lane, _| T::of((lane % 11) as f64))?;
+        Launch::new(program, &cuda, lanes).output(staged.values, &mut data).run()?;
+        assert!(data.to_vec()?.into_iter().map(T::widen).eq((0..lanes).flat_map(|lane| staged.expected(lane % 11))));
+    }
+    Ok(())
 }

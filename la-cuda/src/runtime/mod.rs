@@ -63,6 +63,6 @@ fn describe(error: DriverError) -> String {
 }
 
 /// Locks state that stays valid even if a holder panicked.
-fn lock<S>(mutex: &std::sync::Mutex<S>) -> std::sync::MutexGuard<'_, S> {
+pub(crate) fn lock<S>(mutex: &std::sync::Mutex<S>) -> std::sync::MutexGuard<'_, S> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -93,7 +93,7 @@ pub struct Scratch<E: Stored = Expr> {
 
 fn bound_array(recorder: &mut Recorder, port: Port, cell: Cell, storage: Storage) -> Option<ArrayId> {
     recorder.position_of(port, |code| {
-        code.arrays.push(ArrayInfo { name: port.name, cell, storage });
+        code.arrays.push(ArrayInfo { name: port.name, cell, storage, least_len: 0 });
         code.arrays.len() - 1
     })
 }

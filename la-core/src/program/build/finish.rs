@@ -20,11 +20,10 @@ pub(super) fn optimise(mut code: Code, contract: bool) -> Code {
     code
 }
 
-/// For each array, one more than the largest constant index that is used outside any block.
+/// Gives each array a least length: one more than the largest constant index that is used outside any block.
 ///
 /// Every worker uses those, so one that no launch could make valid is an error.
-pub(super) fn least_lens(code: &Code) -> Result<Vec<u64>> {
-    let mut lens = vec![0; code.arrays.len()];
+pub(super) fn find_least_lens(code: &mut Code) -> Result<()> {
     for statement in code.prologue.iter().chain(&code.epilogue) {
         let (array, index) = match *statement {
             Statement::Store { array, index, .. } => (array, index),
@@ -32,13 +31,13 @@ pub(super) fn least_lens(code: &Code) -> Result<Vec<u64>> {
             _ => continue,
         };
         let Node::Int(index) = code.nodes[index] else { continue };
-        let info = &code.arrays[array];
+        let info = &mut code.arrays[array];
         if index < 0 || matches!(info.storage, Storage::Scratch(len) if index as usize >= len) {
             return Err(Error::invalid("trace", format!("`{}` has no element {index}", info.name)));
         }
-        lens[array] = lens[array].max(index as u64 + 1);
+        info.least_len = info.least_len.max(index as u64 + 1);
     }
-    Ok(lens)
+    Ok(())
 }
 
 /// The nodes and variables that some store depends on.

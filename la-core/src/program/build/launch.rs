@@ -212,7 +212,8 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
         let (code, workers) = (program.code(), check::count(operation, &[lanes, items])?);
         check::limit(operation, "the number of workers", MAX_WORKERS, workers)?;
         let unbound = |name| Error::invalid(operation, format!("`{name}` is not bound"));
-        for ((array, binding), &least) in code.arrays.iter().zip(&arrays).zip(&program.least_lens) {
+        for (array, binding) in code.arrays.iter().zip(&arrays) {
+            let least = array.least_len;
             match binding.as_ref().map(|binding| binding.slices().len) {
                 None if !matches!(array.storage, Storage::Scratch(_)) => return Err(unbound(array.name)),
                 Some(len) if workers > 0 && (len as u64) < least => {

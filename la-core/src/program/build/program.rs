@@ -16,8 +16,6 @@ pub struct Program {
     interface: u64,
     /// For each port that the program touches, its position among the code's arrays or uniforms.
     positions: Vec<Option<usize>>,
-    /// For each array, the length that the constant indices outside any block need.
-    pub(super) least_lens: Vec<u64>,
     prepared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
@@ -29,14 +27,9 @@ impl Program {
     /// block or the program that made it; or if the program is past a limit on its size.
     pub fn build(interface: &Interface, body: impl FnOnce(&Builder)) -> Result<Self> {
         let (recorder, ()) = trace::record(Some(interface.serial), |stamp| body(&Builder::new(stamp)))?;
-        let code = finish::optimise(recorder.code, recorder.contract);
-        Ok(Self {
-            least_lens: finish::least_lens(&code)?,
-            code,
-            interface: interface.serial,
-            positions: recorder.positions,
-            prepared: Mutex::default(),
-        })
+        let mut code = finish::optimise(recorder.code, recorder.contract);
+        finish::find_least_lens(&mut code)?;
+        Ok(Self { code, interface: interface.serial, positions: recorder.positions, prepared: Mutex::default() })
     }
 
     /// The program, for a backend to compile.

@@ -263,7 +263,7 @@ impl Recorder {
     pub fn declare_scratch(&mut self, cell: Cell, len: usize) -> ArrayId {
         self.scratch_len = self.scratch_len.saturating_add(len);
         self.exceeds("the scratch of a lane", MAX_SCRATCH, self.scratch_len);
-        self.code.arrays.push(ArrayInfo { name: "scratch", cell, storage: Storage::Scratch(len) });
+        self.code.arrays.push(ArrayInfo { name: "scratch", cell, storage: Storage::Scratch(len), least_len: 0 });
         self.code.arrays.len() - 1
     }
 

@@ -11,6 +11,9 @@
 #define LAUNCH_BOUNDS 128
 #endif
 
+// Keeps the compiler from carrying parked variables round a loop in registers.
+INLINE void keep_in_memory(const real *parked) { asm volatile("" : : "l"(parked) : "memory"); }
+
 extern "C" __global__ void __launch_bounds__(LAUNCH_BOUNDS) lane_program(const Window window@PARAMETERS@) {
     const u64 thread = global_thread();
     if (thread >= window.count) return;
@@ -20,6 +23,17 @@ extern "C" __global__ void __launch_bounds__(LAUNCH_BOUNDS) lane_program(const W
     const u64 lane = window.items.value == 1 ? worker : window.items.quotient(worker);
     const u64 item = worker - lane * window.items.value;
     Flag faulted = false;
+#if PARKS_IN_SHARED_MEMORY
+    // The threads of a warp have their variables interleaved.
+    constexpr int PARKED_PITCH = 32;
+    extern __shared__ real shared[];
+    real *const parked = shared + threadIdx.x / 32 * 32 * PARKED + threadIdx.x % 32;
+#else
+    // The budget is never negative. But the compiler cannot know that, and so leaves the array in memory.
+    constexpr int PARKED_PITCH = 1;
+    real local[PARKED + 1];
+    real *const parked = local + (window.budget < 0);
+#endif
 @DECLARATIONS@
     if (is_resumed) {
 @RESTORE@

@@ -1,5 +1,6 @@
 //! Compiles a lane program to a kernel that runs one worker in each thread.
 
+mod parking;
 mod runs;
 mod source;
 
@@ -7,7 +8,7 @@ use std::ops::RangeInclusive;
 
 use la_core::{Buffer, Result};
 
-pub(super) use self::source::{Generated, generate};
+pub(super) use self::source::{Generated, Target, generate};
 use super::Job;
 use crate::Cuda;
 use crate::runtime::{Argument, Divisor, Grid, Kernel, Source};
@@ -18,6 +19,8 @@ const BLOCK: usize = 128;
 const SMALL_BLOCK: usize = 32;
 /// Registers of a thread. Three blocks fit a multiprocessor at up to 168.
 const NEARLY_THREE_BLOCKS: RangeInclusive<i32> = 169..=200;
+/// What parked variables may take. The rest serves as the cache for spilled registers.
+const PERCENT_OF_SHARED_MEMORY: usize = 71;
 /// Bounds on the workers of one launch, when they need a workspace, and on that workspace.
 const LARGEST_WINDOW: usize = 1 << 22;
 const WORKSPACE_WORDS: usize = 1 << 27;
@@ -44,6 +47,11 @@ struct Window {
     sparse_cost: i32,
 }
 
+/// The shared memory that a worker may take on this device.
+pub(super) fn most_shared_bytes(cuda: &Cuda) -> usize {
+    cuda.info().shared_memory_per_block * PERCENT_OF_SHARED_MEMORY / 100 / BLOCK
+}
+
 /// The compiler cannot tell which branches are rare, and keeps their values in registers too. Where that
 /// narrowly costs a multiprocessor its third block, spilling a few of them is faster.
 fn kernel<'a>(cuda: &'a Cuda, source: &Source) -> Result<Kernel<'a>> {
@@ -57,7 +65,7 @@ fn kernel<'a>(cuda: &'a Cuda, source: &Source) -> Result<Kernel<'a>> {
 /// Runs the job's workers from `start` on.
 pub(super) fn run(job: &mut Job<'_>, generated: &Generated, start: usize) -> Result<()> {
     let (cuda, workers) = (job.cuda, job.workers - start);
-    let Generated { ref source, words, has_main_loop, round_size } = *generated;
+    let Generated { ref source, words, has_main_loop, shared_bytes, round_size } = *generated;
     let kernel = kernel(cuda, source)?;
     let pitch = WORKSPACE_WORDS.checked_div(words).map_or(workers, |fitting| workers.min(fitting).min(LARGEST_WINDOW));
     let workspace = Buffer::<u64, _>::scratch(cuda, words * pitch)?;
@@ -85,7 +93,7 @@ pub(super) fn run(job: &mut Job<'_>, generated: &Generated, start: usize) -> Res
             waiting_count.storage_mut().set_zero()?;
             // SAFETY: the generator declares these parameters in this order. la-core checked each
             // slice, the kernel checks each index, and the workspace and queues hold a window.
-            unsafe { kernel.launch(Grid::covering(count, block), &arguments)? };
+            unsafe { kernel.launch(Grid::covering(count, block).shared(block * shared_bytes), &arguments)? };
             let mut left = [0];
             if has_main_loop {
                 waiting_count.storage().read(0, &mut left)?;

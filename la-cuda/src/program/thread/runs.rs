@@ -21,9 +21,7 @@ pub(super) struct Member {
 /// The loads of a block that belong to runs: those of real inputs at computed indices, with nothing between them
 /// but the sums that make the indices.
 pub(super) fn runs(code: &Code, block: &[Statement]) -> HashMap<NodeId, Member> {
-    let is_sum = |statement: &&Statement| {
-        matches!(**statement, Statement::Define(id) if matches!(code.nodes[id], Node::Apply(Op::IntAdd, _)))
-    };
+    let is_sum = |statement: &&Statement| matches!(**statement, Statement::Define(id) if matches!(code.nodes[id], Node::Apply(Op::IntAdd, _)));
     let loads: Vec<_> = block.iter().filter(|s| !is_sum(s)).map(|statement| Load::of(code, statement)).collect();
     let mut members = HashMap::new();
     for run in loads.chunk_by(|a, b| a.zip(*b).is_some_and(|(a, b)| a.array == b.array && a.index.next() == b.index)) {
@@ -46,7 +44,10 @@ impl Load {
         let Statement::Define(id) = *statement else { return None };
         let Node::Load(array, index) = code.nodes[id] else { return None };
         let (info, index) = (code.arrays[array], Index::of(code, index));
-        (info.storage == Storage::Input && info.cell == Cell::Real && index.base.is_some())
-            .then_some(Self { id, array, index })
+        (info.storage == Storage::Input && info.cell == Cell::Real && index.base.is_some()).then_some(Self {
+            id,
+            array,
+            index,
+        })
     }
 }

@@ -72,6 +72,13 @@ impl Instruction {
         Self { kind, target, operands, negates_product: false, negates_addend: false, element: None }
     }
 
+    /// The value that it only copies.
+    pub fn copied(&self) -> Option<Value> {
+        let [source, rest @ ..] = self.operands;
+        let is_plain = self.kind == Kind::MulAdd && !self.negates_product && !self.negates_addend;
+        (self.kind == Kind::Copy || (is_plain && rest == [ONE, NEGATIVE_ZERO])).then_some(source)
+    }
+
     fn copy(kind: Type, target: Value, source: Value) -> Self {
         match kind {
             Type::Real => Self::new(Kind::MulAdd, target, [source, ONE, NEGATIVE_ZERO]),
@@ -98,6 +105,8 @@ pub(super) struct Block {
 pub(super) struct Flat {
     pub blocks: Vec<Block>,
     pub values: usize,
+    /// The values from this one on are variables.
+    pub first_variable: Value,
     /// The word that each of these values holds when a worker starts.
     pub constants: BTreeMap<Value, u64>,
     /// The variable that each of these values is a copy of.
@@ -115,8 +124,9 @@ impl Flat {
             (ONE, word(1.0, scalar)),
             (NEGATIVE_ZERO, word(-0.0, scalar)),
         ];
-        let values = FIRST_NODE + code.nodes.len() + code.variables.len();
-        let flat = Self { blocks: Vec::new(), values, constants: fixed.into(), reads: BTreeMap::new() };
+        let first_variable = of_node(code.nodes.len());
+        let values = first_variable + code.variables.len();
+        let flat = Self { blocks: Vec::new(), values, first_variable, constants: fixed.into(), reads: BTreeMap::new() };
         let mut flattener = Flattener { code, scalar, flat, open: Vec::new() };
         code.setup.iter().for_each(|&id| flattener.define(id));
         flattener.block(&code.prologue)?;
@@ -147,7 +157,7 @@ struct Flattener<'a> {
 
 impl Flattener<'_> {
     fn of_variable(&self, variable: usize) -> Value {
-        of_node(self.code.nodes.len()) + variable
+        self.flat.first_variable + variable
     }
 
     fn push(&mut self, instruction: Instruction) {

@@ -30,6 +30,8 @@ const MOST_SEATS_PER_MULTIPROCESSOR: usize = 24;
 const SEATS_PER_MULTIPROCESSOR_IN_GLOBAL_MEMORY: usize = 4;
 /// The shared memory that the driver keeps for each block.
 const RESERVED_BYTES: usize = 1024;
+/// The shared memory of `draw_near`.
+const UNREAD_BYTES: usize = WARP * size_of::<u32>();
 /// A seat's next row and its worker, which are saved ahead of its slots.
 const SEAT_HEADER_WORDS: usize = 2;
 
@@ -66,7 +68,7 @@ impl Interpreter {
         let mut flat = Flat::new(code, scalar)?;
         schedule::schedule(&mut flat);
         let tape = Tape::new(&flat)?;
-        let (bindings, cases) = (Bindings::new(code)?, cases(&tape.kinds, scalar)?);
+        let (bindings, cases) = (Bindings::new(code, true)?, cases(&tape.kinds, scalar)?);
         let parts =
             [("@PARAMETERS@", bindings.parameters.as_str()), ("@SLICES@", &bindings.slices), ("@CASES@", &cases)];
         Some(Self { source: fill("program/warp/interpreter.cu", include_str!("interpreter.cu"), &parts, scalar), tape })
@@ -75,13 +77,14 @@ impl Interpreter {
     pub fn run(&self, job: &mut Job<'_>, workers: Range<usize>) -> Result<()> {
         let (cuda, tape, info) = (job.cuda, &self.tape, job.cuda.info());
         let bytes = tape.slots * size_of::<u64>();
-        let is_shared = bytes <= info.shared_memory_per_block;
+        let is_shared = bytes + UNREAD_BYTES <= info.shared_memory_per_block;
         let seats_per_multiprocessor = match is_shared {
-            true => (info.shared_memory_per_block + RESERVED_BYTES) / (bytes + RESERVED_BYTES),
+            true => (info.shared_memory_per_block + RESERVED_BYTES) / (bytes + UNREAD_BYTES + RESERVED_BYTES),
             false => SEATS_PER_MULTIPROCESSOR_IN_GLOBAL_MEMORY,
         };
-        let count =
-            workers.len().min(info.multiprocessors * seats_per_multiprocessor.min(MOST_SEATS_PER_MULTIPROCESSOR));
+        let most_seats = info.multiprocessors * seats_per_multiprocessor.min(MOST_SEATS_PER_MULTIPROCESSOR);
+        // Seats slow each other down, so there are no more than it takes to finish in the fewest turns.
+        let count = workers.len().div_ceil(workers.len().div_ceil(most_seats));
         let kernel = cuda.kernel(&self.source.clone().define("SLOTS_ARE_SHARED", u8::from(is_shared)), ENTRY)?;
         let (rows, constants) = (Buffer::from_slice(cuda, &tape.words)?, Buffer::from_slice(cuda, &tape.constants)?);
         let saved = Buffer::<u64, _>::scratch(cuda, count * (SEAT_HEADER_WORDS + tape.slots))?;

@@ -4,23 +4,23 @@ use la_core::program::ir::{Node, Number, Type};
 
 use super::Interpreter;
 use super::flatten::Kind;
-use super::tape::{ROW_WORDS, SLOT_BITS, Tape, WARP};
+use super::tape::{BRANCHES, OFFSET_BITS, ROW_WORDS, SLOT_BYTES, Tape, WARP};
 
 /// Runs a tape for one worker of a program with one array. The threads of a phase go in reverse, so that any
 /// dependence between two of them would show.
 fn run_on_the_host(tape: &Tape, data: &mut [f64]) {
     let mut slots = tape.constants.clone();
     slots.resize(tape.slots, u64::MAX);
-    let slot = |word: u32| (word % (1 << SLOT_BITS)) as usize;
+    let slot = |word: u32| (word % (1 << OFFSET_BITS)) as usize / SLOT_BYTES;
     let mut next = 0;
     while let Some(row) = tape.words.chunks(ROW_WORDS).nth(next) {
         let (instructions, ending) = row.as_chunks::<4>().0.split_at(WARP);
-        let [phases, branches, condition, otherwise] = ending[0];
-        for phase in 0..phases {
-            for &[target, a, b, c] in instructions.iter().rev().filter(|words| words[2] >> SLOT_BITS == phase) {
+        let ([condition, otherwise, ..], heading) = (ending[0], instructions[0][1]);
+        for phase in 0..(heading % BRANCHES) >> OFFSET_BITS {
+            for &[target, a, b, c] in instructions.iter().rev().filter(|words| words[2] >> OFFSET_BITS == phase) {
                 let words = [a, b, c].map(|word| slots[slot(word)]);
                 let signed = |word: u32| f64::from_bits(slots[slot(word)] ^ u64::from(word >> 31) << 63);
-                slots[slot(target)] = match tape.kinds[(target >> SLOT_BITS) as usize] {
+                slots[slot(target)] = match tape.kinds[(target >> OFFSET_BITS) as usize] {
                     Kind::MulAdd => signed(a).mul_add(signed(b), signed(c)).to_bits(),
                     Kind::Copy => words[0],
                     Kind::Compute { node: Node::Apply(op, _), operands, .. } => {
@@ -35,7 +35,7 @@ fn run_on_the_host(tape: &Tape, data: &mut [f64]) {
                 };
             }
         }
-        next = if branches == 1 && slots[condition as usize] == 0 { otherwise as usize } else { next + 1 };
+        next = if heading & BRANCHES != 0 && slots[slot(condition)] == 0 { otherwise as usize } else { next + 1 };
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod descent;
+mod factored;
 mod linear;
 mod model;
 mod pass;
@@ -147,10 +148,9 @@ impl Marquardt {
             let needs_reflections = b.var_bool(false);
             let pass = || {
                 let (trial, threshold, rows) = (&descent.trial, descent.threshold.get(), LaneRows { first, count });
-                // The test of the normal equations rarely passes with many parameters.
-                match setting.unroller.is_unrolled() {
-                    true => observations.quick_pass(trial, threshold, rows, needs_reflections),
-                    false => observations.pass(trial, threshold, rows),
+                match &self.model.factored {
+                    Some(factored) => observations.quick_pass(factored, trial, threshold, rows, needs_reflections),
+                    None => observations.pass(trial, threshold, rows),
                 }
             };
             b.iterate(

@@ -2,12 +2,12 @@
 
 use la_core::Result;
 use la_core::program::build::Int;
-use la_core::program::ir::{Node, NodeId, Op};
-use la_core::program::{Condition, Expr, Function, Use};
+use la_core::program::{Condition, Expr, Function};
 
+use super::factored::Factored;
+use crate::fit::LARGEST_UNROLLED;
 use crate::fit::structure::{denominators, linear_inputs};
 use crate::lane::algebra::any;
-use crate::lane::depends;
 
 /// Where a model's values and derivatives come from, and what is known of its shape.
 #[derive(Clone, Debug)]
@@ -16,8 +16,8 @@ pub(in crate::fit) struct Model {
     /// A function of the predictors and then the parameters. Without one, the caller fills arrays
     /// before each pass.
     pub function: Option<Function>,
-    /// Its value, and then its derivative by each parameter.
-    linearized: Option<Function>,
+    /// The same for the normal equations, whose test rarely passes with many parameters.
+    pub(super) factored: Option<Factored>,
     /// The parameters that enter linearly, unless all do: then there is nothing to separate.
     linear: Vec<usize>,
     /// Those of them that scale no derivative by the others, as a baseline does.
@@ -49,10 +49,7 @@ impl Model {
         Ok(Self {
             p,
             function: Some(function.clone()),
-            linearized: Some(Function::trace(function.inputs(), |arguments| {
-                let (value, derivatives) = crate::fit::linearized(function, arguments, p).swap_remove(0);
-                [value].into_iter().chain(derivatives)
-            })?),
+            factored: (p <= LARGEST_UNROLLED).then(|| Factored::new(function, p)).transpose()?,
             background: linear.iter().copied().filter(|j| !by_nonlinear.uses(predictors + j)).collect(),
             nonlinear: (0..p).filter(|j| !linear.contains(j)).collect(),
             linear: if linear.len() < p { linear } else { Vec::new() },
@@ -65,7 +62,7 @@ impl Model {
         Self {
             p,
             function: None,
-            linearized: None,
+            factored: None,
             linear: Vec::new(),
             background: Vec::new(),
             nonlinear: Vec::new(),
@@ -76,27 +73,6 @@ impl Model {
 
     pub fn predictors(&self) -> usize {
         self.function.as_ref().map_or(0, |function| function.inputs() - self.p)
-    }
-
-    /// The value and the derivatives of a model with a function, with plain products in place of those that
-    /// make `0·∞` zero. They are cheaper, and the same up to rounding wherever they are not NaN.
-    ///
-    /// A divisor that all rows share is inverted once.
-    pub(super) fn linearize_unguarded(&self, arguments: &[Expr]) -> (Expr, Vec<Expr>) {
-        let function = self.linearized.as_ref().expect("the model has a function");
-        let varies_by_row = depends(function, |argument| argument < self.predictors());
-        let mut seen = vec![Expr::from(0.0); function.nodes().len()];
-        let mut plain = |node: NodeId, value: Expr| {
-            seen[node] = match function.nodes()[node] {
-                Node::Apply(Op::MulOrZero, [a, b, _]) => seen[a] * seen[b],
-                Node::Apply(Op::Div, [a, b, _]) if varies_by_row[a] && !varies_by_row[b] => seen[a] * seen[b].recip(),
-                _ => value,
-            };
-            seen[node]
-        };
-        let guarded = function.call_replacing(arguments, |Use { node, value, .. }| plain(node, value));
-        let mut outputs = function.output_nodes().iter().zip(guarded).map(|(&node, value)| plain(node, value));
-        (outputs.next().expect("the value comes first"), outputs.collect())
     }
 
     /// Whether some parameters enter linearly and others do not.

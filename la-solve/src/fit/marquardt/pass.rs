@@ -4,6 +4,7 @@ use la_core::program::build::{Builder, Input, Int, Var};
 use la_core::program::{Condition, Expr, Function};
 
 use super::Model;
+use super::factored::Factored;
 use crate::fit::Loss;
 use crate::fit::closeness::spread;
 use crate::fit::criteria::Criteria;
@@ -129,12 +130,13 @@ pub(super) struct Observations<'b> {
     model: &'b Model,
     loss: Loss,
     columns: &'b Columns,
-    guards_derivatives: bool,
+    /// If there is one, rows hold only the varying factors of the derivatives.
+    factored: Option<&'b Factored>,
 }
 
 impl<'b> Observations<'b> {
     pub fn new(unroller: Unroller<'b>, model: &'b Model, loss: Loss, columns: &'b Columns) -> Self {
-        Self { unroller, model, loss, columns, guards_derivatives: true }
+        Self { unroller, model, loss, columns, factored: None }
     }
 
     /// Passes over these rows, with this threshold if the loss is robust.
@@ -147,6 +149,7 @@ impl<'b> Observations<'b> {
     /// The same by the normal equations, until they fail in a lane. That sets `needs_reflections`.
     pub fn quick_pass(
         &self,
+        factored: &'b Factored,
         parameters: &LocalArray,
         threshold: Expr,
         rows: LaneRows,
@@ -157,9 +160,10 @@ impl<'b> Observations<'b> {
         b.when(!needs_reflections.get(), || {
             let normal = NormalEquations::empty(unroller);
             // A derivative that is NaN for want of its guard makes the equations fail too.
-            let unguarded = Self { guards_derivatives: false, ..*self };
-            unguarded.visit(&pass, &parameters.values(), threshold, rows, &|block| normal.absorb(block));
-            let is_accurate = normal.factor_into(&pass.triangle, &Criteria::new());
+            let (quick, parameters) = (Self { factored: Some(factored), ..*self }, parameters.values());
+            quick.visit(&pass, &parameters, threshold, rows, &|block| normal.absorb(block));
+            let is_accurate =
+                normal.factor_into(&pass.triangle, &factored.shared_factors(&parameters), &Criteria::new());
             needs_reflections.set(!is_accurate & pass.cost.get().is_finite());
         });
         b.when(needs_reflections.get(), || pass.copy_from(&self.pass(parameters, threshold, rows)));
@@ -239,10 +243,10 @@ impl<'b> Observations<'b> {
 
     fn evaluate(&self, arguments: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
         let p = self.unroller.size;
-        match &self.model.function {
-            Some(_) if !self.guards_derivatives => self.model.linearize_unguarded(arguments),
-            Some(function) => crate::fit::linearized(function, arguments, p).swap_remove(0),
-            None => {
+        match (self.factored, &self.model.function) {
+            (Some(factored), _) => factored.row(arguments),
+            (None, Some(function)) => crate::fit::linearized(function, arguments, p).swap_remove(0),
+            (None, None) => {
                 let (values, jacobian) = (PORTS.supplied_values, PORTS.supplied_jacobian);
                 (values.get(row), (0..p).map(|j| jacobian.get(values.length() * j + row)).collect())
             }

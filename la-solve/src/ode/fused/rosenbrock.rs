@@ -168,8 +168,8 @@ fn attempt(start: &Start<'_>) -> Attempt {
             Some(weights) => weights.iter().zip(ks).fold(start.y.to_vec(), |y, (&weight, k)| axpy(weight, k, &y)),
             None => axpy(1.0, &ks[stage - 1], &before.y),
         };
-        let inertia = equations.mass_times(&combination(G[stage - 1], ks));
-        point(stage, y, inertia.iter().map(|inertia| inertia * h.recip()).collect())
+        let weights: Vec<_> = G[stage - 1].iter().map(|&weight| weight * h.recip()).collect();
+        point(stage, y, equations.mass_times(&combination(&weights, ks)))
     };
     let mut ks = Vec::new();
     let last = stages.run(&mut ks, C.len(), point(0, start.y.to_vec(), vec![(-0.0).into(); start.y.len()]), next);

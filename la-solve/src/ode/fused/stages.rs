@@ -52,18 +52,18 @@ impl<'a> Stages<'a> {
         let kept: Vec<_> = (0..count).map(|_| b.vars(&vec![0.0.into(); y.len()])).collect();
         b.for_range(0, count, |stage| {
             let result = (self.evaluate)(&current());
-            for (position, own) in kept.iter().enumerate() {
-                b.when(stage.eq(position), || {
-                    set_all(own, &result);
-                    if position + 1 < count {
-                        let so_far = results.iter().cloned().chain(kept[..=position].iter().map(|kept| get_all(kept)));
-                        let point = next(&current(), &so_far.collect::<Vec<_>>());
-                        t.set(point.t);
-                        set_all(&y, &point.y);
-                        set_all(&offset, &point.offset);
-                    }
-                });
-            }
+            let keep = |position: usize| {
+                set_all(&kept[position], &result);
+                if position + 1 < count {
+                    let so_far = results.iter().cloned().chain(kept[..=position].iter().map(|kept| get_all(kept)));
+                    let point = next(&current(), &so_far.collect::<Vec<_>>());
+                    t.set(point.t);
+                    set_all(&y, &point.y);
+                    set_all(&offset, &point.offset);
+                }
+            };
+            let is_at: Vec<_> = (0..count).map(|position| stage.eq(position)).collect();
+            (0..count).for_each(|position| b.when(is_at[position], || keep(position)));
         });
         results.extend(kept.iter().map(|kept| get_all(kept)));
         current()
