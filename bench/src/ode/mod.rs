@@ -141,6 +141,8 @@ fn compare<C: Context>(bench: &Bench, context: &C, sweep: Sweep, lanes: usize) -
     measure("manylane", &sweep)?;
     measure("manylane-auto", &Sweep { method: OdeMethod::Auto, ..sweep })?;
     if sweep.name == BRUSSELATOR.name && lanes <= 2048 {
+        // This is at least as accurate as BDF is at the sweep's own tolerances.
+        measure("manylane-looser", &sweep.loosened(5.0))?;
         measure("manylane-bdf", &Sweep { method: OdeMethod::Bdf, ..sweep })?;
     }
     if sweep.name == LORENZ.name {
