@@ -37,6 +37,7 @@ macro_rules! fit_cases {
                 bad_lanes_get_reasons_and_harm_no_other,
                 position_in_the_batch_changes_no_bit,
                 exact_and_redundant_fits_have_no_errors,
+                a_line_is_right_at_the_ends_of_the_range,
             ],
             once: [],
         );

@@ -1,7 +1,7 @@
 //! Every stop has the right reason, and lanes do not affect each other.
 
 use la_core::{Context, Scalar, Status};
-use la_solve::fit::{CurveFit, FitData, FitOptions};
+use la_solve::fit::{CurveFit, FitData, FitOptions, SuppliedFit};
 
 use super::support::*;
 use crate::harness::Outcome;
@@ -79,5 +79,30 @@ pub fn exact_and_redundant_fits_have_no_errors<T: Scalar, C: Context>(context: &
     let redundant = lanes(&product.fit(&FitData::new(&y).predictor(&x), &start)?)?.remove(0);
     assert_near(&[redundant.parameters.iter().product()], &[2.0], close);
     assert!(exact.errors.iter().chain(&redundant.errors).all(|error| error.is_nan()));
+    Ok(())
+}
+
+/// The squares of the slope's column are just within range, and the square of its error is not.
+pub fn a_line_is_right_at_the_ends_of_the_range<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let (x, y) = decay_points(1, 10);
+    let expected = regression(&x, &y, &[1.0; 10]);
+    let length = x.iter().map(|x| x * x).sum::<f64>().sqrt();
+    let (wide, low) = (0.9 * T::max_value().widen().sqrt() / length, 1e-6);
+    let scaled = |values: &[f64], factor: f64| values.iter().map(|value| value * factor).collect::<Vec<_>>();
+    let (x, y) = (vector::<T, C>(context, 1, &scaled(&x, wide))?, vector(context, 1, &scaled(&y, low))?);
+    let start = vector(context, 1, &[2.0 * low, -0.4 * low / wide])?;
+    // A supplied model always takes reflections.
+    let supplied = SuppliedFit::new(2)?.fit(&FitData::new(&y), &start, |b, values, jacobian| {
+        values.fill(b.get(0, 0)?)?;
+        values.axpy(b.get(0, 1)?, &x)?;
+        jacobian.column_mut(0)?.fill(T::one())?;
+        jacobian.column_mut(1)?.copy_from(&x)
+    })?;
+    for fits in [line()?.fit(&FitData::new(&y).predictor(&x), &start)?, supplied] {
+        let fit = &lanes(&fits)?[0];
+        let unscaled = |values: &[f64]| [values[0] / low, values[1] / low * wide];
+        assert_near(&unscaled(&fit.parameters), &expected.parameters, tolerance::<T>(1e-7, 1e-3));
+        assert_near(&unscaled(&fit.errors), &expected.errors, tolerance::<T>(1e-7, 1e-3));
+    }
     Ok(())
 }

@@ -49,9 +49,11 @@ impl Summary<'_, '_> {
         });
         let (covariance, errors) = (PORTS.covariance, PORTS.standard_errors);
         self.triangle.inverse_normal_matrix(|i, j, entry| {
-            let entry = entry * variance * factor.get(i) * factor.get(j);
-            covariance.set(i * p + j, entry);
-            b.branch(i.eq(j), || errors.set(i, entry.sqrt()), || covariance.set(j * p + i, entry));
+            let scaled = entry * variance * factor.get(i) * factor.get(j);
+            covariance.set(i * p + j, scaled);
+            // An error can be in range where its square is not.
+            let error = || entry.sqrt() * variance.sqrt() * factor.get(i);
+            b.branch(i.eq(j), || errors.set(i, error()), || covariance.set(j * p + i, scaled));
         });
 
         PORTS.iterations.set(0, self.controller.iterations.get().max(0));

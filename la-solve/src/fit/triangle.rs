@@ -132,9 +132,10 @@ impl<'b> Triangle<'b> {
         let product =
             |top: Expr, other: &dyn Fn(Int) -> Expr| over_rows.add(diagonal * top, 0, rows, |i| own(i) * other(i));
         let length = product(diagonal, &own).sqrt();
-        let head = diagonal + length;
-        let both = (length * head).recip();
-        let (per_length, per_head) = (both * head, both * length);
+        // With half of the head, the product overflows only where the length's square has.
+        let half_head = 0.5 * (diagonal + length);
+        let both = (length * half_head).recip();
+        let (per_length, per_head) = (both * half_head, 0.5 * both * length);
         unroller.each(j + 1, unroller.size + 1, |k| {
             let (top, other) = (self.get(j, k), column(k));
             let updated = product(top, &other) * per_length;
