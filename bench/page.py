@@ -23,6 +23,8 @@ HEADLINES = [
     ("CPU: Lorenz", "cpu-solvers", "ode/lorenz/lanes200000"),
     ("CPU: Kepler at 1e-12", "cpu-solvers", "ode/kepler/lanes1024"),
     ("CPU: 100,000 Gaussian fits", "cpu-solvers", "fit/gaussian/f64/lanes100000/points64"),
+    ("H100: HIRES, 8 stiff states", "gpu", "ode/hires/lanes32768"),
+    ("H100: Lorenz", "gpu", "ode/lorenz/lanes1000000"),
     ("H100: arrow systems, k = 32", "gpu", "arrow/systems2048/rows1024/d2/k32"),
     ("H100: LU solves, n = 32", "gpu", "lu_solve/n32/lanes100000"),
     ("H100: top 32 of 32,768 atoms", "gpu", "route/m8192/p768/atoms32768/b1/k32"),
@@ -122,10 +124,10 @@ def headline(label: str, run: Run, case: str) -> tuple[str, float]:
 def render() -> dict[Path, str]:
     gpu, whole = load("gpu"), load("whole")
     vector, dense = ("axpy/", "norm2/", "error_norm/"), ("lu_solve/", "cholesky_solve/")
-    odes = ("ode/lorenz", "ode/robertson", "ode/brusselator")
-    sweeps = (*odes, "ode/hires", "ode/pollu", "ode/kepler", "ode/pleiades", "ode/chain")
+    sweeps = tuple(f"ode/{name}" for name in "lorenz robertson brusselator hires pollu kepler pleiades chain".split())
     tables = {
-        "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *odes, "fit", *vector),
+        "gpu-solvers": table(gpu, *sweeps, "fit"),
+        "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *vector),
         "bandwidth": bandwidth(load("vector-more")),
         "cpu-solvers": table(load("cpu-solvers"), *sweeps, "fit", "newton", "program", "map/prepared"),
         "cpu": table(load("cpu"), "route", "arrow", *dense, *vector),

@@ -75,10 +75,11 @@ def diffrax(sweep: Sweep, method: str, parameters: Floats) -> Prepared:
 
 def error(sweep: Sweep, parameters: Floats, ends: Floats) -> float:
     """As la-bench measures it, but on 11 of its 101 lanes."""
-    rate = sympy.lambdify((sympy.Symbol("t"), sweep.states, PARAMETER), sweep.rates)
-    method, rtol = ("LSODA", 1e-11) if sweep.is_stiff else ("DOP853", 3e-14)
-    lanes = np.arange(11) * (len(parameters) - 1) // 10
-    options = {"method": method, "rtol": rtol, "atol": sweep.atol * rtol / sweep.rtol}
+    arguments, lanes = (sympy.Symbol("t"), sweep.states, PARAMETER), np.arange(11) * (len(parameters) - 1) // 10
+    rate, rtol = sympy.lambdify(arguments, sweep.rates), 1e-10 if sweep.is_stiff else 3e-14
+    options = {"method": "DOP853", "rtol": rtol, "atol": sweep.atol * rtol / sweep.rtol}
+    if sweep.is_stiff:
+        options |= {"method": "BDF", "jac": sympy.lambdify(arguments, sympy.Matrix(sweep.rates).jacobian(sweep.states))}
     exact = np.array([solve_ivp(rate, (0, sweep.end), sweep.start, args=(p,), **options).y[:, -1] for p in parameters[lanes]])
     return float(np.max(np.abs(ends[lanes] - exact) / (np.abs(exact) + sweep.atol / sweep.rtol)))
 

@@ -9,9 +9,13 @@ const GPU_START: f64 = 0.28;
 /// Bytes a second to or from the GPU: for the first few, which one thread feeds, and for the rest.
 const TRANSFER_RATES: [f64; 2] = [11e9, 30e9];
 const FIRST_BYTES: f64 = 12e6;
-/// The share of a core that each of several threads gains, and the seconds that it takes to wake them.
+/// The share of a core that each of several threads gains.
 const THREAD_EFFICIENCY: f64 = 0.7;
-const THREAD_WAKING: f64 = 400e-6;
+/// A fit of more parameters than this is not unrolled, and a GPU thread then does this many operations a second.
+const MOST_UNROLLED_PARAMETERS: usize = 10;
+const LOOPING_THREAD_RATE: f64 = 2e8;
+/// The rows that one thread takes of a long fit, for each parameter.
+const ROWS_IN_A_THREAD: usize = 16;
 
 /// What a kind of job costs.
 #[derive(Clone, Copy)]
@@ -24,15 +28,18 @@ struct Costs {
     /// Seconds of the smallest job: part-filled tiles on the CPU, and launches and waits on the GPU.
     cpu_latency: f64,
     gpu_latency: f64,
+    /// Seconds to spread it over the CPU's threads.
+    waking: f64,
 }
 
-const GENERAL: Costs = Costs { cpu_rate: 8e9, gpu_rate: 3e12, cpu_intake: 10e9, cpu_latency: 8e-6, gpu_latency: 40e-6 };
+const GENERAL: Costs =
+    Costs { cpu_rate: 8e9, gpu_rate: 3e12, cpu_intake: 10e9, cpu_latency: 8e-6, gpu_latency: 40e-6, waking: 400e-6 };
 const ARROW: Costs = Costs { cpu_intake: 3e9, gpu_latency: 250e-6, ..GENERAL };
 const FITS: Costs =
-    Costs { cpu_rate: 14e9, gpu_rate: 11e12, cpu_intake: 8e9, cpu_latency: 110e-6, gpu_latency: 260e-6 };
-const ODES: Costs = Costs { cpu_rate: 25e9, gpu_rate: 30e12, cpu_intake: 8e9, cpu_latency: 60e-6, gpu_latency: 105e-6 };
+    Costs { cpu_rate: 42e9, gpu_rate: 22e12, cpu_intake: 8e9, cpu_latency: 25e-6, gpu_latency: 135e-6, waking: 40e-6 };
+const ODES: Costs = Costs { cpu_rate: 45e9, gpu_rate: 30e12, gpu_latency: 93e-6, ..FITS };
 const ROUTING: Costs =
-    Costs { cpu_rate: 120e9, gpu_rate: 400e12, cpu_intake: 2.7e9, cpu_latency: 100e-6, gpu_latency: 150e-6 };
+    Costs { cpu_rate: 120e9, gpu_rate: 400e12, cpu_intake: 2.7e9, cpu_latency: 100e-6, gpu_latency: 150e-6, ..GENERAL };
 
 /// A typical fit's passes over its observations, and a typical integration's steps.
 const PASSES: f64 = 10.0;
@@ -52,6 +59,7 @@ pub struct Work {
     cpu_seconds: f64,
     /// Starting, taking in and giving out, which more threads do not shorten.
     intake_seconds: f64,
+    waking_seconds: f64,
     gpu_seconds: f64,
     bytes: f64,
 }
@@ -77,7 +85,12 @@ impl Work {
     /// Curve fits to this many observations in all, of a model that takes this many operations.
     pub fn fits(observations: usize, parameters: usize, operations: usize) -> Self {
         let each = 10.0 * operations as f64 + 4.0 * (parameters as f64).powi(2);
-        Self::at(FITS, PASSES * observations as f64 * each, 12.0 * observations as f64)
+        let mut work = Self::at(FITS, PASSES * observations as f64 * each, 12.0 * observations as f64);
+        if parameters > MOST_UNROLLED_PARAMETERS {
+            let rows = observations.min(ROWS_IN_A_THREAD.saturating_mul(parameters));
+            work.gpu_seconds += PASSES * rows as f64 * each / LOOPING_THREAD_RATE;
+        }
+        work
     }
 
     /// Integrations whose rates take this many operations, each reported at this many times.
@@ -102,6 +115,7 @@ impl Work {
         Self {
             cpu_seconds: operations / costs.cpu_rate,
             intake_seconds: costs.cpu_latency + bytes / costs.cpu_intake,
+            waking_seconds: costs.waking,
             gpu_seconds: costs.gpu_latency + operations / costs.gpu_rate,
             bytes,
         }
@@ -111,7 +125,7 @@ impl Work {
         let start = if gpu_is_open { 0.0 } else { GPU_START };
         let first = self.bytes.min(FIRST_BYTES);
         let transfers = first / TRANSFER_RATES[0] + (self.bytes - first) / TRANSFER_RATES[1];
-        let spread = THREAD_WAKING + self.cpu_seconds / (THREAD_EFFICIENCY * threads as f64);
+        let spread = self.waking_seconds + self.cpu_seconds / (THREAD_EFFICIENCY * threads as f64);
         start + transfers + self.gpu_seconds < self.intake_seconds + self.cpu_seconds.min(spread)
     }
 }
@@ -123,6 +137,7 @@ impl Add for Work {
         Self {
             cpu_seconds: self.cpu_seconds + other.cpu_seconds,
             intake_seconds: self.intake_seconds + other.intake_seconds,
+            waking_seconds: self.waking_seconds.max(other.waking_seconds),
             gpu_seconds: self.gpu_seconds + other.gpu_seconds,
             bytes: self.bytes + other.bytes,
         }
@@ -157,6 +172,7 @@ mod tests {
         let large = Work::routing(8192, 768, 32_768);
         assert!(large.repays_gpu(2, false));
         assert!(!large.repays_gpu(64, false));
+        assert!(!Work::fits(20_000, 100, 230).repays_gpu(1, true), "its few threads are slow");
         assert_eq!(large + Work::default(), large);
         assert!((large + large + large + large + large + large).repays_gpu(64, false));
     }
