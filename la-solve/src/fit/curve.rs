@@ -1,12 +1,14 @@
 //! Fitting a closure or a formula.
 
+use std::ops::ControlFlow;
+
 use la_core::backend::check;
 use la_core::program::{Expr, Function, map_elements};
-use la_core::{Context, Result, Scalar, Vector, VectorView};
+use la_core::{Context, Progress, Result, Scalar, Vector, VectorView};
 
 use super::latent::{Latent, LatentSizes};
 use super::marquardt::{Marquardt, Model, Plan};
-use super::problem::{ModelSizes, Problem};
+use super::problem::{ModelSizes, Problem, reporting};
 use super::redundancy::Redundancy;
 use super::{FitData, FitOptions, Fits, MAX_COLUMNS, MAX_PARAMETERS, OPERATION, check_parameter_count};
 use crate::lane::Cache;
@@ -78,9 +80,28 @@ impl CurveFit {
         start: impl Into<VectorView<'a, T, C>>,
         options: &FitOptions,
     ) -> Result<Fits<T, C>> {
-        let p = self.ordinary.model.p;
-        let sizes = ModelSizes { predictors: self.function.inputs() - p, parameters: p };
-        let problem = Problem::new(sizes, data, start.into(), options)?;
+        self.run(Problem::new(self.sizes(), data, start.into(), options)?)
+    }
+
+    /// Like [`fit_with`](Self::fit_with), reporting the lanes finished. `progress` can cancel.
+    pub fn fit_with_progress<'a, T: Scalar, C: Context>(
+        &self,
+        data: &FitData<'_, T, C>,
+        start: impl Into<VectorView<'a, T, C>>,
+        options: &FitOptions,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Fits<T, C>> {
+        let problem = Problem::new(self.sizes(), data, start.into(), options)?;
+        reporting(&mut progress, problem.lanes(), |report| self.run(problem.reporting_to(Some(report))))
+    }
+
+    fn sizes(&self) -> ModelSizes {
+        let parameters = self.ordinary.model.p;
+        ModelSizes { predictors: self.function.inputs() - parameters, parameters }
+    }
+
+    fn run<T: Scalar, C: Context>(&self, problem: Problem<'_, T, C>) -> Result<Fits<T, C>> {
+        let (data, options) = (problem.data, problem.options);
         let redundancy = self.redundancy.count(&problem.fixed, T::epsilon().widen())?;
         if data.predictor_sigmas.is_empty() {
             return self.ordinary.fit(&problem, Plan { redundancy, only_far_starts: false }, None);
@@ -88,11 +109,13 @@ impl CurveFit {
         let uncertain: Vec<usize> = data.predictor_sigmas.iter().map(|&(predictor, _)| predictor).collect();
         let weighted = data.sigma.is_some();
         let latent = self.orthogonal.get((uncertain.clone(), weighted), || self.with_shifts(&uncertain, weighted))?;
-        if !self.ordinary.model.is_separable() || data.latent_start.is_some() {
+        if !self.ordinary.model.is_separable() || data.latent_start.is_some() || !options.shared.is_empty() {
             return latent.fit(&problem);
         }
-        let nearer = self.nearer_start(&problem, redundancy)?;
-        latent.fit(&Problem::new(sizes, data, nearer.view(), options)?)
+        let report = problem.report;
+        let unfinished = |_| report.map_or(Ok(()), |report| report(0));
+        let nearer = self.nearer_start(&problem.reporting_to(report.map(|_| &unfinished as _)), redundancy)?;
+        latent.fit(&Problem::new(self.sizes(), data, nearer.view(), options)?.reporting_to(report))
     }
 
     /// A start for an orthogonal-distance fit: the ordinary fit where the given start is far off and

@@ -110,3 +110,55 @@ impl<T: Scalar, C: Context> Fits<T, C> {
         Ok(self.iterations.to_vec()?.into_iter().map(|count| count as usize).collect())
     }
 }
+
+/// [`Fits`] without latent values, on the host.
+pub(super) struct HostFits<T> {
+    p: usize,
+    parameters: Vec<T>,
+    last_parameters: Vec<T>,
+    pub standard_errors: Vec<T>,
+    pub covariance: Vec<T>,
+    rss: Vec<T>,
+    pub iterations: Vec<u32>,
+    attempts: Vec<u32>,
+    pub status: Vec<u32>,
+}
+
+impl<T: Scalar> HostFits<T> {
+    pub fn read<C: Context>(fits: &Fits<T, C>) -> Result<Self> {
+        Ok(Self {
+            p: fits.parameters.len(),
+            parameters: fits.parameters.to_vec()?,
+            last_parameters: fits.last_parameters.to_vec()?,
+            standard_errors: fits.standard_errors.to_vec()?,
+            covariance: fits.covariance.to_vec()?,
+            rss: fits.rss.to_vec()?,
+            iterations: fits.iterations.to_vec()?,
+            attempts: fits.attempts.to_vec()?,
+            status: fits.status_codes.to_vec()?,
+        })
+    }
+
+    /// Makes a lane's numbers those of one that has failed.
+    pub fn blank(&mut self, lane: usize) {
+        let (p, Self { parameters, standard_errors, covariance, rss, .. }) = (self.p, self);
+        for (values, len) in [(parameters, p), (standard_errors, p), (covariance, p * p), (rss, 1)] {
+            values[lane * len..][..len].fill(T::nan());
+        }
+    }
+
+    pub fn upload<C: Context>(self, context: &C) -> Result<Fits<T, C>> {
+        let (p, lanes) = (self.p, self.status.len());
+        Ok(Fits {
+            parameters: Vector::from_vec(context, p, lanes, self.parameters)?,
+            last_parameters: Vector::from_vec(context, p, lanes, self.last_parameters)?,
+            standard_errors: Vector::from_vec(context, p, lanes, self.standard_errors)?,
+            covariance: Matrix::from_vec(context, p, p, lanes, self.covariance)?,
+            rss: Vector::from_vec(context, 1, lanes, self.rss)?,
+            iterations: Buffer::from_vec(context, self.iterations)?,
+            attempts: Buffer::from_vec(context, self.attempts)?,
+            status_codes: Buffer::from_vec(context, self.status)?,
+            latents: None,
+        })
+    }
+}

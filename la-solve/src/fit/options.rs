@@ -16,7 +16,9 @@ pub struct FitOptions {
     pub(super) loss: Loss,
     pub(super) absolute_sigma: bool,
     pub(super) model_precision: f64,
-    bounds: Vec<(usize, f64, f64)>,
+    pub(super) bounds: Vec<(usize, f64, f64)>,
+    /// Rising, and without repeats.
+    pub(super) shared: Vec<usize>,
 }
 
 impl Default for FitOptions {
@@ -28,6 +30,7 @@ impl Default for FitOptions {
             absolute_sigma: false,
             model_precision: 0.0,
             bounds: Vec::new(),
+            shared: Vec::new(),
         }
     }
 }
@@ -73,8 +76,43 @@ impl FitOptions {
         self
     }
 
-    /// Checks every setting, and returns the lower and upper bound of each of `p` parameters.
-    pub(super) fn checked_bounds(&self, p: usize) -> Result<Vec<[f64; 2]>> {
+    /// Gives a parameter one value for all lanes, which are then one joint fit. It starts at the mean of their starts.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// // Two lines with one slope.
+    /// let cpu = Cpu::new()?;
+    /// let x = Vector::from_slice(&cpu, 3, 1, &[0.0, 1.0, 2.0_f64])?;
+    /// let y = Vector::from_slice(&cpu, 3, 2, &[0.0, 1.0, 2.0, 5.0, 8.0, 11.0])?;
+    /// let (line, start) = (CurveFit::new(1, 2, |x, b| b[0] + b[1] * x[0])?, Vector::zeros(&cpu, 2, 1)?);
+    /// let fits = line.fit_with(&FitData::new(&y).predictor(&x), &start, &FitOptions::new().share(1))?;
+    /// assert!((fits.parameters().get(0, 1)? - 2.0).abs() < 1e-6);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    pub fn share(mut self, parameter: usize) -> Self {
+        if let Err(place) = self.shared.binary_search(&parameter) {
+            self.shared.insert(place, parameter);
+        }
+        self
+    }
+
+    /// The parameters that are [shared](Self::share), in rising order.
+    pub fn shared(&self) -> &[usize] {
+        &self.shared
+    }
+
+    /// Whether the sigmas are [absolute](Self::absolute_sigma), as they always are for counts.
+    pub fn has_absolute_sigma(&self) -> bool {
+        self.absolute_sigma || self.loss == Loss::Poisson
+    }
+
+    /// The lower and the upper bound of each of `p` parameters.
+    ///
+    /// # Errors
+    /// If any setting makes no sense for a model of that many.
+    pub fn bounds(&self, p: usize) -> Result<Vec<[f64; 2]>> {
+        self.shared.iter().try_for_each(|&parameter| check::index(OPERATION, "parameter", parameter, p))?;
         let refuse = |reason: String| Err(Error::invalid(OPERATION, reason));
         for (name, value) in [("tolerance", self.tolerance), ("model precision", self.model_precision)] {
             if !(0.0..1.0).contains(&value) {

@@ -48,6 +48,15 @@ crate::lane::ports! {
     thresholds: Passed,
     latents: Passed,
 
+    // A fit that shares parameters.
+    /// The own parameters, and then the shared ones.
+    order: Input<i64>,
+    takes_part: Input<bool>,
+    /// Which shared parameter to give the derivative by.
+    column: Uniform<Int>,
+    projected_values: Output,
+    projected_column: Output,
+
     // The arrow system of a latent fit.
     blocks: Output,
     couplings: Output,

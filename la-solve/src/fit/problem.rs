@@ -1,10 +1,11 @@
 //! A checked batch of fits, and what every program about it is given.
 
-use std::ops::Range;
+use std::cell::{Cell, RefCell};
+use std::ops::{ControlFlow, Range};
 
 use la_core::backend::check;
 use la_core::program::build::{Int, Launch, Program};
-use la_core::{Buffer, Context, Error, Result, Scalar, Vector, VectorView};
+use la_core::{Buffer, Context, Error, OnProgress, Progress, Result, Scalar, Vector, VectorView};
 
 use super::data::DataLayout;
 use super::influence::normal_scatter;
@@ -26,13 +27,32 @@ pub(super) struct Problem<'a, T: Scalar, C: Context> {
     /// The value of each parameter whose bounds are equal.
     pub fixed: Vec<Option<f64>>,
     /// What the covariance is scaled by if the sigmas are absolute.
-    normal_scatter: f64,
+    pub normal_scatter: f64,
     bounds: Vec<[T; 2]>,
     /// The same on the context, if there are too many for uniforms.
     bounds_array: Option<Vector<T, C>>,
     unknowns: usize,
     /// The first row and the end of each lane, or just once if all lanes have the same.
     rows: Buffer<i64, C>,
+    pub report: Option<Report<'a>>,
+}
+
+/// Is told how many lanes have stopped, and can cancel.
+pub(super) type Report<'a> = &'a dyn Fn(usize) -> Result<()>;
+
+/// Runs `fit` with a report to `progress`, which never goes back and ends at all `lanes`.
+pub(super) fn reporting<R>(
+    progress: &mut OnProgress<'_>,
+    lanes: usize,
+    fit: impl FnOnce(Report<'_>) -> Result<R>,
+) -> Result<R> {
+    let (progress, most) = (RefCell::new(progress), Cell::new(0));
+    let report = |done: usize| {
+        most.set(most.get().max(done));
+        Progress::report(*progress.borrow_mut(), most.get() as u64, lanes as u64)
+    };
+    let fits = fit(&report)?;
+    report(lanes).map(|()| fits)
 }
 
 impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
@@ -51,7 +71,7 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
         if options.loss == Loss::Poisson && data.sigma.is_some() {
             return Err(Error::invalid(OPERATION, "a Poisson fit takes no sigmas: the counts set their own"));
         }
-        let bounds: Vec<[T; 2]> = options.checked_bounds(p)?.iter().map(|pair| pair.map(T::of)).collect();
+        let bounds: Vec<[T; 2]> = options.bounds(p)?.iter().map(|pair| pair.map(T::of)).collect();
         let ends = |rows: Range<usize>| [rows.start as i64, rows.end as i64];
         Ok(Self {
             data,
@@ -67,7 +87,15 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
                 .transpose()?,
             bounds,
             rows: Buffer::from_vec(context, layout.distinct_rows().flat_map(ends).collect())?,
+            report: None,
         })
+    }
+
+    pub fn reporting_to<'b>(self, report: Option<Report<'b>>) -> Problem<'b, T, C>
+    where
+        'a: 'b,
+    {
+        Problem { report, ..self }
     }
 
     pub fn context(&self) -> &C {
@@ -76,6 +104,15 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
 
     pub fn lanes(&self) -> usize {
         self.layout.lanes()
+    }
+
+    /// Runs a launch of one worker for each lane, though so many of them are `unfinished` after it.
+    pub fn run_reporting(&self, launch: Launch<'_, T, C>, unfinished: usize) -> Result<()> {
+        let Some(report) = self.report else { return launch.run() };
+        launch.run_with_progress(|progress| match report((progress.done as usize).saturating_sub(unfinished)) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        })
     }
 
     /// A launch with the options and the bounds, for [`Criteria`](super::criteria::Criteria).
@@ -91,7 +128,7 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
             .uniform(PORTS.normal_scatter, T::of(self.normal_scatter))
             .uniform_int(PORTS.max_iterations, options.max_iterations)
             .uniform_int(PORTS.unknowns, self.unknowns)
-            .uniform_bool(PORTS.absolute_sigma, options.absolute_sigma || options.loss == Loss::Poisson);
+            .uniform_bool(PORTS.absolute_sigma, options.has_absolute_sigma());
         match &self.bounds_array {
             Some(bounds) => launch.input(PORTS.bounds, bounds),
             None => self.bounds.iter().enumerate().fold(launch, |launch, (j, &[lower, upper])| {
@@ -133,11 +170,14 @@ impl LaneRows {
 pub(super) fn until_all_stop<C: Context>(
     running: &mut Buffer<i32, C>,
     interval: usize,
+    report: Option<Report<'_>>,
     mut iteration: impl FnMut(&mut Buffer<i32, C>) -> Result<()>,
 ) -> Result<()> {
     loop {
         (0..interval).try_for_each(|_| iteration(running))?;
-        if running.to_vec()?.iter().all(|&flag| flag == 0) {
+        let stopped = running.to_vec()?.iter().filter(|&&flag| flag == 0).count();
+        report.map_or(Ok(()), |report| report(stopped))?;
+        if stopped == running.len() {
             return Ok(());
         }
     }

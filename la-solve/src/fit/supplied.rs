@@ -1,9 +1,11 @@
 //! Fitting a model that the caller computes.
 
-use la_core::{Context, Matrix, Result, Scalar, Vector, VectorView};
+use std::ops::ControlFlow;
+
+use la_core::{Context, Matrix, Progress, Result, Scalar, Vector, VectorView};
 
 use super::marquardt::{Marquardt, Model, Plan};
-use super::problem::{ModelSizes, Problem};
+use super::problem::{ModelSizes, Problem, reporting};
 use super::{FitData, FitOptions, Fits, MAX_PARAMETERS, check_parameter_count};
 
 /// Fits a model that is not one expression, such as the solution of an ODE, by the same method as
@@ -55,10 +57,35 @@ impl SuppliedFit {
         options: &FitOptions,
         mut model: impl FnMut(&Vector<T, C>, &mut Vector<T, C>, &mut Matrix<T, C>) -> Result<()>,
     ) -> Result<Fits<T, C>> {
-        let p = self.0.model.p;
-        // With no graph to look at, parameters count as redundant if they are so at every point reached.
-        let plan = Plan { redundancy: p, only_far_starts: false };
-        let sizes = ModelSizes { predictors: 0, parameters: p };
-        self.0.fit(&Problem::new(sizes, data, start.into(), options)?, plan, Some(&mut model))
+        self.0.fit(&self.problem(data, start.into(), options)?, self.plan(), Some(&mut model))
+    }
+
+    /// Like [`fit_with`](Self::fit_with), reporting the lanes finished after each call of `model`. `progress` can cancel.
+    pub fn fit_with_progress<'a, T: Scalar, C: Context>(
+        &self,
+        data: &FitData<'_, T, C>,
+        start: impl Into<VectorView<'a, T, C>>,
+        options: &FitOptions,
+        mut model: impl FnMut(&Vector<T, C>, &mut Vector<T, C>, &mut Matrix<T, C>) -> Result<()>,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Fits<T, C>> {
+        let problem = self.problem(data, start.into(), options)?;
+        reporting(&mut progress, problem.lanes(), |report| {
+            self.0.fit(&problem.reporting_to(Some(report)), self.plan(), Some(&mut model))
+        })
+    }
+
+    fn problem<'a, T: Scalar, C: Context>(
+        &self,
+        data: &'a FitData<'a, T, C>,
+        start: VectorView<'a, T, C>,
+        options: &'a FitOptions,
+    ) -> Result<Problem<'a, T, C>> {
+        Problem::new(ModelSizes { predictors: 0, parameters: self.0.model.p }, data, start, options)
+    }
+
+    /// With no graph to look at, parameters count as redundant if they are so at every point reached.
+    fn plan(&self) -> Plan {
+        Plan { redundancy: self.0.model.p, only_far_starts: false }
     }
 }

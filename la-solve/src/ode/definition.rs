@@ -54,7 +54,7 @@ impl Ode {
         if rate.outputs() != states {
             return Err(invalid(format!("{} rates for {states} states", rate.outputs())));
         }
-        Ok(Self::of(System { states, parameters, rate, events: Vec::new(), mass: None }))
+        Ok(Self::of(System::new(states, parameters, rate, Vec::new(), None)))
     }
 
     /// A changed system has nothing compiled yet.
@@ -153,13 +153,14 @@ impl Ode {
     /// # Errors
     /// If the matrix has the wrong size or an entry that is not finite.
     pub fn with_mass(self, entries: &[f64]) -> Result<Self> {
-        Ok(Self::of(System { mass: Some(Mass::new(self.system.states, entries)?), ..self.system }))
+        let System { states, parameters, rate, events, .. } = self.system;
+        Ok(Self::of(System::new(states, parameters, rate, events, Some(Mass::new(states, entries)?))))
     }
 
     /// The order of fixed pivots, if those suit the system.
     pub(super) fn elimination(&self, variant: &Variant) -> Option<&Elimination> {
         let elimination = self.elimination.get_or_init(|| sparsity::elimination(&self.system));
-        elimination.as_ref().filter(|found| found.entries() * variant.blocks(&self.system) <= MOST_SOLVED_ENTRIES)
+        elimination.as_ref().filter(|found| found.entries() * variant.blocks() <= MOST_SOLVED_ENTRIES)
     }
 
     pub(super) fn plan(&self, variant: Variant) -> Result<Arc<Plan>> {

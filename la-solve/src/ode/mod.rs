@@ -19,6 +19,7 @@
 // These are in layers, from the lowest. No module uses one of a higher layer, or one that uses it.
 mod mass;
 mod ports;
+mod state_tests;
 mod system;
 mod variant;
 

@@ -30,6 +30,10 @@ crate::lane::ports! {
     times: Input,
     /// Each dose's time, then its amounts.
     doses: Input,
+    /// For each block of sensitivities, the derivatives of the start.
+    start_sensitivities: Input,
+    /// For each dose and each block, those of its time and its amounts.
+    dose_sensitivities: Input,
 
     // The results.
     states: Output,
@@ -52,6 +56,7 @@ crate::lane::ports! {
     matrix: Output,
     damping: Output,
     lane_atol: Output,
+    modes: Output,
     row_weights: Output,
     norms: Input,
     running: Passed<i32>,

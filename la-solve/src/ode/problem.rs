@@ -39,11 +39,14 @@ pub(super) struct Inputs<V> {
     pub parameters: V,
     pub times: V,
     pub doses: Option<V>,
+    pub start_sensitivities: Option<V>,
+    pub dose_sensitivities: Option<V>,
 }
 
 impl<V> Inputs<V> {
     fn iter(&self) -> impl Iterator<Item = &V> {
-        [&self.start, &self.parameters, &self.times].into_iter().chain(&self.doses)
+        let optional = [&self.doses, &self.start_sensitivities, &self.dose_sensitivities];
+        [&self.start, &self.parameters, &self.times].into_iter().chain(optional.into_iter().flatten())
     }
 
     pub fn try_map<'a, W>(&'a self, convert: impl Fn(&'a V) -> Result<W>) -> Result<Inputs<W>> {
@@ -51,7 +54,9 @@ impl<V> Inputs<V> {
             start: convert(&self.start)?,
             parameters: convert(&self.parameters)?,
             times: convert(&self.times)?,
-            doses: self.doses.as_ref().map(convert).transpose()?,
+            doses: self.doses.as_ref().map(&convert).transpose()?,
+            start_sensitivities: self.start_sensitivities.as_ref().map(&convert).transpose()?,
+            dose_sensitivities: self.dose_sensitivities.as_ref().map(&convert).transpose()?,
         })
     }
 }
@@ -59,7 +64,7 @@ impl<V> Inputs<V> {
 pub(super) struct Problem<'a, T: Scalar, C: Context> {
     pub settings: &'a Settings<T>,
     pub atol: &'a Vector<T, C>,
-    /// 1, plus the number of parameters if there are sensitivities.
+    /// 1, plus the number of parameters that there are sensitivities by.
     pub blocks: usize,
     pub inputs: Inputs<VectorView<'a, T, C>>,
     pub lanes: usize,
@@ -110,6 +115,13 @@ impl<'a, T: Scalar, C: Context> Problem<'a, T, C> {
             .uniform(PORTS.first_step, settings.first_step)
             .uniform(PORTS.max_step, settings.max_step)
             .uniform_int(PORTS.max_steps, settings.max_steps);
-        inputs.doses.into_iter().fold(launch, |launch, doses| launch.input(PORTS.doses, doses))
+        let optional = [
+            (PORTS.doses, inputs.doses),
+            (PORTS.start_sensitivities, inputs.start_sensitivities),
+            (PORTS.dose_sensitivities, inputs.dose_sensitivities),
+        ];
+        optional
+            .into_iter()
+            .fold(launch, |launch, (port, given)| given.into_iter().fold(launch, |launch, x| launch.input(port, x)))
     }
 }

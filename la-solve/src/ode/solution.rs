@@ -91,7 +91,7 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
         &self.states
     }
 
-    /// The derivatives of [`states`](Self::states), with a column for each parameter. The row of
+    /// The derivatives of [`states`](Self::states), with a column for each parameter chosen. The row of
     /// state `i` at time `k` is `i + k·states`. There are no columns unless they were asked for.
     pub fn sensitivities(&self) -> &Matrix<T, C> {
         &self.sensitivities

@@ -29,8 +29,11 @@ pub struct OdeSolver<'a, T: Scalar, C: Context> {
     max_step: Option<f64>,
     max_steps: Option<usize>,
     recorded_events: usize,
-    sensitivities: bool,
+    /// The parameters that they are by.
+    sensitivities: Vec<usize>,
     doses: Option<MatrixView<'a, T, C>>,
+    start_sensitivities: Option<MatrixView<'a, T, C>>,
+    dose_sensitivities: Option<MatrixView<'a, T, C>>,
 }
 
 impl<T: Scalar, C: Context> fmt::Debug for OdeSolver<'_, T, C> {
@@ -56,8 +59,10 @@ impl Ode {
             max_step: None,
             max_steps: None,
             recorded_events: 1,
-            sensitivities: false,
+            sensitivities: Vec::new(),
             doses: None,
+            start_sensitivities: None,
+            dose_sensitivities: None,
         }
     }
 }
@@ -113,7 +118,8 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// Whether to integrate the derivatives of the states by the parameters too, under the same tolerances.
-    /// The starting state counts as independent of the parameters.
+    /// The start and the doses count as constants, unless you give [their](Self::start_sensitivities)
+    /// [derivatives](Self::dose_sensitivities).
     ///
     /// ```
     /// use manylane::prelude::*;
@@ -127,7 +133,37 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     /// # Ok::<(), manylane::Error>(())
     /// ```
     pub fn sensitivities(self, wanted: bool) -> Self {
-        Self { sensitivities: wanted, ..self }
+        Self { sensitivities: (0..self.ode.parameters()).filter(|_| wanted).collect(), ..self }
+    }
+
+    /// Like [`sensitivities`](Self::sensitivities), by these parameters alone and in this order.
+    pub fn sensitivities_by(self, parameters: &[usize]) -> Self {
+        Self { sensitivities: parameters.to_vec(), ..self }
+    }
+
+    /// The derivatives of the start: a row for each state, and a column for each parameter of the sensitivities.
+    /// The lanes broadcast.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// // The start is the second parameter.
+    /// let cpu = Cpu::new()?;
+    /// let lane = |values: &[f64]| Vector::from_slice(&cpu, values.len(), 1, values);
+    /// let (decay, one) = (Ode::new(1, 2, |_, y, p| [-p[0] * y[0]])?, Matrix::identity(&cpu, 1, 1)?);
+    /// let solver = decay.solver(OdeMethod::Tsit5).sensitivities_by(&[1]).start_sensitivities(&one);
+    /// let solution = solver.solve(&lane(&[3.0])?, &lane(&[0.5, 3.0])?, &lane(&[0.0, 2.0])?)?;
+    /// assert!((solution.sensitivities().get(0, 1, 0)? - (-1_f64).exp()).abs() < 1e-5);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    pub fn start_sensitivities(self, derivatives: impl Into<MatrixView<'a, T, C>>) -> Self {
+        Self { start_sensitivities: Some(derivatives.into()), ..self }
+    }
+
+    /// The derivatives of the [`doses`](Self::doses), with a column for each dose. For each parameter of the
+    /// sensitivities in turn, it holds the derivative of the time and then those of the amounts. The lanes broadcast.
+    pub fn dose_sensitivities(self, derivatives: impl Into<MatrixView<'a, T, C>>) -> Self {
+        Self { dose_sensitivities: Some(derivatives.into()), ..self }
     }
 
     /// Jumps at given times. Each column is a time, then what is added to each state. The lanes
@@ -157,8 +193,36 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             true => Given::PerState,
             false => Given::Only(self.atol.iter().map(Option::is_some).cycle().take(self.ode.states()).collect()),
         };
-        let (doses, max_step) = (self.doses.is_some(), self.max_step.is_some());
-        Variant { method: self.method, hands_on: false, doses, sensitivities: self.sensitivities, atol, max_step }
+        Variant {
+            method: self.method,
+            hands_on: false,
+            doses: self.doses.is_some(),
+            sensitivities: self.sensitivities.clone(),
+            start_moves: self.start_sensitivities.is_some(),
+            doses_move: self.dose_sensitivities.is_some(),
+            atol,
+            max_step: self.max_step.is_some(),
+        }
+    }
+
+    fn check_jumps_and_sensitivities(&self) -> Result<()> {
+        let (n, count) = (self.ode.states(), self.sensitivities.len());
+        if let Some(doses) = &self.doses {
+            check::size(OPERATION, "the number of rows of the doses", 1 + n, doses.rows())?;
+        }
+        for &parameter in &self.sensitivities {
+            check::index(OPERATION, "parameter", parameter, self.ode.parameters())?;
+        }
+        if let Some(derivatives) = &self.start_sensitivities {
+            check::size(OPERATION, "the number of rows of the start's sensitivities", n, derivatives.rows())?;
+            check::size(OPERATION, "the number of columns of the start's sensitivities", count, derivatives.cols())?;
+        }
+        if let Some(derivatives) = &self.dose_sensitivities {
+            let (rows, doses) = ((1 + n) * count, self.doses.as_ref().map_or(0, |doses| doses.cols()));
+            check::size(OPERATION, "the number of rows of the doses' sensitivities", rows, derivatives.rows())?;
+            check::size(OPERATION, "the number of columns of the doses' sensitivities", doses, derivatives.cols())?;
+        }
+        Ok(())
     }
 
     fn settings(&self, variant: &Variant, outputs: usize) -> Result<Settings<T>> {
@@ -232,17 +296,18 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
         if times.shape().len == 0 {
             return Err(invalid("there are no times: the first is the start"));
         }
-        if let Some(doses) = &self.doses {
-            check::size(OPERATION, "the number of rows of the doses", 1 + system.states, doses.rows())?;
-        }
-        let (context, blocks) = (start.context(), variant.blocks(system));
+        self.check_jumps_and_sensitivities()?;
+        let (context, blocks) = (start.context(), variant.blocks());
         let variant = cascade::first::<T>(self.ode, variant, self.rtol, times.len());
         variant.check(system)?;
         // Only the error norm of BDF, and tolerances that differ, need them on the context.
         let len = if settings.given == Given::Shared && self.method.is_explicit() { 0 } else { system.states * blocks };
         let atol = Vector::from_fn(context, len, 1, |_, k| settings.atol[k % settings.atol.len()])?;
-        let doses = self.doses.as_ref().map(|doses| doses.as_vector());
-        let inputs = Inputs { start: start.view(), parameters: parameters.view(), times: times.view(), doses };
+        let [doses, start_sensitivities, dose_sensitivities] =
+            [&self.doses, &self.start_sensitivities, &self.dose_sensitivities]
+                .map(|matrix| matrix.as_ref().map(|matrix| matrix.as_vector()));
+        let (start, parameters, times) = (start.view(), parameters.view(), times.view());
+        let inputs = Inputs { start, parameters, times, doses, start_sensitivities, dose_sensitivities };
         let problem = Problem::new(&settings, &atol, blocks, inputs)?;
         let Some(callback) = progress else { return cascade::solve(self.ode, variant, &problem, &mut None) };
         let (total, mut done) = (problem.lanes, 0);

@@ -4,6 +4,8 @@ use la_core::program::Function;
 use la_core::program::ir::Node;
 
 use super::mass::Mass;
+use super::state_tests::StateTests;
+use crate::lane::depends;
 
 /// The most states that a system may have, counting their sensitivities.
 pub(super) const MAX_STATES: usize = 4096;
@@ -37,9 +39,16 @@ pub(super) struct System {
     pub rate: Function,
     pub events: Vec<Event>,
     pub mass: Option<Mass>,
+    pub tests: StateTests,
 }
 
 impl System {
+    pub fn new(states: usize, parameters: usize, rate: Function, events: Vec<Event>, mass: Option<Mass>) -> Self {
+        let system = Self { states, parameters, rate, events, mass, tests: StateTests::default() };
+        let is_moving = |argument: usize| (1..=states).contains(&argument) && system.is_moving(argument - 1);
+        Self { tests: StateTests::of(&system.rate, &depends(&system.rate, is_moving)), ..system }
+    }
+
     /// Whether the constraints, and not a rate, decide this state.
     pub fn is_algebraic(&self, state: usize) -> bool {
         self.mass.as_ref().is_some_and(|mass| !mass.freedoms.0[state].is_empty())

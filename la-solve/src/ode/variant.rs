@@ -64,30 +64,29 @@ pub(super) struct Variant {
     /// poor pivots by a stiff method, which then has fixed ones.
     pub hands_on: bool,
     pub doses: bool,
-    pub sensitivities: bool,
+    /// The parameter of each block of sensitivities.
+    pub sensitivities: Vec<usize>,
+    /// Whether the derivatives of the start, and those of the doses, are given. Else they are zero.
+    pub start_moves: bool,
+    pub doses_move: bool,
     pub atol: Given,
     pub max_step: bool,
 }
 
 impl Variant {
-    pub fn blocks(&self, system: &System) -> usize {
-        if self.sensitivities { 1 + system.parameters } else { 1 }
+    pub fn blocks(&self) -> usize {
+        1 + self.sensitivities.len()
     }
 
     /// Whether steps are kept short enough to see what the error estimate cannot.
     pub fn is_paced(&self, system: &System) -> bool {
-        !self.max_step && (system.rate.uses(0) || !system.events.is_empty())
+        !self.max_step && (system.rate.uses(0) || !system.events.is_empty() || system.tests.len() > 0)
     }
 
     pub fn check(&self, system: &System) -> Result<()> {
-        check::limit(
-            OPERATION,
-            "the number of states and sensitivities",
-            MAX_STATES,
-            system.states * self.blocks(system),
-        )?;
+        check::limit(OPERATION, "the number of states and sensitivities", MAX_STATES, system.states * self.blocks())?;
         let resets = system.events.iter().any(|event| event.reset.is_some());
-        if self.sensitivities && resets && system.mass.is_some() {
+        if self.blocks() > 1 && resets && system.mass.is_some() {
             return Err(invalid("sensitivities cannot be carried through a reset when there is a mass matrix"));
         }
         match self.method {

@@ -39,6 +39,8 @@ pub struct Formula {
     steps: Vec<Step>,
     /// Each variable, with the column where it first appears.
     names: Vec<(String, usize)>,
+    /// Each call of one of the caller's own functions, with its column.
+    calls: Vec<(String, usize)>,
 }
 
 impl Formula {
@@ -47,7 +49,27 @@ impl Formula {
     /// # Errors
     /// [`Error::Formula`], with the column (in characters, from 1) and the cause.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut parser = Parser::new(text)?;
+        Self::parse_with(text, |_| None)
+    }
+
+    /// Parses an expression that may call functions of your own, and so needs [`record`](Self::record).
+    ///
+    /// `arity` says how many arguments your function of a name takes, if you have one. It wins over a built-in
+    /// function of that name.
+    ///
+    /// ```
+    /// use manylane::prelude::*;
+    ///
+    /// let formula = Formula::parse_with("1 + twice(x)", |name| (name == "twice").then_some(1))?;
+    /// let f = Function::trace(1, |x| [formula.record(|_| x[0], |_, arguments| 2.0 * arguments[0])])?;
+    /// assert_eq!(f.evaluate(&[3.0])?, [7.0]);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`parse`](Self::parse).
+    pub fn parse_with(text: &str, arity: impl Fn(&str) -> Option<usize>) -> Result<Self> {
+        let mut parser = Parser::new(text, &arity)?;
         let formula = parser.formula()?;
         parser.end()?;
         Ok(formula)
@@ -58,7 +80,15 @@ impl Formula {
     /// # Errors
     /// As for [`parse`](Self::parse). Columns count from the start of the whole text.
     pub fn parse_equation(text: &str) -> Result<(Self, Self)> {
-        let mut parser = Parser::new(text)?;
+        Self::parse_equation_with(text, |_| None)
+    }
+
+    /// Parses an equation that may call functions of your own, as for [`parse_with`](Self::parse_with).
+    ///
+    /// # Errors
+    /// As for [`parse_equation`](Self::parse_equation).
+    pub fn parse_equation_with(text: &str, arity: impl Fn(&str) -> Option<usize>) -> Result<(Self, Self)> {
+        let mut parser = Parser::new(text, &arity)?;
         let left = parser.formula()?;
         parser.equals_sign()?;
         let right = parser.formula()?;
@@ -69,6 +99,29 @@ impl Formula {
     /// Its variables, in order of first appearance. `e` is among them, though it may be left unbound.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// The name in each call of a function of your own.
+    pub fn calls(&self) -> impl Iterator<Item = &str> {
+        self.calls.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// The column, from 1, at which a variable or a function of your own first appears.
+    pub fn column_of(&self, name: &str) -> Option<usize> {
+        self.names.iter().chain(&self.calls).find(|(own, _)| own == name).map(|&(_, column)| column)
+    }
+
+    /// Records it inside a traced closure. `value` gives each of its [names](Self::names), and `call` records each
+    /// of its [calls](Self::calls), the inner ones first.
+    pub fn record(&self, value: impl FnMut(&str) -> Expr, mut call: impl FnMut(&str, &[Expr]) -> Expr) -> Expr {
+        let values: Vec<Expr> = self.names().map(value).collect();
+        steps::evaluate(&self.steps, &values, &mut |function, arguments| call(&self.calls[function].0, arguments))
+    }
+
+    /// The formula whose value is that of the [`root_function`](Self::root_function).
+    #[must_use]
+    pub fn root(&self) -> Self {
+        Self { steps: steps::root(&self.steps), ..self.clone() }
     }
 
     /// The text that it was read from, without the space around it. For a side of an equation, only that side.
@@ -86,9 +139,24 @@ impl Formula {
     /// The function with one output whose inputs are the variables `inputs`, in that order.
     ///
     /// # Errors
-    /// [`Error::Formula`] at the first name that is not among `inputs`, unless that is `e`.
+    /// [`Error::Formula`] at the first name that is not among `inputs`, unless that is `e`; or at a
+    /// call of a function of your own.
     pub fn function<S: AsRef<str>>(&self, inputs: &[S]) -> Result<Function> {
-        self.trace(&self.steps, inputs)
+        if let Some((name, column)) = self.calls.first() {
+            return Err(error(*column, format!("the function `{name}` is not known here")));
+        }
+        let known: HashMap<_, _> = inputs.iter().map(S::as_ref).zip(0..).collect();
+        if let Some((name, column)) =
+            self.names.iter().find(|(name, _)| name != "e" && !known.contains_key(name.as_str()))
+        {
+            let listed: Vec<_> = inputs.iter().take(20).map(S::as_ref).collect();
+            let more = if inputs.len() > listed.len() { ", …" } else { "" };
+            return Err(error(*column, format!("unknown name `{name}` (known: {}{more})", listed.join(", "))));
+        }
+        Function::trace(inputs.len(), |arguments| {
+            let value = |name: &str| known.get(name).map_or(std::f64::consts::E.into(), |&k: &usize| arguments[k]);
+            [self.record(value, |_, _| unreachable!("it has no calls"))]
+        })
     }
 
     /// Like [`function`](Self::function), for an event: the result crosses zero where the formula's event happens.
@@ -112,24 +180,7 @@ impl Formula {
     /// # Errors
     /// As for [`function`](Self::function).
     pub fn root_function<S: AsRef<str>>(&self, inputs: &[S]) -> Result<Function> {
-        self.trace(&steps::root(&self.steps), inputs)
-    }
-
-    fn trace<S: AsRef<str>>(&self, steps: &[Step], inputs: &[S]) -> Result<Function> {
-        let known: HashMap<_, _> = inputs.iter().map(S::as_ref).zip(0..).collect();
-        let position = |(name, column): &(String, usize)| match known.get(name.as_str()) {
-            None if name != "e" => {
-                let listed: Vec<_> = inputs.iter().take(20).map(S::as_ref).collect();
-                let more = if inputs.len() > listed.len() { ", …" } else { "" };
-                Err(error(*column, format!("unknown name `{name}` (known: {}{more})", listed.join(", "))))
-            }
-            found => Ok(found.copied()),
-        };
-        let positions = self.names.iter().map(position).collect::<Result<Vec<Option<usize>>>>()?;
-        Function::trace(inputs.len(), |arguments| {
-            let value = |position: &Option<usize>| position.map_or(std::f64::consts::E.into(), |k| arguments[k]);
-            [steps::evaluate(steps, &positions.iter().map(value).collect::<Vec<Expr>>())]
-        })
+        self.root().function(inputs)
     }
 }
 

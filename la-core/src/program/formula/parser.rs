@@ -1,6 +1,7 @@
 //! The grammar of formulas, by recursive descent.
 
 use std::collections::HashMap;
+use std::mem::take;
 
 use super::steps::{self, Binary, COMPARISONS, FUNCTIONS, Step};
 use super::{Formula, error};
@@ -15,23 +16,29 @@ fn continues_name(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '.'
 }
 
-pub(super) struct Parser {
+pub(super) struct Parser<'a> {
     text: Vec<char>,
     at: usize,
     depth: usize,
     steps: Vec<Step>,
     names: Vec<(String, usize)>,
     numbering: HashMap<String, usize>,
+    arity: Arity<'a>,
+    /// Each call of one of the caller's functions, with its column.
+    calls: Vec<(String, usize)>,
 }
 
-impl Parser {
-    pub fn new(text: &str) -> Result<Self> {
+/// How many arguments the caller's own function of a name takes, if there is one.
+type Arity<'a> = &'a dyn Fn(&str) -> Option<usize>;
+
+impl<'a> Parser<'a> {
+    pub fn new(text: &str, arity: Arity<'a>) -> Result<Self> {
         let text: Vec<char> = text.chars().take(MAX_LENGTH + 1).collect();
         if text.len() > MAX_LENGTH {
             return Err(error(text.len(), format!("longer than {MAX_LENGTH} characters")));
         }
-        let (steps, names, numbering) = Default::default();
-        Ok(Self { text, at: 0, depth: 0, steps, names, numbering })
+        let (steps, names, numbering, calls) = Default::default();
+        Ok(Self { text, at: 0, depth: 0, steps, names, numbering, arity, calls })
     }
 
     fn skip(&mut self, wanted: impl Fn(char) -> bool) {
@@ -92,7 +99,7 @@ impl Parser {
         self.disjunction()?;
         self.numbering.clear();
         let text = self.text[start..self.at].iter().collect::<String>().trim().to_owned();
-        Ok(Formula { text, steps: std::mem::take(&mut self.steps), names: std::mem::take(&mut self.names) })
+        Ok(Formula { text, steps: take(&mut self.steps), names: take(&mut self.names), calls: take(&mut self.calls) })
     }
 
     /// Operands joined from the left by either of two operators.
@@ -237,6 +244,9 @@ impl Parser {
         if name.is_empty() {
             return Err(error(column, "there is no name between these backticks"));
         }
+        if (self.arity)(&name).is_some() && self.eat("(") {
+            return self.call(&name, column);
+        }
         self.variable(name, column);
         Ok(())
     }
@@ -250,7 +260,11 @@ impl Parser {
     }
 
     fn call(&mut self, name: &str, column: usize) -> Result<()> {
-        let Some(&(_, step)) = FUNCTIONS.iter().find(|(known, _)| *known == name) else {
+        let built_in = FUNCTIONS.iter().find(|(known, _)| *known == name).map(|&(_, step)| step);
+        if let Some(arity) = (self.arity)(name) {
+            return self.own_call(name, column, arity, built_in);
+        }
+        let Some(step) = built_in else {
             let known = FUNCTIONS.map(|(known, _)| known).join(", ");
             return Err(error(column, format!("unknown function `{name}` (known: {known})")));
         };
@@ -261,5 +275,25 @@ impl Parser {
         }
         self.steps.push(step);
         self.expect(")")
+    }
+
+    /// The caller's function wins over a built-in one of its name, unless only that takes this many arguments.
+    fn own_call(&mut self, name: &str, column: usize, arity: usize, built_in: Option<Step>) -> Result<()> {
+        let mut arguments = 0;
+        while if arguments == 0 { !self.sees(")") } else { self.eat(",") } {
+            self.disjunction()?;
+            arguments += 1;
+        }
+        self.expect(")")?;
+        if arguments == arity {
+            self.steps.push(Step::Call { function: self.calls.len(), arguments });
+            self.calls.push((name.to_owned(), column));
+        } else if let Some(step) = built_in.filter(|step| step.arguments() == arguments) {
+            self.steps.push(step);
+        } else {
+            let noun = if arity == 1 { "argument" } else { "arguments" };
+            return Err(error(column, format!("`{name}` takes {arity} {noun}, not {arguments}")));
+        }
+        Ok(())
     }
 }

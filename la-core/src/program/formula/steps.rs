@@ -25,6 +25,11 @@ pub(super) enum Comparison {
 pub(super) enum Step {
     Number(f64),
     Name(usize),
+    /// One of the caller's own functions.
+    Call {
+        function: usize,
+        arguments: usize,
+    },
     Unary(fn(Expr) -> Expr),
     Binary(Binary),
     Compare(Comparison),
@@ -193,14 +198,19 @@ impl Term {
     }
 }
 
-/// Records the steps, with these values for the names.
-pub(super) fn evaluate(steps: &[Step], names: &[Expr]) -> Expr {
+/// Records the steps, with these values for the names. `call` records the caller's own functions.
+pub(super) fn evaluate(steps: &[Step], names: &[Expr], call: &mut dyn FnMut(usize, &[Expr]) -> Expr) -> Expr {
     let mut stack = Vec::new();
     for step in steps {
         let mut pop = || stack.pop().unwrap_or(Term::Number(Expr(LOST)));
         let term = match *step {
             Step::Number(value) => Term::Number(value.into()),
             Step::Name(index) => Term::Number(names[index]),
+            Step::Call { function, arguments } => {
+                let mut values: Vec<Expr> = (0..arguments).map(|_| pop().number()).collect();
+                values.reverse();
+                Term::Number(call(function, &values))
+            }
             Step::Unary(apply) => Term::Number(apply(pop().number())),
             Step::Binary(apply) => {
                 let right = pop().number();

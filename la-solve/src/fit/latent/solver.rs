@@ -98,6 +98,12 @@ impl Latent {
                 "a fit with latent values or errors in a predictor cannot be Poisson",
             ));
         }
+        if !problem.options.shared.is_empty() {
+            return Err(Error::invalid(
+                OPERATION,
+                "a fit with latent values or errors in a predictor cannot share parameters",
+            ));
+        }
         let programs = self.programs.get(discriminant(&loss), || Programs::new(&self.residuals, loss))?;
         let (context, lanes, d, p) = (problem.context(), problem.lanes(), self.residuals.latents, problem.p);
         let ranges: Vec<_> = (0..lanes).map(|lane| problem.layout.rows(lane)).collect();
@@ -114,7 +120,7 @@ impl Latent {
         let mut saved = SavedBuffers::scratch(context, PORTS.saved, programs.saved_len, lanes)?;
         saved.bind(problem.launch_lanes(&programs.begin)).run()?;
 
-        until_all_stop(&mut Buffer::from_vec(context, vec![1; lanes])?, 4, |running| {
+        until_all_stop(&mut Buffer::from_vec(context, vec![1; lanes])?, 4, problem.report, |running| {
             let (inputs, outputs) = arrow.parts_mut();
             let launch = saved.share(problem.bind_columns(problem.launch(&programs.linearize, rows)));
             linear.fill(

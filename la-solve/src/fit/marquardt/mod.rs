@@ -8,6 +8,7 @@ mod model;
 mod pass;
 mod point;
 mod region;
+mod shared;
 mod staged;
 mod step;
 mod threshold;
@@ -111,6 +112,9 @@ impl Marquardt {
         if problem.data.latent_start.is_some() {
             return Err(Error::invalid(OPERATION, "the data has a latent start, but this fit has no latent values"));
         }
+        if !problem.options.shared.is_empty() {
+            return shared::fit(self, problem, plan, supply);
+        }
         let (loss, weighted) = (problem.options.loss, problem.data.sigma.is_some());
         let variant = Variant { loss: discriminant(&loss), weighted };
         let mut fits = Fits::scratch(problem.context(), problem.p, problem.lanes())?;
@@ -118,12 +122,9 @@ impl Marquardt {
         let shortest_staged = if supply.is_some() { 0 } else { longest_fused + 1 };
         if problem.layout.distinct_rows().any(|rows| rows.len() < shortest_staged) {
             let program = self.fused.get(variant, || self.fused_program(loss, weighted))?;
-            fits.bind(
-                problem.bind_columns(
-                    plan.launch(problem, &program).uniform_int(PORTS.longest_fused, longest_fused as i64),
-                ),
-            )
-            .run()?;
+            let launch = plan.launch(problem, &program).uniform_int(PORTS.longest_fused, longest_fused as i64);
+            let long = problem.layout.distinct_rows().filter(|rows| rows.len() >= shortest_staged).count();
+            problem.run_reporting(fits.bind(problem.bind_columns(launch)), long)?;
         }
         if problem.layout.distinct_rows().any(|rows| rows.len() >= shortest_staged) {
             let stages = self.stages.get(variant, || Stages::new(&self.model, loss, weighted))?;

@@ -109,6 +109,11 @@ impl Columns {
         Self { y: PORTS.columns[0], predictors: predictors.to_vec(), sigma: weighted.then_some(later[0]) }
     }
 
+    /// A row's observed value, and its sigma if there are any.
+    pub fn observation(&self, row: Int) -> (Expr, Option<Expr>) {
+        (self.y.get(row), self.sigma.map(|sigma| sigma.get(row)))
+    }
+
     /// The [`spread`] of the observations in these rows.
     pub fn spread(&self, b: &Builder, loss: Loss, rows: LaneRows) -> Expr {
         let first = rows.first;
@@ -239,6 +244,12 @@ impl<'b> Observations<'b> {
         entries.push(y - value);
         let entries = entries.into_iter().map(|entry| entry * weight).collect();
         Row { entries, observed: y * weight, terms, invalid }
+    }
+
+    /// The model's value in a row, and its derivatives.
+    pub fn linearize(&self, parameters: &[Expr], row: Int) -> (Expr, Vec<Expr>) {
+        let predictors = self.columns.predictors.iter().map(|column| column.get(row));
+        self.evaluate(&predictors.chain(parameters.iter().copied()).collect::<Vec<_>>(), row)
     }
 
     fn evaluate(&self, arguments: &[Expr], row: Int) -> (Expr, Vec<Expr>) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use la_core::backend::check;
-use la_core::program::build::Program;
+use la_core::program::build::{Launch, Program};
 use la_core::{Buffer, Context, Matrix, Result, Scalar, Vector};
 
 use super::descent::Descent;
@@ -114,14 +114,12 @@ impl Stages {
         let mut supplied = supply.map(|supply| Supplied::new(problem, supply)).transpose()?;
         // The caller's model is likely to cost far more than a look at the flags.
         let interval = if supplied.is_some() { 1 } else { 4 };
-        until_all_stop(&mut running, interval, |running| {
+        until_all_stop(&mut running, interval, problem.report, |running| {
             let mut pass = problem.bind_columns(problem.launch(&self.pass, tree.leaves.workers()));
             pass = pass.input_buffer(PORTS.thresholds.input, &thresholds, 1);
             if let Some(supplied) = &mut supplied {
                 supplied.refresh(&trials)?;
-                pass = pass
-                    .input(PORTS.supplied_values, &supplied.values)
-                    .input(PORTS.supplied_jacobian, supplied.jacobian.as_vector());
+                pass = supplied.bind(pass);
             }
             parts.fill(pass.input(PORTS.trials.input, trials.view().reshape(p * lanes, 1)?).input_buffer(
                 PORTS.running.input,
@@ -141,14 +139,14 @@ impl Stages {
 }
 
 /// The caller's model, and where it puts its results.
-struct Supplied<'a, 'b, T: Scalar, C: Context> {
+pub(super) struct Supplied<'a, 'b, T: Scalar, C: Context> {
     supply: &'a mut Supply<'b, T, C>,
     values: Vector<T, C>,
     jacobian: Matrix<T, C>,
 }
 
 impl<'a, 'b, T: Scalar, C: Context> Supplied<'a, 'b, T, C> {
-    fn new(problem: &Problem<'_, T, C>, supply: &'a mut Supply<'b, T, C>) -> Result<Self> {
+    pub fn new(problem: &Problem<'_, T, C>, supply: &'a mut Supply<'b, T, C>) -> Result<Self> {
         let (context, rows, lanes) = (problem.context(), problem.data.y.len(), problem.layout.column_lanes());
         Ok(Self {
             supply,
@@ -157,7 +155,15 @@ impl<'a, 'b, T: Scalar, C: Context> Supplied<'a, 'b, T, C> {
         })
     }
 
-    fn refresh(&mut self, parameters: &Vector<T, C>) -> Result<()> {
+    pub fn supply(&mut self) -> &mut Supply<'b, T, C> {
+        self.supply
+    }
+
+    pub fn bind<'l>(&'l self, launch: Launch<'l, T, C>) -> Launch<'l, T, C> {
+        launch.input(PORTS.supplied_values, &self.values).input(PORTS.supplied_jacobian, self.jacobian.as_vector())
+    }
+
+    pub fn refresh(&mut self, parameters: &Vector<T, C>) -> Result<()> {
         let (rows, lanes) = (self.values.len(), self.values.lanes());
         (self.supply)(parameters, &mut self.values, &mut self.jacobian)?;
         check::size(OPERATION, "the length of the supplied values", rows, self.values.len())?;

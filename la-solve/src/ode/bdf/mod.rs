@@ -33,6 +33,7 @@ pub(super) struct Programs {
     linearize: Program,
     judge: Program,
     saved_len: SavedLen,
+    modes: usize,
     /// The entries of the factors, if the pivots are fixed.
     sparse_entries: Option<usize>,
 }
@@ -42,7 +43,15 @@ impl Programs {
         let (begin, saved_len) = stepping::begin(model)?;
         let (linearize, judge) = (newton::linearize(model)?, newton::judge()?);
         let sparse_entries = model.elimination.map(Elimination::entries);
-        Ok(Self { begin, advance: stepping::advance(model)?, linearize, judge, saved_len, sparse_entries })
+        Ok(Self {
+            begin,
+            advance: stepping::advance(model)?,
+            linearize,
+            judge,
+            saved_len,
+            modes: model.tests.len(),
+            sparse_entries,
+        })
     }
 }
 
@@ -67,6 +76,7 @@ struct Batch<T: Scalar, C: Context> {
     damping: Vector<T, C>,
     /// Each lane's absolute tolerances. Empty if all lanes have the user's.
     lane_atol: Vector<T, C>,
+    modes: Vector<T, C>,
     /// The factors on the rows of `matrix`. Empty likewise.
     row_weights: Vector<T, C>,
     /// The mean squares of `change` and `correction`, in units of the tolerance.
@@ -97,6 +107,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             factors,
             damping: Vector::zeros(context, 1, lanes)?,
             lane_atol: Vector::zeros(context, if problem.settings.given.is_scaled() { size } else { 0 }, lanes)?,
+            modes: Vector::zeros(context, programs.modes, lanes)?,
             row_weights: Vector::zeros(context, if problem.settings.given.is_scaled() { n } else { 0 }, lanes)?,
             norms: Matrix::zeros(context, 1, 2, lanes)?,
             saved: SavedBuffers::scratch(context, PORTS.saved, programs.saved_len, lanes)?,
@@ -121,6 +132,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
             .output(PORTS.weights, self.weights.as_vector_mut())
             .output(PORTS.correction, &mut self.correction)
             .output(PORTS.lane_atol, &mut self.lane_atol)
+            .output(PORTS.modes, &mut self.modes)
             .output(PORTS.matrix, self.matrix.as_vector_mut())
             .output_buffer(PORTS.handed_on, handed_on)
             .output(PORTS.damping, &mut self.damping)
@@ -141,6 +153,7 @@ impl<T: Scalar, C: Context> Batch<T, C> {
         self.saved
             .bind(problem.launch(&programs.linearize))
             .output(PORTS.lane_atol, &mut self.lane_atol)
+            .output(PORTS.modes, &mut self.modes)
             .output(PORTS.row_weights, &mut self.row_weights)
             .input(PORTS.iterate, self.iterate.as_vector())
             .input_buffer(PORTS.running.input, &self.running, lanes)

@@ -1,15 +1,16 @@
 //! The equations as a lane program sees them: one lane's parameters and tolerances, and the state
-//! followed by one block of sensitivities for each parameter.
+//! followed by one block of sensitivities for each parameter chosen.
 
 use std::collections::BTreeMap;
 
 use la_core::program::build::{Builder, rough_recip};
 use la_core::program::{Condition, Expr, Function, Gradient};
 
+use super::modes::Modes;
 use super::tolerances::Tolerances;
 use crate::lane::SmallLu;
 use crate::lane::algebra::{axpy, entry, get_all, set_all, sum};
-use crate::ode::model::Model;
+use crate::ode::model::{Model, with_derivatives};
 use crate::ode::ports::PORTS;
 use crate::ode::variant::OdeMethod;
 
@@ -28,6 +29,7 @@ pub(in crate::ode) struct Equations<'a> {
     /// The default absolute tolerance of a state of size 1.
     pub atol_share: Expr,
     pub tolerances: Tolerances,
+    pub(super) modes: Modes,
     /// The scalar type's rounding unit, and a size just above its underflow.
     pub epsilon: Expr,
     pub tiny: Expr,
@@ -43,6 +45,7 @@ pub(in crate::ode) struct ConsistentState {
 impl<'a> Equations<'a> {
     pub fn new(b: &'a Builder, model: &'a Model<'a>) -> Self {
         b.fuse_multiply_add();
+        let is_fused = model.variant.method != OdeMethod::Bdf;
         Self {
             b,
             model,
@@ -50,24 +53,37 @@ impl<'a> Equations<'a> {
             parameters: PORTS.parameters.first(model.system.parameters),
             rtol: PORTS.rtol.get(),
             atol_share: PORTS.atol_share.get(),
-            tolerances: Tolerances::new(
-                b,
-                &model.variant.atol,
-                model.system.states,
-                model.variant.method != OdeMethod::Bdf,
-            ),
+            tolerances: Tolerances::new(b, &model.variant.atol, model.system.states, is_fused),
+            modes: Modes::new(b, model.tests.len(), is_fused),
             epsilon: PORTS.epsilon.get(),
             tiny: PORTS.tiny.get(),
         }
     }
 
     /// The arguments of a model's functions that come after the states.
-    pub fn trailing_arguments(&self) -> Vec<Expr> {
-        [self.parameters.as_slice(), &self.tolerances.get(self.n), &[self.rtol]].concat()
+    fn trailing_arguments(&self) -> Vec<Expr> {
+        [self.parameters.as_slice(), &self.modes.get(), &self.tolerances.get(self.n), &[self.rtol]].concat()
     }
 
     pub fn arguments(&self, t: Expr, y: &[Expr]) -> Vec<Expr> {
         [&[t], y, &self.trailing_arguments()].concat()
+    }
+
+    /// Calls a function of the model, and gives its values and then their derivatives by each chosen parameter.
+    /// The `delays` are those of the time.
+    pub fn with_derivatives(&self, function: &Function, t: Expr, delays: &[Expr], y: &[Expr]) -> Vec<Expr> {
+        with_derivatives(function, &self.model.variant.sensitivities, t, delays, y, &self.trailing_arguments())
+    }
+
+    /// The state `y` after a jump of its slope by `−change`, at a time that has these derivatives by the parameters.
+    /// A jump that comes later leaves the old slope acting for longer in place of the new one.
+    pub fn delayed(&self, y: &[Expr], change: &[Expr], delays: &[Expr]) -> Vec<Expr> {
+        let (state, blocks) = y.split_at(self.n);
+        let blocks = blocks.chunks(self.n).zip(delays).flat_map(|(block, &delay)| {
+            // A slope may be infinite at a jump that does not move.
+            block.iter().zip(change).map(move |(value, change)| delay.eq(0.0).select(value, value + delay * change))
+        });
+        state.iter().copied().chain(blocks).collect()
     }
 
     /// The rate of the states alone.

@@ -5,9 +5,9 @@ use la_core::program::{Condition, Expr, Function};
 
 use super::equations::{ConsistentState, Equations};
 use super::timeline::Timeline;
+use super::watch::{Watch, sign};
 use crate::lane::SavedState;
 use crate::lane::algebra::{all_finite, any, axpy};
-use crate::ode::model::{GuardedEvent, with_derivatives};
 use crate::ode::system::Crossing;
 
 /// Each step is searched in this many parts, so a root and its return can share a step.
@@ -18,21 +18,6 @@ const CHATTER: f64 = 256.0;
 /// A function has jumped if, just past its root, it still has this share of its range over the first bracket.
 const JUMP: f64 = 1e-3;
 
-/// What a lane knows of one event.
-///
-/// The function has crossed once `side·g < margin`. Normally `side` is the sign of `g` and
-/// `margin` is tiny, so reaching zero counts. On the surface, as after the event's own reset, the
-/// sign of `g` is rounding noise. Then `side` is the way that `g` is heading, and `margin` is
-/// minus the noise, until `g` has left it.
-struct Watch<'a> {
-    event: &'a GuardedEvent,
-    value: Var,
-    side: Var,
-    margin: Var,
-    /// The time elapsed when it last fired.
-    last_firing: Var,
-}
-
 pub(super) struct Events<'a> {
     equations: &'a Equations<'a>,
     watches: Vec<Watch<'a>>,
@@ -42,11 +27,24 @@ pub(super) struct Events<'a> {
 pub(super) struct Search {
     /// The clock just past the first root, or at the step's end.
     pub reach: Expr,
+    /// For each event.
     pub fired: Vec<Condition>,
-    /// Whether each function went through zero, rather than jumping over it.
+    /// Whether each one's function went through zero, rather than jumping over it.
     is_continuous: Vec<Condition>,
+    /// For each test of a state.
+    pub changes: Vec<Change>,
     pub any: Condition,
     pub finite: Condition,
+}
+
+/// What a search has found of a test.
+#[derive(Clone, Copy)]
+pub(super) struct Change {
+    pub has_changed: Condition,
+    /// Whether its function went through zero.
+    pub is_continuous: Condition,
+    /// The size of that function just past its root.
+    pub overshoot: Expr,
 }
 
 /// When events fire.
@@ -57,38 +55,9 @@ pub(super) struct Moment {
     pub rate: Expr,
 }
 
-/// Unlike `Expr::sign`, this is 0 for NaN.
-fn sign(x: Expr) -> Expr {
-    x.gt(0.0).select(1.0, x.lt(0.0).select(-1.0, 0.0))
-}
-
-impl Watch<'_> {
-    fn fires_at(&self, g: Expr) -> Condition {
-        let side = self.side.get();
-        let wanted = match self.event.crossing {
-            Crossing::Any => true.into(),
-            Crossing::Rising => side.lt(0.0),
-            Crossing::Falling => side.gt(0.0),
-        };
-        wanted & (side * g).lt(self.margin.get())
-    }
-
-    /// Moves on to a point that the event has not fired before.
-    fn pass(&self, g: Expr, tiny: Expr) {
-        let clear = g.abs().gt(-self.margin.get());
-        self.value.set(g);
-        self.side.set(clear.select(sign(g), self.side.get()));
-        self.margin.set(clear.select(g.eq(0.0).select(0.0, tiny), self.margin.get()));
-    }
-}
-
 impl<'a> Events<'a> {
     pub fn new(equations: &'a Equations<'a>, saved: &mut SavedState<'_>) -> Self {
-        let watch = |event| {
-            let [value, side, margin, last_firing] = std::array::from_fn(|_| saved.real(0.0));
-            Watch { event, value, side, margin, last_firing }
-        };
-        Self { equations, watches: equations.model.events.iter().map(watch).collect() }
+        Self { equations, watches: equations.model.events.iter().map(|event| Watch::new(event, saved)).collect() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,36 +104,38 @@ impl<'a> Events<'a> {
         }
     }
 
-    /// Searches a step from the clock `from` to `to`. `point` gives the time and state at a clock.
+    /// Searches a step from the clock `from` to `to`, for the events and the `tests`. `point` gives the time and state at a clock.
     pub fn search(
         &self,
         timeline: &Timeline<'_>,
         from: Expr,
         to: Expr,
+        tests: &[Watch<'_>],
         point: &dyn Fn(Expr) -> (Expr, Vec<Expr>),
     ) -> Search {
-        if self.is_empty() {
-            let (fired, is_continuous) = (Vec::new(), Vec::new());
-            return Search { reach: to, fired, is_continuous, any: false.into(), finite: true.into() };
+        let watches: Vec<_> = self.watches.iter().chain(tests).collect();
+        if watches.is_empty() {
+            let (fired, is_continuous, changes) = Default::default();
+            return Search { reach: to, fired, is_continuous, changes, any: false.into(), finite: true.into() };
         }
         let (b, equations) = (self.equations.b, self.equations);
         let (low, high) = (b.var(from), b.var(to));
-        let beyond = b.vars(&vec![0.0.into(); self.watches.len()]);
+        let beyond = b.vars(&vec![0.0.into(); watches.len()]);
         let (found, finite) = (b.var_bool(false), b.var_bool(true));
         // Moves one end of the bracket to `clock`, and says whether it was the far end.
         let probe = |clock: Expr| {
             let (t, y) = point(clock);
             let arguments = equations.arguments(t, &y[..equations.n]);
-            let values: Vec<_> = self.watches.iter().map(|watch| watch.event.root.call(&arguments)[0]).collect();
+            let values: Vec<_> = watches.iter().map(|watch| watch.event.root.call(&arguments)[0]).collect();
             finite.set(finite.get() & all_finite(&values));
-            let fires = any(self.watches.iter().zip(&values).map(|(watch, &g)| watch.fires_at(g)));
+            let fires = any(watches.iter().zip(&values).map(|(watch, &g)| watch.fires_at(g)));
             b.when(fires, || {
                 high.set(clock);
                 beyond.iter().zip(&values).for_each(|(var, g)| var.set(g));
             });
             b.when(!fires, || {
                 low.set(clock);
-                self.watches.iter().zip(&values).for_each(|(watch, &g)| watch.pass(g, equations.tiny));
+                watches.iter().zip(&values).for_each(|(watch, &g)| watch.pass(g, equations.tiny));
             });
             fires
         };
@@ -176,13 +147,13 @@ impl<'a> Events<'a> {
                 found.set(probe(to - (to - from) * left * (1.0 / f64::from(PARTS))));
             },
         );
-        let range = |(watch, beyond): (&Watch<'_>, &Var)| watch.value.get().abs() + beyond.get().abs();
-        let ranges: Vec<_> = self.watches.iter().zip(&beyond).map(range).collect();
+        let range = |(watch, beyond): (&&Watch<'_>, &Var)| watch.value.get().abs() + beyond.get().abs();
+        let ranges: Vec<_> = watches.iter().zip(&beyond).map(range).collect();
         // The Illinois method: false position, with less weight on an end that stays put.
         let (bias, was_far) = (b.var(1.0), b.var_bool(true));
         let open = || found.get() & (high.get() - low.get()).gt(timeline.resolution(high.get()));
         b.repeat_while(SEARCH_ROUNDS, open, |round| {
-            let estimates = self.watches.iter().zip(&beyond).map(|(watch, beyond)| {
+            let estimates = watches.iter().zip(&beyond).map(|(watch, beyond)| {
                 let (near, far) = (watch.value.get().abs() * bias.get(), beyond.get().abs());
                 let fraction = watch.margin.get().gt(0.0).select(near / (near + far), 0.5);
                 watch.fires_at(beyond.get()).select(fraction, 1.0)
@@ -196,17 +167,25 @@ impl<'a> Events<'a> {
             bias.set(repeated.select(bias.get() * is_far.select(0.5, 2.0), 1.0));
             was_far.set(is_far);
         });
-        let fires = |(watch, g): (&Watch<'_>, &Var)| found.get() & watch.fires_at(g.get());
-        let fired: Vec<_> = self.watches.iter().zip(&beyond).map(fires).collect();
-        let is_continuous: Vec<_> =
+        let fires = |(watch, g): (&&Watch<'_>, &Var)| found.get() & watch.fires_at(g.get());
+        let mut fired: Vec<_> = watches.iter().zip(&beyond).map(fires).collect();
+        let mut is_continuous: Vec<_> =
             beyond.iter().zip(ranges).map(|(g, range)| g.get().abs().le(JUMP * range)).collect();
+        let change = |k: usize| Change {
+            has_changed: fired[k],
+            is_continuous: is_continuous[k],
+            overshoot: beyond[k].get().abs(),
+        };
+        let changes = (self.watches.len()..watches.len()).map(change).collect();
+        fired.truncate(self.watches.len());
+        is_continuous.truncate(self.watches.len());
         for (k, watch) in self.watches.iter().enumerate() {
             let noise = is_continuous[k].select(beyond[k].get().abs(), 0.0);
             watch.margin.set(fired[k].select(-noise, watch.margin.get()));
         }
         // A timed event ends its step, and must not be found a rounding error before that.
         let reach = (to - high.get()).le(timeline.resolution(to)).select(to, high.get());
-        Search { reach, fired, is_continuous, any: found.get(), finite: finite.get() }
+        Search { reach, fired, is_continuous, changes, any: found.get(), finite: finite.get() }
     }
 
     /// Notes the firings of a search, and says whether one repeats too finely to follow: either the
@@ -249,15 +228,15 @@ impl<'a> Events<'a> {
     /// trajectory over that delay, pass through the reset, and follow the new one back.
     fn reset_with_sensitivities(&self, root: &Function, reset: &Function, moment: Moment, y: &[Expr]) -> Vec<Expr> {
         let (equations, n, t) = (self.equations, self.equations.n, moment.event);
-        let (rate, rest) = (|y: &[Expr]| equations.state_rate(moment.rate, y), equations.trailing_arguments());
+        let rate = |y: &[Expr]| equations.state_rate(moment.rate, y);
         let speed = equations.along(root, t, y, &rate(y)).1[0];
-        let shifts = with_derivatives(root, t, &[], y, &rest);
+        let shifts = equations.with_derivatives(root, t, &[], y);
         let delays: Vec<Expr> = shifts[1..].iter().map(|&shift| -shift / speed).collect();
         let follow = |y: &[Expr], way: f64| -> Vec<Expr> {
             let blocks = y[n..].chunks(n).zip(&delays);
             let followed = blocks.flat_map(|(block, &delay)| axpy(way * delay, &rate(y), block));
             y[..n].iter().copied().chain(followed).collect()
         };
-        follow(&with_derivatives(reset, t, &delays, &follow(y, 1.0), &rest), -1.0)
+        follow(&equations.with_derivatives(reset, t, &delays, &follow(y, 1.0)), -1.0)
     }
 }

@@ -1,21 +1,25 @@
 //! A lane's way from its first time to its last: stops, jumps and the final report.
 //! Every method shares it, and supplies only its steps.
 
+mod boundaries;
 pub(super) mod control;
 mod dips;
 mod equations;
 mod events;
+mod modes;
 mod pace;
 mod phase;
 mod scaling;
 mod schedule;
 mod timeline;
 mod tolerances;
+mod watch;
 
 use la_core::Status;
 use la_core::program::build::{Builder, Int, Var};
 use la_core::program::{Condition, Expr};
 
+use self::boundaries::Boundaries;
 use self::control::Outset;
 pub(super) use self::dips::Lifted;
 use self::dips::{Arrival, Dips};
@@ -64,6 +68,7 @@ pub(super) struct Driver<'a> {
     outputs: Outputs<'a>,
     doses: Option<Doses<'a>>,
     events: Events<'a>,
+    boundaries: Boundaries<'a>,
     phase: Option<Phase<'a>>,
     pace: Option<Pace<'a>>,
     scaling: Option<Scaling<'a>>,
@@ -102,6 +107,7 @@ impl<'a> Driver<'a> {
             outputs: Outputs::new(equations, saved),
             doses: model.variant.doses.then(|| Doses::new(equations, saved)),
             events: Events::new(equations, saved),
+            boundaries: Boundaries::new(equations, saved),
             phase: model.signals.as_ref().map(|signals| Phase::new(equations, signals, saved)),
             pace: model.variant.is_paced(model.system).then(|| Pace::new(equations, saved)),
             scaling: Scaling::new(equations),
@@ -126,6 +132,7 @@ impl<'a> Driver<'a> {
         let (b, n, timeline) = (self.b, self.equations.n, &self.timeline);
         timeline.start_at(timeline.first);
         self.events.begin();
+        self.boundaries.begin();
         b.for_range(0, PORTS.event_times.length(), |k| PORTS.event_times.set(k, f64::NAN));
         let mut valid = timeline.span().is_finite() & is_sorted(b, timeline, PORTS.times, 1);
         if let Some(doses) = &self.doses {
@@ -145,6 +152,9 @@ impl<'a> Driver<'a> {
             phase.next.set(timeline.first);
         }
         let mut y = PORTS.start.first(n);
+        if self.equations.model.variant.start_moves {
+            y.extend(PORTS.start_sensitivities.first(n * (self.equations.model.blocks - 1)));
+        }
         y.resize(n * self.equations.model.blocks, 0.0.into());
         let fresh = self.start_from(&self.fire_at_start(y));
         let chosen = PORTS.first_step.get();
@@ -236,13 +246,14 @@ impl<'a> Driver<'a> {
     /// Takes up a new state where the clock reads zero, and chooses a step for it.
     fn start_from(&self, y: &[Expr]) -> ConsistentState {
         let (timeline, zero) = (&self.timeline, Expr::from(0.0));
-        let y = self.doses.as_ref().map_or(y.to_vec(), |doses| doses.add_due(timeline, y, !self.is_halted()));
+        let slope = |t: Expr, y: &[Expr]| self.consistent_state(t, y).slope;
+        let y = self.doses.as_ref().map_or(y.to_vec(), |doses| doses.add_due(timeline, y, !self.is_halted(), &slope));
         if let Some(phase) = &self.phase {
             let has_ended = timeline.clock(phase.next.get()).le(0.0);
             let is_unknown = has_ended | Condition::from(phase.follows_states());
             self.b.when(is_unknown, || phase.enter(timeline, timeline.position(zero), &y));
         }
-        let fresh = self.consistent_state(self.time(zero), &y);
+        let fresh = self.hold_tests(self.time(zero), &y);
         self.halt_if(!all_finite(&y), Status::NotFinite);
         self.halt_if(!fresh.is_consistent, Status::Inconsistent);
         self.outputs.write(timeline, |output| output.le(0.0) & fresh.is_consistent, |_| fresh.y.clone());
@@ -255,6 +266,18 @@ impl<'a> Driver<'a> {
         let step = control::first_step(self.equations, &fresh, &outset, self.first_order);
         self.step.set(step.max(8.0 * self.shortest_step()));
         fresh
+    }
+
+    /// The consistent state, with the rate's tests held as they come out in it.
+    fn hold_tests(&self, t: Expr, y: &[Expr]) -> ConsistentState {
+        let system = self.equations.model.system;
+        if (0..system.states).any(|i| system.is_algebraic(i)) {
+            let fresh = self.consistent_state(t, y);
+            self.boundaries.hold(t, &fresh.y);
+            return fresh;
+        }
+        self.boundaries.hold(t, y);
+        self.consistent_state(t, y)
     }
 
     fn plan_stop(&self) {
@@ -298,7 +321,12 @@ impl<'a> Driver<'a> {
 
     /// Whether anything will be read from the interpolant of a step that ends at the clock `to`.
     pub fn interpolates(&self, to: Expr) -> Condition {
-        Condition::from(!self.events.is_empty()) | self.outputs.next_clock().lt(to)
+        Condition::from(self.searches()) | self.outputs.next_clock().lt(to)
+    }
+
+    /// Whether a step may end early, at a root.
+    fn searches(&self) -> bool {
+        !self.events.is_empty() || !self.boundaries.is_empty()
     }
 
     /// A lane whose tolerances can still rise must not end before a step has failed under them.
@@ -335,7 +363,7 @@ impl<'a> Driver<'a> {
         let timeline = &self.timeline;
         increment(self.accepted);
         let point = |clock| (timeline.direction * self.position(clock), step.interpolate(clock));
-        let search = self.events.search(timeline, self.clock.get(), to, &point);
+        let search = self.events.search(timeline, self.clock.get(), to, &self.boundaries.watches, &point);
         self.outputs.write(timeline, |output| output.lt(search.reach), |clock| step.interpolate(clock));
         self.clock.set(search.reach);
         self.halt_if(!search.finite, Status::NotFinite);
@@ -371,7 +399,7 @@ impl<'a> Driver<'a> {
     fn jump(&self, to: Expr, step: &dyn Step, search: &Search) {
         let (b, timeline, clock) = (self.b, &self.timeline, search.reach);
         let (t, position, mut y) = (self.time(clock), self.position(clock), step.end_state());
-        if !self.events.is_empty() {
+        if self.searches() {
             y.iter_mut().zip(step.interpolate(clock)).for_each(|(y, inside)| *y = clock.lt(to).select(inside, *y));
         }
         self.scaling.iter().for_each(|scaling| scaling.follow(&y));
@@ -383,6 +411,14 @@ impl<'a> Driver<'a> {
         if !self.events.is_empty() {
             self.record(&search.fired, timeline.direction * position);
             self.halt_if(self.events.chatters(timeline, t, &self.consistent_state(t, &y), search), Status::Chatter);
+        }
+        if !self.boundaries.is_empty() {
+            let crossed = self.boundaries.cross(timeline, t, &y, search, &|y| self.consistent_state(t, y).slope);
+            self.halt_if(crossed.is_lost, Status::Chatter);
+            self.boundaries.release();
+            y = crossed.y;
+        }
+        if !self.events.is_empty() {
             y = self.events.reset(Moment { event: timeline.direction * position, rate: t }, &y, &search.fired);
         }
         let is_at_stop = clock.ge(self.stop.get());
@@ -394,14 +430,12 @@ impl<'a> Driver<'a> {
         step.restart(&self.start_from(&y));
     }
 
-    /// A switch that comes later leaves the old rate acting for longer in place of the new one.
     fn carry_sensitivities(&self, phase: &Phase<'_>, y: &[Expr], switches: Condition) -> Vec<Expr> {
         let (n, direction) = (self.equations.n, self.timeline.direction);
         let slope = |position: Var| self.consistent_state(direction * position.get(), y).slope;
         let change = axpy(-1.0, &slope(phase.next), &slope(phase.last)[..n]);
-        let blocks = y[n..].chunks(n).zip(phase.delays(direction, y));
-        let carried = y[..n].iter().copied().chain(blocks.flat_map(|(block, delay)| axpy(delay, &change, block)));
-        carried.zip(y).map(|(new, old)| switches.select(new, old)).collect()
+        let carried = self.equations.delayed(y, &change, &phase.delays(direction, y));
+        carried.into_iter().zip(y).map(|(new, old)| switches.select(new, old)).collect()
     }
 
     /// Notes the events that fired at the time `t`, and stops the lane if one of them has no reset.

@@ -8,7 +8,7 @@ use super::pace::LOOKS;
 use super::timeline::Timeline;
 use crate::lane::SavedState;
 use crate::lane::algebra::{any, entry};
-use crate::ode::model::Signals;
+use crate::ode::model::{Signals, seed};
 
 /// Enough to halve a look's length down to the square of the rounding unit.
 const BISECTIONS: i32 = 110;
@@ -67,12 +67,12 @@ impl<'a> Phase<'a> {
     /// The derivative of the time of the next switch by each parameter.
     pub fn delays(&self, direction: Expr, y: &[Expr]) -> Vec<Expr> {
         let (before, after) = (direction * self.last.get(), direction * self.next.get());
-        let (n, count) = (self.equations.n, self.equations.parameters.len());
+        let chosen = &self.equations.model.variant.sensitivities;
+        let count = chosen.len();
         // Column `count` is the derivative by the time.
         let (_, gradients) = self.signals.causes.chain(&self.arguments(before, y), |k| match k {
             0 => vec![(count, 1.0.into())],
-            _ if k <= n => (0..count).map(|j| (j, y[(1 + j) * n + k - 1])).collect(),
-            _ => vec![(k - 1 - n, 1.0.into())],
+            _ => seed(chosen, y, k),
         });
         // Where one signal's switch makes others change, it comes before them.
         let mut delays = vec![Expr::from(0.0); count];

@@ -6,6 +6,7 @@ use la_core::program::{Condition, Expr};
 use super::equations::Equations;
 use super::timeline::Timeline;
 use crate::lane::SavedState;
+use crate::lane::algebra::{axpy, get_all, set_all};
 use crate::ode::ports::PORTS;
 
 /// Whether every `stride`-th element is a time, none before the last along the lane's direction.
@@ -87,6 +88,9 @@ impl<'a> Outputs<'a> {
     }
 }
 
+/// Gives the slope at a time and a state.
+type Slope<'a> = &'a dyn Fn(Expr, &[Expr]) -> Vec<Expr>;
+
 pub(super) struct Doses<'a> {
     equations: &'a Equations<'a>,
     /// The first dose that has not been given, and its position.
@@ -118,15 +122,39 @@ impl<'a> Doses<'a> {
     }
 
     /// Adds the doses that are due where the clock reads zero, in the lanes that `go_on`.
-    pub fn add_due(&self, timeline: &Timeline<'_>, y: &[Expr], go_on: Condition) -> Vec<Expr> {
-        let (b, n) = (self.equations.b, self.equations.n);
-        let state = b.vars(&y[..n]);
+    pub fn add_due(&self, timeline: &Timeline<'_>, y: &[Expr], go_on: Condition, slope: Slope<'_>) -> Vec<Expr> {
+        let (equations, b, n) = (self.equations, self.equations.b, self.equations.n);
+        let changing = if equations.model.variant.doses_move { y.len() } else { n };
+        let state = b.vars(&y[..changing]);
         let is_due = || go_on & timeline.clock(self.position()).le(0.0) & self.position().le(timeline.last);
         b.repeat_while(PORTS.doses.length(), is_due, |_| {
-            let first = self.next.get() * (1 + n) + 1;
-            state.iter().enumerate().for_each(|(i, var)| var.set(var.get() + PORTS.doses.get(first + i)));
+            let (before, first) = (get_all(&state), self.next.get() * (1 + n) + 1);
+            let mut after = before.clone();
+            (0..n).for_each(|i| after[i] += PORTS.doses.get(first + i));
+            if changing > n {
+                after = self.with_sensitivities(timeline, &before, after, slope);
+            }
+            set_all(&state, &after);
             self.seek(timeline, self.next.get() + 1);
         });
-        state.iter().map(|var| var.get()).chain(y[n..].iter().copied()).collect()
+        [&get_all(&state), &y[changing..]].concat()
+    }
+
+    /// Adds to the sensitivities what the next dose does to them, by its amounts and by its time.
+    fn with_sensitivities(
+        &self,
+        timeline: &Timeline<'_>,
+        before: &[Expr],
+        mut after: Vec<Expr>,
+        slope: Slope<'_>,
+    ) -> Vec<Expr> {
+        let (n, count, t) = (self.equations.n, self.equations.model.blocks - 1, timeline.direction * self.position());
+        let derivative =
+            |j: usize, row: usize| PORTS.dose_sensitivities.get((self.next.get() * count + j) * (1 + n) + row);
+        for (j, block) in after[n..].chunks_mut(n).enumerate() {
+            block.iter_mut().enumerate().for_each(|(i, value)| *value += derivative(j, 1 + i));
+        }
+        let change = axpy(-1.0, &slope(t, &after), &slope(t, before)[..n]);
+        self.equations.delayed(&after, &change, &(0..count).map(|j| derivative(j, 0)).collect::<Vec<_>>())
     }
 }

@@ -79,7 +79,7 @@ impl<'a> Timeline<'a> {
     /// How closely an event can be located near this clock.
     pub fn resolution(&self, clock: Expr) -> Expr {
         let mut size = self.elapsed(clock);
-        if self.equations.model.events.iter().any(|event| event.root.uses(0)) {
+        if self.equations.model.events.iter().chain(&self.equations.model.tests).any(|event| event.root.uses(0)) {
             size = size.max(self.position(clock).abs());
         }
         size * (4.0 * self.equations.epsilon) + self.equations.tiny

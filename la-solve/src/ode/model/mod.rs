@@ -7,7 +7,7 @@ mod signals;
 mod signs;
 
 use la_core::Result;
-use la_core::program::{Expr, Function};
+use la_core::program::{Expr, Function, Gradient};
 
 use self::graph::Graph;
 use self::guard::guarded;
@@ -28,14 +28,14 @@ pub(super) struct GuardedEvent {
     pub is_timed: bool,
 }
 
-/// Every function here takes the time, the states, the parameters, the states' absolute tolerances and the
-/// relative one.
+/// Every function here takes the time, the states, the parameters, the [modes](super::state_tests), the states'
+/// absolute tolerances and the relative one.
 pub(super) struct Model<'a> {
     pub system: &'a System,
     pub variant: Variant,
     /// The order of the pivots, if a stiff method has fixed ones.
     pub elimination: Option<&'a Elimination>,
-    /// 1 for the state, and 1 for its derivative by each parameter.
+    /// 1 for the state, and 1 for its derivative by each parameter chosen.
     pub blocks: usize,
     /// The rate of the states alone.
     pub state_rate: Function,
@@ -44,6 +44,8 @@ pub(super) struct Model<'a> {
     /// The [rounding error](rounding::bound) of `state_rate`, if a tolerance follows the lane's scale.
     pub rounding: Option<Function>,
     pub events: Vec<GuardedEvent>,
+    /// For each test of a moving state, an event that fires where its outcome changes.
+    pub tests: Vec<GuardedEvent>,
     pub signals: Option<Signals>,
     /// The [angular speed](Graph::angular_speed) of the rate.
     pub angular_speed: Option<Function>,
@@ -63,16 +65,17 @@ pub(super) struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(system: &'a System, variant: Variant, elimination: Option<&'a Elimination>) -> Result<Self> {
-        let (n, blocks) = (system.states, variant.blocks(system));
+        let (n, blocks) = (system.states, variant.blocks());
         let moving: Vec<_> = (0..n).map(|i| system.is_moving(i)).collect();
         let mut sources = vec![Source { graph: Graph::new(&system.rate, &moving), crossing: None }];
         let (mut events, every_state) = (Vec::new(), vec![true; n]);
+        let prepared = |function: &Function| guarded(&system.tests.padded(function)?, &every_state);
         for event in &system.events {
             let graph = Graph::new(&event.root, &moving);
             events.push(GuardedEvent {
-                root: guarded(&event.root, &every_state)?,
+                root: prepared(&event.root)?,
                 crossing: event.crossing,
-                reset: event.reset.as_ref().map(|reset| guarded(reset, &every_state)).transpose()?,
+                reset: event.reset.as_ref().map(prepared).transpose()?,
                 is_timed: graph.is_timed(event.root.output_nodes()[0]),
             });
             sources.push(Source { graph, crossing: Some(event.crossing) });
@@ -81,7 +84,15 @@ impl<'a> Model<'a> {
         // An explicit step that takes a decaying state below zero is too long, and must fail. At that length
         // the state would hover at its tolerance, and a root of it would add up over the span.
         let may_reach_zero: Vec<_> = tendencies.iter().map(|tendency| is_implicit || tendency.may_reach_zero).collect();
-        let state_rate = guarded(&system.rate, &may_reach_zero)?;
+        let state_rate = guarded(&system.tests.held(&system.rate)?, &may_reach_zero)?;
+        let test = |root: &Function| {
+            Ok(GuardedEvent {
+                root: guarded(root, &every_state)?,
+                crossing: Crossing::Any,
+                reset: None,
+                is_timed: false,
+            })
+        };
         // Testing a state costs little beside an implicit step, but an explicit one would notice.
         let may_dip = |i: usize| moving[i] && !system.is_algebraic(i) && (is_implicit || tendencies[i].stays_positive);
         let magnified = sources[0].graph.magnified_states(n);
@@ -93,12 +104,17 @@ impl<'a> Model<'a> {
         Ok(Self {
             system,
             rounding: variant.atol.is_scaled().then(|| rounding::bound(&state_rate, n)).transpose()?,
+            rate: if blocks > 1 {
+                with_sensitivities(n, &variant.sensitivities, &state_rate)?
+            } else {
+                state_rate.clone()
+            },
             variant,
             elimination,
             blocks,
-            rate: if blocks > 1 { with_sensitivities(system, &state_rate)? } else { state_rate.clone() },
             state_rate,
             events,
+            tests: system.tests.roots(&system.rate)?.iter().map(test).collect::<Result<_>>()?,
             signals: Signals::new(&sources)?,
             angular_speed: sources[0].graph.angular_speed(n)?,
             uses_time: sources.iter().any(|source| source.graph.function.uses(0)),
@@ -112,29 +128,43 @@ impl<'a> Model<'a> {
 
     /// Whether a lane may have to start afresh on its way.
     pub fn has_jumps(&self) -> bool {
-        self.variant.doses || !self.events.is_empty() || self.signals.is_some()
+        self.variant.doses || !self.events.is_empty() || !self.tests.is_empty() || self.signals.is_some()
+    }
+}
+
+/// The derivatives of an argument after the time by the `chosen` parameters. `y` holds the states and their
+/// sensitivities, and the arguments after the states begin with the parameters.
+pub(super) fn seed(chosen: &[usize], y: &[Expr], argument: usize) -> Gradient {
+    let n = y.len() / (1 + chosen.len());
+    match argument.checked_sub(1 + n) {
+        None => (0..chosen.len()).map(|j| (j, y[(1 + j) * n + argument - 1])).collect(),
+        Some(parameter) => (0..chosen.len()).filter(|&j| chosen[j] == parameter).map(|j| (j, 1.0.into())).collect(),
     }
 }
 
 /// Calls a function of the time, the states and more. Its values are followed by their derivatives
-/// by each parameter, given the sensitivities in `y` and the `delays`, which are those of the time.
-/// `rest` holds the arguments after the states, of which the parameters are the first.
-pub(super) fn with_derivatives(function: &Function, t: Expr, delays: &[Expr], y: &[Expr], rest: &[Expr]) -> Vec<Expr> {
+/// by each `chosen` parameter, given the sensitivities in `y` and the `delays`, which are those of the time.
+/// `rest` holds the arguments after the states.
+pub(super) fn with_derivatives(
+    function: &Function,
+    chosen: &[usize],
+    t: Expr,
+    delays: &[Expr],
+    y: &[Expr],
+    rest: &[Expr],
+) -> Vec<Expr> {
     let n = function.inputs() - 1 - rest.len();
-    let count = y.len() / n - 1;
     let (values, gradients) = function.chain(&[&[t], &y[..n], rest].concat(), |k| match k {
         0 => delays.iter().copied().enumerate().collect(),
-        _ if k <= n => (0..count).map(|j| (j, y[(1 + j) * n + k - 1])).collect(),
-        _ if k <= n + count => vec![(k - 1 - n, 1.0.into())],
-        _ => Vec::new(),
+        _ => seed(chosen, y, k),
     });
     let block = |j| gradients.iter().map(move |gradient| entry(gradient, j).unwrap_or(0.0.into()));
-    values.into_iter().chain((0..count).flat_map(block)).collect()
+    values.into_iter().chain((0..chosen.len()).flat_map(block)).collect()
 }
 
-fn with_sensitivities(system: &System, rate: &Function) -> Result<Function> {
-    let size = system.states * (1 + system.parameters);
-    Function::trace(rate.inputs() - system.states + size, |x| {
-        with_derivatives(rate, x[0], &[], &x[1..=size], &x[1 + size..])
+fn with_sensitivities(states: usize, chosen: &[usize], rate: &Function) -> Result<Function> {
+    let size = states * (1 + chosen.len());
+    Function::trace(rate.inputs() - states + size, |x| {
+        with_derivatives(rate, chosen, x[0], &[], &x[1..=size], &x[1 + size..])
     })
 }

@@ -1,0 +1,53 @@
+//! Watching a function for a change of sign.
+
+use la_core::program::build::Var;
+use la_core::program::{Condition, Expr};
+
+use crate::lane::SavedState;
+use crate::ode::model::GuardedEvent;
+use crate::ode::system::Crossing;
+
+/// What a lane knows of one event.
+///
+/// The function has crossed once `side·g < margin`. Normally `side` is the sign of `g` and
+/// `margin` is tiny, so reaching zero counts. On the surface, as after the event's own reset, the
+/// sign of `g` is rounding noise. Then `side` is the way that `g` is heading, and `margin` is
+/// minus the noise, until `g` has left it.
+pub(super) struct Watch<'a> {
+    pub event: &'a GuardedEvent,
+    pub value: Var,
+    pub side: Var,
+    pub margin: Var,
+    /// The time elapsed when it last fired.
+    pub last_firing: Var,
+}
+
+/// Unlike `Expr::sign`, this is 0 for NaN.
+pub(super) fn sign(x: Expr) -> Expr {
+    x.gt(0.0).select(1.0, x.lt(0.0).select(-1.0, 0.0))
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(event: &'a GuardedEvent, saved: &mut SavedState<'_>) -> Self {
+        let [value, side, margin, last_firing] = std::array::from_fn(|_| saved.real(0.0));
+        Self { event, value, side, margin, last_firing }
+    }
+
+    pub fn fires_at(&self, g: Expr) -> Condition {
+        let side = self.side.get();
+        let wanted = match self.event.crossing {
+            Crossing::Any => true.into(),
+            Crossing::Rising => side.lt(0.0),
+            Crossing::Falling => side.gt(0.0),
+        };
+        wanted & (side * g).lt(self.margin.get())
+    }
+
+    /// Moves on to a point that the event has not fired before.
+    pub fn pass(&self, g: Expr, tiny: Expr) {
+        let clear = g.abs().gt(-self.margin.get());
+        self.value.set(g);
+        self.side.set(clear.select(sign(g), self.side.get()));
+        self.margin.set(clear.select(g.eq(0.0).select(0.0, tiny), self.margin.get()));
+    }
+}
