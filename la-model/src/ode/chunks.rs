@@ -4,10 +4,11 @@ use std::iter::FusedIterator;
 use std::ops::{ControlFlow, Range};
 
 use la_core::{Context, OnProgress, Progress, Scalar, Status, Vector};
-use la_solve::ode::{OdeReport, OdeSolution};
+use la_solve::ode::OdeReport;
 
+use super::batch::{Batch, Solved, Variation};
 use super::doses::LostDoses;
-use super::inputs::Inputs;
+use super::readout::{Read, Readout};
 use super::simulation::Simulation;
 use super::span::Span;
 use crate::{Result, Warning};
@@ -17,10 +18,12 @@ impl<T: Scalar> Simulation<'_, T> {
     ///
     /// # Errors
     /// If an option is wrong, or the method cannot solve this model.
-    pub fn chunks<'s, C: Context>(&'s self, context: &'s C) -> Result<Chunks<'s, T, C>> {
+    pub fn chunks<C: Context>(&self, context: &C) -> Result<Chunks<'_, T, C>> {
+        let times = self.times();
         let mut chunks = Chunks {
+            times: Vector::from_fn(context, times.len(), 1, |_, at| self.span.solver_time(times[at]))?,
+            readout: Readout::new(self.lanes.model, &self.sensitivities)?,
             simulation: self,
-            context,
             solved: 0,
             has_failed: false,
             lost_doses: LostDoses::default(),
@@ -37,7 +40,8 @@ impl<T: Scalar> Simulation<'_, T> {
 #[must_use = "a chunk is solved only when it is asked for"]
 pub struct Chunks<'a, T: Scalar, C: Context> {
     simulation: &'a Simulation<'a, T>,
-    context: &'a C,
+    times: Vector<T, C>,
+    readout: Option<Readout>,
     /// How many lanes the chunks so far have held.
     solved: usize,
     has_failed: bool,
@@ -62,7 +66,7 @@ impl<T: Scalar, C: Context> Chunks<'_, T, C> {
     }
 
     fn advance(&mut self, progress: Option<&mut OnProgress<'_>>) -> Option<Result<Chunk<T, C>>> {
-        let count = self.simulation.lanes_per_chunk.min(self.simulation.lanes() - self.solved);
+        let count = self.simulation.chunk_len().min(self.simulation.lanes() - self.solved);
         if count == 0 || self.has_failed {
             return None;
         }
@@ -72,39 +76,31 @@ impl<T: Scalar, C: Context> Chunks<'_, T, C> {
     }
 
     fn solve_chunk(&mut self, lanes: Range<usize>, progress: Option<&mut OnProgress<'_>>) -> Result<Chunk<T, C>> {
-        let (span, solution) = (self.simulation.span, self.solve(lanes.clone(), progress)?);
-        let mut reports = solution.reports()?;
+        let (span, solved) = (self.simulation.span, self.solve(lanes.clone(), progress)?);
+        let read = self.readout.as_ref().map(|readout| readout.run(&solved, &self.times)).transpose()?;
+        let mut reports = solved.solution.reports()?;
         for report in &mut reports {
             report.end_time = span.model_time(report.end_time);
             self.ran_out_of_steps |= report.status == Status::StepLimit;
         }
         self.solved = lanes.end;
-        Ok(Chunk { lanes, solution, reports, span })
+        Ok(Chunk { lanes, solved, read, reports, span, states: self.simulation.lanes.model.states().len() })
     }
 
-    fn solve(&mut self, lanes: Range<usize>, progress: Option<&mut OnProgress<'_>>) -> Result<OdeSolution<T, C>> {
-        let (simulation, context) = (self.simulation, self.context);
-        let (model, span) = (simulation.lanes.model, simulation.span);
-        let Inputs { start, parameters, doses } = Inputs::<T>::new(&simulation.lanes, lanes.clone(), span)?;
-        if let Some(doses) = &doses {
-            self.lost_doses.look(doses, span, lanes.len());
-        }
-        let start = Vector::from_vec(context, model.states.len(), lanes.len(), start)?;
-        let parameters = Vector::from_vec(context, model.parameters.len(), lanes.len(), parameters)?;
-        let times = Vector::from_fn(context, model.times.len(), 1, |_, at| span.solver_time(model.times[at]))?;
-        let doses = doses.map(|doses| doses.upload(context)).transpose()?;
-
-        let mut solver = simulation.options.solver(model);
-        if let Some(doses) = &doses {
-            solver = solver.doses(doses);
-        }
-        let Some(progress) = progress else { return Ok(solver.solve(&start, &parameters, &times)?) };
-        let of_all_lanes = |mut of_chunk: Progress| {
+    fn solve(&mut self, lanes: Range<usize>, progress: Option<&mut OnProgress<'_>>) -> Result<Solved<T, C>> {
+        let simulation = self.simulation;
+        let (positions, varied): (Vec<usize>, Vec<_>) = simulation.lanes.varied.iter().unzip();
+        let value = &|lane: usize, index: usize| varied[index].value(lanes.start + lane);
+        let variation = Variation { lanes: lanes.len(), positions: &positions, value, listed_doses: &[] };
+        let batch = Batch::new(simulation.lanes.model, &simulation.sensitivities, simulation.span, &variation)?;
+        self.lost_doses.look(&batch.doses, lanes.len());
+        let Some(progress) = progress else { return batch.solve(&simulation.options, &self.times, None) };
+        let mut of_all_lanes = |mut of_chunk: Progress| {
             of_chunk.done += lanes.start as u64;
             of_chunk.total = simulation.lanes() as u64;
             progress(of_chunk)
         };
-        Ok(solver.solve_with_progress(&start, &parameters, &times, of_all_lanes)?)
+        batch.solve(&simulation.options, &self.times, Some(&mut of_all_lanes))
     }
 }
 
@@ -123,7 +119,11 @@ impl<T: Scalar, C: Context> FusedIterator for Chunks<'_, T, C> {}
 pub struct Chunk<T: Scalar, C: Context> {
     lanes: Range<usize>,
     /// Its times count from the origin of `span`.
-    solution: OdeSolution<T, C>,
+    solved: Solved<T, C>,
+    /// `None` if the solver's states are the outputs.
+    read: Option<Read<T, C>>,
+    /// How many of the solver's states are the model's own.
+    states: usize,
     reports: Vec<OdeReport>,
     span: Span,
 }
@@ -145,14 +145,44 @@ impl<T: Scalar, C: Context> Chunk<T, C> {
     /// # Errors
     /// If the device reports a fault.
     pub fn outputs(&self) -> Result<Vec<T>> {
-        let mut values = self.solution.states().to_vec()?;
-        let values_per_lane = values.len() / self.lanes.len();
+        let states = self.solved.solution.states().as_vector();
+        Ok(self.blank_failures(self.read.as_ref().map_or(states, |read| read.values.view()).to_vec()?))
+    }
+
+    /// Reads the derivatives of the [`outputs`](Self::outputs), as an array of (lanes, times, outputs, chosen). It is
+    /// empty unless [`Simulation::sensitivities`] has chosen some.
+    ///
+    /// # Errors
+    /// If the device reports a fault.
+    pub fn sensitivities(&self) -> Result<Vec<T>> {
+        Ok(self.blank_failures(self.read.as_ref().map_or(Ok(Vec::new()), |read| read.derivatives.to_vec())?))
+    }
+
+    fn blank_failures(&self, mut values: Vec<T>) -> Vec<T> {
+        let values_per_lane = (values.len() / self.lanes.len()).max(1);
         for (lane, report) in values.chunks_mut(values_per_lane).zip(&self.reports) {
             if !report.status.is_success() {
                 lane.fill(T::nan());
             }
         }
-        Ok(values)
+        values
+    }
+
+    /// Reads the model's states where each lane ended, was stopped or failed, as an array of (lanes, states).
+    ///
+    /// # Errors
+    /// If the device reports a fault.
+    pub fn end_states(&self) -> Result<Vec<T>> {
+        Ok(self.solved.solution.end_states().elements(..self.states)?.to_vec()?)
+    }
+
+    /// Reads the parameters that each lane began with, as an array of (lanes, parameters).
+    ///
+    /// # Errors
+    /// If the device reports a fault.
+    pub fn parameters(&self) -> Result<Vec<T>> {
+        let parameters = &self.solved.parameters;
+        Ok(parameters.elements(..parameters.len() - 1)?.to_vec()?)
     }
 
     /// Reads when an event first fired in each lane, or NaN if none did.
@@ -160,7 +190,7 @@ impl<T: Scalar, C: Context> Chunk<T, C> {
     /// # Errors
     /// If the device reports a fault.
     pub fn first_event_times(&self) -> Result<Vec<f64>> {
-        let times = self.solution.event_times().to_vec()?;
+        let times = self.solved.solution.event_times().to_vec()?;
         let mut times: Vec<f64> = times.into_iter().map(|time| self.span.model_time(time)).collect();
         // A model without events records no times at all.
         times.resize(self.lanes.len(), f64::NAN);

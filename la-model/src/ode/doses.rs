@@ -1,44 +1,122 @@
 //! Doses as the solver takes them, and those that it will not give.
 
+use la_core::program::Function;
 use la_core::{Context, Matrix, Scalar};
 
 use super::model::OdeModel;
+use super::sensitivities::Sensitivities;
 use super::span::Span;
 use crate::{Result, Warning};
 
-/// The doses of some lanes: for each dose its time, followed by what it adds to each state.
-pub struct Doses<T> {
-    values: Vec<T>,
-    values_per_dose: usize,
-    doses_per_lane: usize,
-    /// One, if all lanes have the same doses.
-    lanes: usize,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Jump {
+    Bolus,
+    /// The next jump ends it.
+    InfusionBegins,
+    InfusionEnds,
 }
 
-impl<T: Scalar> Doses<T> {
-    /// Doses for no lanes yet, or `None` if the model has none.
-    pub fn of(model: &OdeModel) -> Option<Self> {
-        let values_per_dose = 1 + model.states.len();
-        let doses_per_lane = model.doses.outputs() / values_per_dose;
-        (doses_per_lane > 0).then(|| Self { values: Vec::new(), values_per_dose, doses_per_lane, lanes: 0 })
+/// The jumps that a model's doses make.
+#[derive(Clone, Debug)]
+pub struct Jumps {
+    /// From the parameters, the first time and the direction, to each one's time followed by what it adds to each state.
+    pub function: Function,
+    pub kinds: Vec<Jump>,
+}
+
+/// A dose of one lane that is not in its model.
+#[derive(Clone, Copy, Debug)]
+pub struct ListedDose {
+    pub time: f64,
+    pub state: usize,
+    pub amount: f64,
+}
+
+/// The jumps of some lanes, each lane's in order along the direction of integration.
+pub struct Doses<'a, T> {
+    model: &'a OdeModel,
+    sensitivities: &'a Sensitivities,
+    span: Span,
+    values: Vec<T>,
+    derivatives: Vec<T>,
+    /// For each lane, the times at which the model's doses begin. There is one lane if all have the same doses.
+    beginnings: Vec<Vec<T>>,
+    jumps_per_lane: usize,
+}
+
+impl<'a, T: Scalar> Doses<'a, T> {
+    /// Doses for no lanes yet, with room in each for this many listed ones.
+    pub fn new(model: &'a OdeModel, sensitivities: &'a Sensitivities, span: Span, most_listed: usize) -> Self {
+        let (values, derivatives, beginnings) = Default::default();
+        let jumps_per_lane = model.jumps.kinds.len() + most_listed;
+        Self { model, sensitivities, span, values, derivatives, beginnings, jumps_per_lane }
     }
 
-    /// Adds a lane with these `parameters`, whose doses are put in order along the direction of integration.
-    pub fn push_lane(&mut self, model: &OdeModel, span: Span, parameters: &[f64]) -> Result<()> {
-        let values = model.doses.evaluate(parameters)?;
-        let mut doses: Vec<&[f64]> = values.chunks(self.values_per_dose).collect();
-        doses.sort_by(|a, b| if span.is_backwards() { b[0].total_cmp(&a[0]) } else { a[0].total_cmp(&b[0]) });
-        for dose in doses {
-            let (time, amounts) = (dose[0], &dose[1..]);
-            self.values.push(span.solver_time(time));
-            self.values.extend(amounts.iter().copied().map(T::of));
+    fn values_per_jump(&self) -> usize {
+        1 + self.model.ode.states()
+    }
+
+    pub fn push_lane(&mut self, parameters: &[f64], listed: &[ListedDose]) -> Result<()> {
+        if self.jumps_per_lane == 0 {
+            return Ok(());
         }
-        self.lanes += 1;
+        let (span, len, kinds) = (self.span, self.values_per_jump(), &self.model.jumps.kinds);
+        let inputs = [parameters, &[span.first, span.direction()]].concat();
+        let mut values = self.model.jumps.function.evaluate(&inputs)?;
+        for (at, _) in kinds.iter().enumerate().filter(|&(_, &kind)| kind == Jump::InfusionBegins) {
+            self.keep_amount(&mut values[at * len..][..2 * len]);
+        }
+        let begun = kinds.iter().zip(values.chunks(len)).filter(|&(&kind, _)| kind != Jump::InfusionEnds);
+        self.beginnings.push(begun.map(|(_, jump)| span.solver_time(jump[0])).collect());
+        values.resize(self.jumps_per_lane * len, 0.0);
+        for (at, jump) in values.chunks_mut(len).skip(kinds.len()).enumerate() {
+            match listed.get(at) {
+                Some(dose) => (jump[0], jump[1 + dose.state]) = (dose.time, dose.amount),
+                None => jump[0] = span.direction() * f64::INFINITY,
+            }
+        }
+        let mut order: Vec<usize> = (0..self.jumps_per_lane).collect();
+        order.sort_by(|a, b| {
+            (span.direction() * values[a * len] + 0.0).total_cmp(&(span.direction() * values[b * len] + 0.0))
+        });
+        for jump in order.iter().map(|&at| &values[at * len..][..len]) {
+            self.values.push(span.solver_time(jump[0]));
+            self.values.extend(jump[1..].iter().copied().map(T::of));
+        }
+        let Some(function) = &self.sensitivities.jumps else { return Ok(()) };
+        let derivatives = function.evaluate(&inputs)?;
+        for at in order {
+            for by_one in derivatives.chunks(kinds.len() * len) {
+                self.derivatives
+                    .extend((at * len..(at + 1) * len).map(|k| T::of(by_one.get(k).copied().unwrap_or(0.0))));
+            }
+        }
         Ok(())
     }
 
-    pub fn upload<C: Context>(self, context: &C) -> la_core::Result<Matrix<T, C>> {
-        Matrix::from_vec(context, self.values_per_dose, self.doses_per_lane, self.lanes, self.values)
+    /// Changes an infusion's rate by what rounding its two times to `T` does to its length.
+    fn keep_amount(&self, jumps: &mut [f64]) {
+        let (span, (beginning, ending)) = (self.span, jumps.split_at_mut(self.values_per_jump()));
+        let rounded = |time: f64| span.solver_time::<T>(time).widen();
+        let length = ending[0] - beginning[0];
+        if length == 0.0 || !length.is_finite() {
+            return;
+        }
+        if rounded(ending[0]) == rounded(beginning[0]) {
+            ending[0] += span.direction() * 2.0 * T::epsilon().widen() * rounded(ending[0]).abs();
+        }
+        let scale = length / (rounded(ending[0]) - rounded(beginning[0]));
+        beginning[1..].iter_mut().chain(&mut ending[1..]).for_each(|rate| *rate *= scale);
+    }
+
+    /// The doses and their derivatives, each if there are any.
+    pub fn upload<C: Context>(self, context: &C) -> la_core::Result<[Option<Matrix<T, C>>; 2]> {
+        let (len, jumps, lanes) = (self.values_per_jump(), self.jumps_per_lane, self.beginnings.len());
+        let blocks = if self.sensitivities.jumps.is_some() { self.sensitivities.positions.len() } else { 0 };
+        let matrix = |rows: usize, values| {
+            (rows * jumps > 0).then(|| Matrix::from_vec(context, rows, jumps, lanes, values)).transpose()
+        };
+        Ok([matrix(len, self.values)?, matrix(len * blocks, self.derivatives)?])
     }
 }
 
@@ -55,13 +133,14 @@ pub struct LostDoses {
 
 impl LostDoses {
     /// Looks at the doses of a chunk of so many `lanes`. Times are compared in `T`, as the solver compares them.
-    pub fn look<T: Scalar>(&mut self, doses: &Doses<T>, span: Span, lanes: usize) {
+    pub fn look<T: Scalar>(&mut self, doses: &Doses<'_, T>, lanes: usize) {
+        let span = doses.span;
         let (first, last): (T, T) = (span.solver_time(span.first), span.solver_time(span.last));
         let is_lost = |time: &&T| time.is_finite() && !(first.min(last)..=first.max(last)).contains(*time);
-        for lane in doses.values.chunks(doses.doses_per_lane * doses.values_per_dose) {
-            let mut lost = lane.iter().step_by(doses.values_per_dose).filter(is_lost).peekable();
+        for lane in &doses.beginnings {
+            let mut lost = lane.iter().filter(is_lost).peekable();
             if lost.peek().is_some() {
-                self.lanes += lanes / doses.lanes;
+                self.lanes += lanes / doses.beginnings.len();
             }
             for time in lost.map(|&time| span.model_time(time)) {
                 if self.times.len() <= TIMES_LISTED && !self.times.contains(&time) {

@@ -15,24 +15,38 @@ pub struct Sweep {
     from: f64,
     to: f64,
     count: usize,
+    is_logarithmic: bool,
 }
 
 impl Sweep {
     /// `count` evenly spaced values that include both ends, or just `from` if `count` is 1.
     pub fn linear(name: impl Into<String>, from: f64, to: f64, count: usize) -> Self {
-        Self { name: name.into(), from, to, count }
+        Self { name: name.into(), from, to, count, is_logarithmic: false }
+    }
+
+    /// The same with one ratio from each value to the next. Both ends must be on one side of zero.
+    pub fn logarithmic(name: impl Into<String>, from: f64, to: f64, count: usize) -> Self {
+        Self { is_logarithmic: true, ..Self::linear(name, from, to, count) }
     }
 
     fn value(&self, index: usize) -> f64 {
-        let Self { from, to, count, .. } = *self;
-        let (steps, intervals) = (index as f64, (count - 1) as f64);
-        match index {
-            0 => from,
-            _ if index + 1 == count => to,
-            _ if (to - from).is_finite() => from + steps * ((to - from) / intervals),
-            // The width of the range overflows, but that of half the range cannot.
-            _ => 2.0 * (from / 2.0 + steps * ((to / 2.0 - from / 2.0) / intervals)),
+        let Self { from, to, count, is_logarithmic, .. } = *self;
+        if !is_logarithmic || index == 0 || index + 1 == count {
+            return evenly_spaced(from, to, count, index);
         }
+        10_f64.powf(evenly_spaced(from.abs().log10(), to.abs().log10(), count, index)).copysign(from)
+    }
+}
+
+/// One of `count` values that include both ends.
+pub(super) fn evenly_spaced(from: f64, to: f64, count: usize, index: usize) -> f64 {
+    let (steps, intervals) = (index as f64, (count - 1) as f64);
+    match index {
+        0 => from,
+        _ if index + 1 == count => to,
+        _ if (to - from).is_finite() => from + steps * ((to - from) / intervals),
+        // The width of the range overflows, but that of half the range cannot.
+        _ => 2.0 * (from / 2.0 + steps * ((to / 2.0 - from / 2.0) / intervals)),
     }
 }
 
@@ -99,6 +113,9 @@ impl<'a> Lanes<'a> {
         let position = self.vacant_position(&sweep.name)?;
         if sweep.count == 0 || !sweep.from.is_finite() || !sweep.to.is_finite() {
             return Err(Error::invalid(format!("the sweep of `{}` needs finite ends and a count from 1", sweep.name)));
+        }
+        if sweep.is_logarithmic && !(sweep.from.min(sweep.to) > 0.0 || sweep.from.max(sweep.to) < 0.0) {
+            return Err(Error::invalid(format!("the logarithmic sweep of `{}` cannot reach or cross 0", sweep.name)));
         }
         self.grid_points = multiply(self.grid_points, sweep.count)?;
         multiply(self.rows.unwrap_or(1), self.grid_points)?;

@@ -1,14 +1,17 @@
 //! Differential equations from a model file, solved for many lanes.
 
+pub(crate) mod batch;
 mod chunks;
-mod doses;
+pub(crate) mod doses;
 mod file;
-mod inputs;
 mod lanes;
 mod model;
+pub(crate) mod namespace;
 mod options;
+mod readout;
+pub(crate) mod sensitivities;
 mod simulation;
-mod span;
+pub(crate) mod span;
 
 pub use chunks::{Chunk, Chunks};
 pub use lanes::{Lanes, Sweep};

@@ -1,10 +1,12 @@
 //! A model, as the solvers need it.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use la_core::program::Function;
 use la_solve::ode::Ode;
 
+use super::doses::Jumps;
+use super::namespace::Namespace;
 use crate::{Error, Result};
 
 /// Differential equations with named parameters and states, and with their times, starts, events and doses.
@@ -23,30 +25,30 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct OdeModel {
-    pub(super) ode: Ode,
-    /// Finite, sorted one way or the other, and not empty.
-    pub(super) times: Vec<f64>,
-    pub(super) parameters: Vec<String>,
-    pub(super) parameter_values: Vec<f64>,
-    pub(super) states: Vec<String>,
-    /// Where each name is among the parameters and then the states.
-    pub(super) positions: HashMap<String, usize>,
-    /// Each state's own absolute tolerance.
+    /// Its states are those of the text, then the parameters that events set, then the rates of the infusions.
+    /// Its last parameter has no effect, and stands for a start in the sensitivities.
+    pub(crate) ode: Ode,
+    /// Finite, and sorted one way or the other. Empty if the text has none.
+    pub(crate) times: Vec<f64>,
+    pub(crate) namespace: Arc<Namespace>,
+    pub(crate) parameter_values: Vec<f64>,
+    pub(super) outputs: Vec<String>,
+    pub(super) output_slots: Vec<usize>,
+    /// The own absolute tolerance of each state of `ode`.
     pub(super) atol: Vec<Option<f64>>,
-    /// From the parameters to the starting state.
+    /// From the parameters to the starting state of `ode`.
     pub(super) start: Function,
-    /// From the parameters to each dose's time, followed by what that dose adds to each state.
-    pub(super) doses: Function,
-    /// Whether a rate or an event has `t` in it.
-    pub(super) uses_time: bool,
+    pub(super) jumps: Jumps,
+    /// Whether a formula has `t` in it.
+    pub(crate) uses_time: bool,
     /// The operations in one evaluation of the rates, roughly.
-    pub(super) rate_operations: usize,
+    pub(crate) rate_operations: usize,
 }
 
 impl OdeModel {
     /// The names of the parameters, in the order of the text.
     pub fn parameters(&self) -> &[String] {
-        &self.parameters
+        &self.namespace.names[..self.namespace.parameter_count]
     }
 
     /// The value that each parameter has unless it is varied.
@@ -56,7 +58,12 @@ impl OdeModel {
 
     /// The names of the states, in the order of the text.
     pub fn states(&self) -> &[String] {
-        &self.states
+        &self.namespace.names[self.namespace.parameter_count..self.namespace.time_slot()]
+    }
+
+    /// The names of what a lane reports at each time: the states, unless the text lists `outputs`.
+    pub fn outputs(&self) -> &[String] {
+        &self.outputs
     }
 
     /// Where `name` is among the parameters and then the states.
@@ -64,7 +71,8 @@ impl OdeModel {
     /// # Errors
     /// [`Error::UnknownName`] if it is neither.
     pub fn position(&self, name: &str) -> Result<usize> {
-        let unknown = || Error::UnknownName { name: name.into(), known: [&self.parameters[..], &self.states].concat() };
-        self.positions.get(name).copied().ok_or_else(unknown)
+        let known = &self.namespace.names[..self.namespace.time_slot()];
+        let unknown = || Error::UnknownName { name: name.into(), known: known.to_vec() };
+        self.namespace.slot(name).filter(|&slot| slot < known.len()).ok_or_else(unknown)
     }
 }

@@ -10,9 +10,9 @@ use super::model::OdeModel;
 #[must_use]
 pub struct OdeOptions {
     pub(super) method: OdeMethod,
-    rtol: Option<f64>,
+    pub(crate) rtol: Option<f64>,
     atol: Option<f64>,
-    max_steps: Option<usize>,
+    pub(crate) max_steps: Option<usize>,
     max_step: Option<f64>,
 }
 

@@ -7,8 +7,9 @@ use la_solve::ode::OdeMethod;
 
 use super::lanes::Lanes;
 use super::options::OdeOptions;
+use super::sensitivities::Sensitivities;
 use super::span::Span;
-use crate::Result;
+use crate::{Error, Result};
 
 /// A chunk holds about this many values, and at most this many lanes.
 const CHUNK_VALUES: usize = 1 << 24;
@@ -37,7 +38,9 @@ pub struct Simulation<'a, T: Scalar> {
     pub(super) lanes: Lanes<'a>,
     pub(super) options: OdeOptions,
     pub(super) span: Span,
-    pub(super) lanes_per_chunk: usize,
+    pub(super) sensitivities: Sensitivities,
+    /// `None` follows from the memory that a lane takes.
+    lanes_per_chunk: Option<usize>,
     scalar: PhantomData<T>,
 }
 
@@ -59,21 +62,58 @@ impl<'a, T: Scalar> Simulation<'a, T> {
     /// Plans the work. The options are checked by [`chunks`](Self::chunks).
     ///
     /// # Errors
-    /// [`Error::CoarseTimes`](crate::Error::CoarseTimes) if `T` cannot hold the times of a model that uses `t`.
+    /// [`Error::CoarseTimes`] if `T` cannot hold the times of a model that uses `t`, or [`Error::Text`] if it has no times.
     pub fn new(lanes: Lanes<'a>, options: OdeOptions) -> Result<Self> {
-        let (model, n) = (lanes.model, lanes.model.states.len());
-        let inputs = model.parameters.len() + model.doses.outputs();
-        let working = if options.method == OdeMethod::Bdf { 2 * n * n + 16 * n + 100 } else { 2 * n };
-        let outputs = n * model.times.len();
-        let lanes_per_chunk = (CHUNK_VALUES / (inputs + working + outputs)).clamp(1, CHUNK_LANES);
-        Ok(Self { span: Span::of::<T>(model)?, lanes, options, lanes_per_chunk, scalar: PhantomData })
+        let model = lanes.model;
+        let Some((&first, &last)) = model.times.first().zip(model.times.last()) else {
+            return Err(Error::in_whole_text("the model has no `times` to report at, as in times = [0, 1, 2]"));
+        };
+        let (span, sensitivities) = (Span::of::<T>(model, first, last)?, Sensitivities::default());
+        Ok(Self { span, lanes, options, sensitivities, lanes_per_chunk: None, scalar: PhantomData })
+    }
+
+    /// Also finds the derivatives of the outputs by these parameters, or by the starts of these states.
+    ///
+    /// ```
+    /// use manylane::model::{Lanes, OdeModel, OdeOptions, Simulation};
+    ///
+    /// let model = OdeModel::parse("times = [0, 1]\nparameters.a = 3\nstates.y = { start = 'a^2', rate = '-y' }")?;
+    /// let simulation = Simulation::<f64>::new(Lanes::new(&model), OdeOptions::new())?.sensitivities(&["a"])?;
+    /// for chunk in simulation.chunks(&manylane::Cpu::new()?)? {
+    ///     assert!((chunk?.sensitivities()?[1] - 6.0 / 1_f64.exp()).abs() < 1e-5);
+    /// }
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::UnknownName`], or if a name is given twice.
+    pub fn sensitivities(self, names: &[impl AsRef<str>]) -> Result<Self> {
+        let (model, mut positions) = (self.lanes.model, Vec::new());
+        for name in names.iter().map(AsRef::as_ref) {
+            let position = model.position(name)?;
+            if positions.contains(&position) {
+                return Err(Error::Parameter { name: name.into(), cause: "is given twice".into() });
+            }
+            positions.push(position);
+        }
+        let varied: Vec<_> = self.lanes.varied.keys().copied().collect();
+        Ok(Self { sensitivities: Sensitivities::new(model, positions, &varied)?, ..self })
+    }
+
+    pub(super) fn chunk_len(&self) -> usize {
+        let (model, blocks) = (self.lanes.model, 1 + self.sensitivities.positions.len());
+        let n = model.ode.states();
+        let inputs = model.parameters().len() + model.jumps.function.outputs() * blocks;
+        let working = if self.options.method == OdeMethod::Bdf { 2 * n * n + 16 * n * blocks + 100 } else { 2 * n };
+        let outputs = n.max(model.outputs.len()) * blocks * model.times.len();
+        self.lanes_per_chunk.unwrap_or((CHUNK_VALUES / (inputs + working + outputs)).clamp(1, CHUNK_LANES))
     }
 
     /// Puts at most this many lanes in a chunk, but at least one. No result depends on it.
     ///
     /// Unless set, a chunk takes about 2²⁴ numbers of memory.
     pub fn lanes_per_chunk(self, lanes: usize) -> Self {
-        Self { lanes_per_chunk: lanes.max(1), ..self }
+        Self { lanes_per_chunk: Some(lanes.max(1)), ..self }
     }
 
     /// How many lanes there are in all.
@@ -86,9 +126,9 @@ impl<'a, T: Scalar> Simulation<'a, T> {
         &self.lanes.model.times
     }
 
-    /// The names of what a lane reports at each time: the model's states.
+    /// The names of what a lane reports at each time.
     pub fn outputs(&self) -> &[String] {
-        &self.lanes.model.states
+        self.lanes.model.outputs()
     }
 
     /// Whether `T` is too coarse for the times, as `f32` is for Unix seconds, so that they should be stored as `f64`.
@@ -100,14 +140,15 @@ impl<'a, T: Scalar> Simulation<'a, T> {
 
     /// How large it is.
     pub fn workload(&self) -> OdeWorkload {
-        let (model, states) = (self.lanes.model, self.lanes.model.states.len());
+        let (model, states) = (self.lanes.model, self.lanes.model.ode.states());
+        let blocks = 1 + self.sensitivities.positions.len();
         // A stiff step's linear algebra costs about as much as this many more operations in the rates.
         // Under `Auto` it is not known which lanes will be stiff, so it counts as explicit.
         let is_stiff = matches!(self.options.method, OdeMethod::Rosenbrock | OdeMethod::Bdf);
         let solves = if is_stiff { 3 * states * states.min(ENTRIES_IN_A_ROW) } else { 0 };
         OdeWorkload {
-            states,
-            operations: model.rate_operations + solves,
+            states: states * blocks,
+            operations: (model.rate_operations + solves) * blocks,
             times: model.times.len(),
             lanes: self.lanes(),
         }

@@ -20,8 +20,7 @@ pub struct Span {
 
 impl Span {
     /// Its origin is the first time if `T` cannot hold the times, as `f32` cannot hold Unix seconds.
-    pub fn of<T: Scalar>(model: &OdeModel) -> Result<Self> {
-        let (first, last) = (model.times[0], model.times[model.times.len() - 1]);
+    pub fn of<T: Scalar>(model: &OdeModel, first: f64, last: f64) -> Result<Self> {
         let (length, rounding) = ((last - first).abs(), 0.5 * f64::from(f32::EPSILON) * first.abs());
         let coarsest = if model.uses_time { COARSEST_USABLE_ROUNDING } else { COARSEST_ROUNDING };
         if T::KIND != ScalarKind::F32 || length == 0.0 || rounding <= coarsest * length {
@@ -33,8 +32,9 @@ impl Span {
         }
     }
 
-    pub fn is_backwards(self) -> bool {
-        self.last < self.first
+    /// 1, or −1 if the time falls.
+    pub fn direction(self) -> f64 {
+        if self.last < self.first { -1.0 } else { 1.0 }
     }
 
     /// A time of the model, as the solver counts it.

@@ -1,26 +1,34 @@
 //! Reading a model file.
 
+mod definitions;
+mod doses;
+mod reactions;
 mod schema;
 mod scope;
 mod source;
+mod tables;
+mod times;
 
 use std::io::Read;
 
 use la_core::program::{Expr, Function};
 use la_solve::ode::{Crossing, Ode};
-use toml::Spanned;
 
+use self::doses::Doses;
+use self::reactions::Reaction;
 use self::schema::in_order;
-use self::scope::{BoundFormula, Scope, Trigger, Visible, slots};
+use self::scope::{Scope, Trigger, Visible, names};
 use self::source::Source;
 use super::model::OdeModel;
+use super::namespace::{BoundFormula, Namespace};
 use crate::{Error, Result};
 
 /// Every event is a function of every parameter, so the two multiply.
 const MAX_PARAMETERS: usize = 1 << 16;
 const MAX_EVENTS: usize = 1 << 10;
-/// A dose holds its time and an amount for every state, named or not.
-const MAX_DOSE_VALUES: usize = 1 << 21;
+/// Of definitions, functions, reactions and outputs.
+const MAX_OF_A_KIND: usize = 1 << 16;
+const MAX_TABLES: usize = 1 << 8;
 
 impl OdeModel {
     /// Reads a model from the bytes of a file: UTF-8, or UTF-16 with a byte-order mark.
@@ -38,71 +46,91 @@ impl OdeModel {
     pub fn parse(text: &str) -> Result<Self> {
         let source = Source { text };
         let file: schema::File = toml::from_str(text).map_err(|error| source.syntax_error(&error))?;
-        let (parameters, states) = (in_order(file.parameters), in_order(file.states));
-        let parameter_names = parameters.iter().map(|(name, _)| name);
-        let state_names = states.iter().map(|(name, _)| name);
-        let max_doses = MAX_DOSE_VALUES / (1 + states.len());
-        source.at_most(MAX_PARAMETERS, "parameters", parameter_names.clone())?;
-        source.at_most(MAX_EVENTS, "events", file.events.iter().map(|event| &event.when))?;
-        source.at_most(max_doses, "doses with this many states", file.doses.iter().map(|dose| &dose.time))?;
-
-        let mut scope = Scope::new(source, parameter_names.clone(), state_names.clone())?;
-        let times = read_times(source, &file.times)?;
-        let states = states.iter().map(|(name, state)| State::read(source, &mut scope, name.get_ref(), state));
+        check_counts(source, &file)?;
+        let mut scope = Scope::new(source, &file)?;
+        let times = file.times.as_ref().map(|times| times::read(source, times)).transpose()?.unwrap_or_default();
+        for (name, table) in &file.tables {
+            let function = BoundFormula::of_function(tables::function(source, name, table)?);
+            scope.namespace.functions.insert(name.to_string(), function);
+        }
+        definitions::bind_all(&mut scope, &file)?;
+        let states =
+            in_order(&file.states).into_iter().map(|(name, state)| State::read(&mut scope, name.get_ref(), state));
         let states = states.collect::<Result<Vec<State>>>()?;
-        let mut ode = equations(&states, parameters.len()).map_err(Error::in_whole_text)?;
-        let mut doses = Vec::new();
-        for dose in &file.doses {
-            doses.push(Some(scope.formula(&dose.time, "the time of a dose", Visible::Parameters)?));
-            doses.extend(scope.by_state(&dose.add, "the dose of", Visible::Parameters)?);
-        }
-        for event in &file.events {
-            ode = add_event(source, &mut scope, ode, event)?;
-        }
+        let reactions = file.reactions.iter().map(|reaction| Reaction::read(&mut scope, reaction));
+        let reactions = reactions.collect::<Result<Vec<_>>>()?;
+        let doses = Doses::read(&mut scope, &file.doses)?;
 
+        let rate = rate(&scope.namespace, &states, &reactions, &doses.infused).map_err(Error::in_whole_text)?;
+        let mut ode = equations(&rate, &states).map_err(Error::in_whole_text)?;
+        for event in &file.events {
+            ode = add_event(&mut scope, ode, event)?;
+        }
+        let (output_slots, uses_time) = (output_slots(&scope, &file)?, scope.uses_time);
+        let namespace = scope.finish();
+        let start = Function::trace(namespace.parameter_count, |parameters| {
+            let mut values = namespace.initial_values(parameters);
+            let own = states.iter().map(|state| values.of(&state.start));
+            let settable = namespace.settable.iter().map(|&slot| parameters[slot]);
+            own.chain(settable).chain(doses.infused.iter().map(|_| 0.0.into())).collect::<Vec<_>>()
+        });
         Ok(Self {
-            ode,
             times,
-            parameters: parameter_names.clone().map(ToString::to_string).collect(),
-            parameter_values: parameters.iter().map(|&(_, value)| value).collect(),
-            states: state_names.clone().map(ToString::to_string).collect(),
-            positions: parameter_names.chain(state_names).map(ToString::to_string).zip(0..).collect(),
-            atol: states.iter().map(|state| state.atol).collect(),
-            start: of_parameters(parameters.len(), states.iter().map(|state| Some(&state.start)))?,
-            doses: of_parameters(parameters.len(), doses.iter().map(Option::as_ref))?,
-            uses_time: scope.uses_time(),
-            rate_operations: states.iter().map(|state| 1 + state.rate.operations()).sum(),
+            parameter_values: in_order(&file.parameters).into_iter().map(|(_, &value)| value).collect(),
+            outputs: output_slots.iter().map(|&slot| namespace.names[slot].clone()).collect(),
+            output_slots,
+            atol: states.iter().map(|state| state.atol).chain(vec![None; ode.states() - states.len()]).collect(),
+            start: start.map_err(Error::in_whole_text)?,
+            jumps: doses.jumps(&namespace)?,
+            uses_time,
+            rate_operations: rate.outputs() + rate.operations(),
+            ode,
+            namespace,
         })
     }
 }
 
-fn read_times(source: Source<'_>, list: &Spanned<Vec<Spanned<f64>>>) -> Result<Vec<f64>> {
-    let times = list.get_ref().iter().map(|time| source.number(time, "a time must be finite", f64::is_finite));
-    let times = times.collect::<Result<Vec<_>>>()?;
-    let first = *times.first().ok_or_else(|| source.error(list, "`times` is empty, but its first is the start"))?;
-    let falling = times.iter().find(|&&time| time != first).is_some_and(|&time| time < first);
-    let is_out_of_order = |&at: &usize| if falling { times[at] > times[at - 1] } else { times[at] < times[at - 1] };
-    if let Some(at) = (1..times.len()).find(is_out_of_order) {
-        let cause = format!("`times` must be sorted, but {} comes after {}", times[at], times[at - 1]);
-        return Err(source.error(&list.get_ref()[at], cause));
+fn check_counts(source: Source<'_>, file: &schema::File) -> Result<()> {
+    source.at_most(MAX_PARAMETERS, "parameters", names(&file.parameters).into_iter())?;
+    source.at_most(MAX_EVENTS, "events", file.events.iter().map(|event| &event.when))?;
+    source.at_most(MAX_OF_A_KIND, "definitions", names(&file.definitions).into_iter())?;
+    source.at_most(MAX_OF_A_KIND, "functions", names(&file.functions).into_iter())?;
+    source.at_most(MAX_TABLES, "tables", names(&file.tables).into_iter())?;
+    source.at_most(MAX_OF_A_KIND, "reactions", file.reactions.iter().map(|reaction| &reaction.equation))?;
+    source.at_most(MAX_OF_A_KIND, "outputs", file.outputs.iter().flat_map(|outputs| outputs.get_ref()))
+}
+
+fn output_slots(scope: &Scope<'_>, file: &schema::File) -> Result<Vec<usize>> {
+    let namespace = &scope.namespace;
+    match &file.outputs {
+        None => Ok((namespace.parameter_count..namespace.time_slot()).collect()),
+        Some(list) if list.get_ref().is_empty() => Err(scope.source.error(list, "`outputs` is empty")),
+        Some(list) => {
+            let unknown = |name| {
+                scope.source.error(name, format!("the output `{name}` is not a state, a definition or a parameter"))
+            };
+            let slot = |name: &str| namespace.slot(name).filter(|&slot| slot != namespace.time_slot());
+            list.get_ref().iter().map(|name| slot(name.get_ref()).ok_or_else(|| unknown(name))).collect()
+        }
     }
-    Ok(times)
 }
 
 struct State {
-    rate: BoundFormula,
+    rate: Option<BoundFormula>,
     start: BoundFormula,
     atol: Option<f64>,
     mass: f64,
 }
 
 impl State {
-    fn read(source: Source<'_>, scope: &mut Scope<'_>, name: &str, state: &schema::State) -> Result<Self> {
+    fn read(scope: &mut Scope<'_>, name: &str, state: &schema::State) -> Result<Self> {
+        let source = scope.source;
         let atol =
             |value| source.number(value, "`atol` must be finite and not negative", |x| x >= 0.0 && x.is_finite());
         let mass = |value| source.number(value, "`mass` must be finite", f64::is_finite);
+        let rate = |text| scope.formula(text, &format!("the rate of `{name}`"), Visible::All);
         Ok(Self {
-            rate: scope.formula(&state.rate, &format!("the rate of `{name}`"), Visible::All)?,
+            rate: state.rate.as_ref().map(rate).transpose()?,
             start: scope.formula(&state.start, &format!("the start of `{name}`"), Visible::Parameters)?,
             atol: state.atol.as_ref().map(atol).transpose()?,
             mass: state.mass.as_ref().map_or(Ok(1.0), mass)?,
@@ -110,26 +138,48 @@ impl State {
     }
 }
 
+/// The rates of all the [solver's states](OdeModel::ode), from the time, those states and the parameters.
+fn rate(
+    namespace: &Namespace,
+    states: &[State],
+    reactions: &[Reaction],
+    infused: &[usize],
+) -> la_core::Result<Function> {
+    let first_feed = states.len() + namespace.settable.len();
+    let size = first_feed + infused.len();
+    Function::trace(1 + size + namespace.parameter_count, |x| {
+        let (y, parameters) = x[1..].split_at(size);
+        let mut values = namespace.values(x[0], y, parameters);
+        let mut rates: Vec<_> = states.iter().map(|state| state.rate.as_ref().map(|rate| values.of(rate))).collect();
+        rates.resize(size, None);
+        let mut add = |state: usize, term: Expr| rates[state] = Some(rates[state].map_or(term, |rate| rate + term));
+        for reaction in reactions {
+            let flux = values.of(&reaction.rate);
+            reaction.changes.iter().for_each(|(&state, &change)| add(state, change * flux));
+        }
+        infused.iter().zip(&y[first_feed..]).for_each(|(&state, &feed)| add(state, states[state].mass * feed));
+        rates.into_iter().map(|rate| rate.unwrap_or(0.0.into()))
+    })
+}
+
 /// The rates, with a diagonal mass matrix unless every mass is 1.
-fn equations(states: &[State], parameter_count: usize) -> la_core::Result<Ode> {
-    let n = states.len();
-    let ode = Ode::new(n, parameter_count, |t, y, p| {
-        let slots = slots(t, y, p);
-        states.iter().map(|state| state.rate.call(&slots)).collect::<Vec<_>>()
-    })?;
+fn equations(rate: &Function, states: &[State]) -> la_core::Result<Ode> {
+    let n = rate.outputs();
+    let own_parameters = rate.inputs() - 1 - n;
+    let ode = Ode::new(n, own_parameters + 1, |t, y, p| rate.call(&[&[t], y, &p[..own_parameters]].concat()))?;
     if states.iter().all(|state| state.mass == 1.0) {
         return Ok(ode);
     }
     let mut mass = vec![0.0; n * n];
-    for (i, state) in states.iter().enumerate() {
-        mass[i * n + i] = state.mass;
+    for i in 0..n {
+        mass[i * n + i] = states.get(i).map_or(1.0, |state| state.mass);
     }
     ode.with_mass(&mass)
 }
 
-fn add_event(source: Source<'_>, scope: &mut Scope<'_>, ode: Ode, event: &schema::Event) -> Result<Ode> {
+fn add_event(scope: &mut Scope<'_>, ode: Ode, event: &schema::Event) -> Result<Ode> {
+    let source = scope.source;
     let Trigger { root, is_condition } = scope.trigger(&event.when)?;
-    let root = |t, y: &[Expr], p: &[Expr]| root.call(&slots(t, y, p));
     let direction = |value| source.number(value, "`direction` must be 1 or -1", |sign| sign.abs() == 1.0);
     let crossing = match event.direction.as_ref().map(direction).transpose()? {
         Some(sign) if sign > 0.0 => Crossing::Rising,
@@ -137,24 +187,20 @@ fn add_event(source: Source<'_>, scope: &mut Scope<'_>, ode: Ode, event: &schema
         None if is_condition => Crossing::Rising,
         None => Crossing::Any,
     };
+    let mut new_values = Vec::new();
+    for (name, text) in event.set.iter().flatten() {
+        let state = scope.namespace.slot(name.get_ref()).and_then(|slot| scope.namespace.state_of(slot));
+        let state = state.ok_or_else(|| source.error(name, format!("`{name}` is not a state or a parameter")))?;
+        new_values.push((state, scope.formula(text, &format!("the new value of `{name}`"), Visible::All)?));
+    }
+    let root = |t, y: &[Expr], p: &[Expr]| scope.namespace.values(t, y, p).of(&root);
     let with_event = match &event.set {
         None => ode.stop_at(crossing, root),
-        Some(set) => {
-            let new_values = scope.by_state(set, "the new value of", Visible::All)?;
-            ode.reset_at(crossing, root, |t, y, p| {
-                let slots = slots(t, y, p);
-                let states = new_values.iter().zip(y);
-                states.map(|(new, &old)| new.as_ref().map_or(old, |new| new.call(&slots))).collect::<Vec<_>>()
-            })
-        }
+        Some(_) => ode.reset_at(crossing, root, |t, y, p| {
+            let (mut values, mut after) = (scope.namespace.values(t, y, p), y.to_vec());
+            new_values.iter().for_each(|(state, new)| after[*state] = values.of(new));
+            after
+        }),
     };
     with_event.map_err(|error| source.error(&event.when, error))
-}
-
-/// One function of the parameters, with an output for each formula. A missing formula gives zero.
-fn of_parameters<'f>(count: usize, formulas: impl Iterator<Item = Option<&'f BoundFormula>>) -> Result<Function> {
-    let outputs = |parameters: &[Expr]| -> Vec<Expr> {
-        formulas.map(|formula| formula.map_or(0.0.into(), |formula| formula.call(parameters))).collect()
-    };
-    Function::trace(count, outputs).map_err(Error::in_whole_text)
 }

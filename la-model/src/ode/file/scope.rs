@@ -1,39 +1,19 @@
-//! The names that a model declares, and formulas bound to them.
+//! Reading formulas, with errors that name the line.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
+use std::sync::Arc;
 
-use la_core::program::{Expr, Formula, Function};
+use la_core::program::{Formula, Function};
 use toml::{Spanned, Value};
 
-use super::schema::{Table, Text};
+use super::schema::{File, Table, Text, in_order};
 use super::source::Source;
+use crate::ode::namespace::{BoundFormula, Namespace};
 use crate::{Error, Result};
 
-/// A formula whose names have been looked up.
-///
-/// Every name of a model has a *slot*: first the parameters, then the states, and last the time.
-pub struct BoundFormula {
-    function: Function,
-    /// The slot of each input of `function`.
-    argument_slots: Vec<usize>,
-}
-
-impl BoundFormula {
-    /// Records the formula. `slots` may end after the parameters if it uses nothing else.
-    pub fn call(&self, slots: &[Expr]) -> Expr {
-        let arguments: Vec<Expr> = self.argument_slots.iter().map(|&slot| slots[slot]).collect();
-        self.function.call(&arguments)[0]
-    }
-
-    pub fn operations(&self) -> usize {
-        self.function.operations()
-    }
-}
-
-/// The arguments of one of an `Ode`'s closures, in the order of the slots.
-pub fn slots(time: Expr, states: &[Expr], parameters: &[Expr]) -> Vec<Expr> {
-    [parameters, states, &[time]].concat()
-}
+/// Functions are written out where they are called, so a short file could otherwise take hours to read.
+const MAX_OPERATIONS: usize = 1 << 24;
+const NAMES_LISTED: usize = 20;
 
 /// The `when` of an event.
 pub struct Trigger {
@@ -43,105 +23,141 @@ pub struct Trigger {
     pub is_condition: bool,
 }
 
-/// The names that a formula may use.
-#[derive(Clone, Copy)]
+/// The names that a formula may use, itself or through definitions and functions.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Visible {
+    /// The parameters that no event sets.
+    Constants,
     Parameters,
     All,
 }
 
+/// What a value depends on that changes along a solution.
+#[derive(Clone, Copy, Default)]
+struct Changing {
+    /// The slot of a state, or of the time.
+    moving: Option<usize>,
+    /// That of a parameter that an event sets.
+    settable: Option<usize>,
+}
+
 pub struct Scope<'a> {
-    source: Source<'a>,
-    /// The name in each slot.
-    names: Vec<&'a str>,
-    slot_of: HashMap<&'a str, usize>,
-    parameter_count: usize,
+    pub source: Source<'a>,
+    pub namespace: Namespace,
+    /// For each slot.
+    changing: Vec<Changing>,
+    /// The definitions that are conditions.
+    conditions: HashSet<String>,
     /// Whether a formula bound so far has `t` in it.
-    uses_time: bool,
+    pub uses_time: bool,
+    operations: usize,
+}
+
+pub enum Parsed {
+    Number(f64),
+    Formula(Formula),
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(
-        source: Source<'a>,
-        parameters: impl ExactSizeIterator<Item = &'a Spanned<String>>,
-        states: impl Iterator<Item = &'a Spanned<String>>,
-    ) -> Result<Self> {
-        let parameter_count = parameters.len();
-        let mut scope = Self { source, names: Vec::new(), slot_of: HashMap::new(), parameter_count, uses_time: false };
-        for name in parameters.chain(states) {
-            scope.check_new_name(name)?;
-            scope.declare(name.get_ref());
-        }
-        scope.declare("t");
-        Ok(scope)
-    }
-
-    fn check_new_name(&self, name: &Spanned<String>) -> Result<()> {
-        let text = name.get_ref().as_str();
-        let cause = match text {
-            "t" => "is the time",
-            "pi" => "is a constant",
-            _ if text.is_empty() || text.contains(|c: char| c == '`' || c.is_control()) => {
-                "cannot be a name, since it is empty or holds a backtick or a control character"
+    /// Declares every name of the file. Its definitions, functions and tables are still to be bound.
+    pub fn new(source: Source<'a>, file: &File) -> Result<Self> {
+        let mut namespace = Namespace::default();
+        (namespace.parameter_count, namespace.state_count) = (file.parameters.len(), file.states.len());
+        let mut declare = |names: Vec<&Spanned<String>>, kind: &str| -> Result<()> {
+            for name in names {
+                let taken = |slot: usize| if slot < file.parameters.len() { "parameter" } else { "state" };
+                check_name(source, name)?;
+                match (name.get_ref().as_str(), namespace.slot(name.get_ref())) {
+                    ("t", _) => return Err(source.error(name, "`t` is the time")),
+                    (_, Some(slot)) => {
+                        return Err(source.error(name, format!("`{name}` is both a {} and a {kind}", taken(slot))));
+                    }
+                    (name, None) => namespace.declare(name),
+                }
             }
-            _ if self.slot_of.contains_key(text) => "is both a parameter and a state",
-            _ => return Ok(()),
+            if kind == "state" {
+                namespace.declare("t");
+            }
+            Ok(())
         };
-        Err(self.source.error(name, format!("`{text}` {cause}")))
+        declare(names(&file.parameters), "parameter")?;
+        declare(names(&file.states), "state")?;
+        declare(names(&file.definitions), "definition")?;
+        let functions = file.functions.iter().map(|(name, function)| (name, function.of.len()));
+        for (name, arity) in functions.chain(file.tables.keys().map(|name| (name, 1))) {
+            check_name(source, name)?;
+            if namespace.arities.insert(name.to_string(), arity).is_some() {
+                return Err(source.error(name, format!("`{name}` is both a function and a table")));
+            }
+        }
+        let set = file.events.iter().flat_map(|event| event.set.iter().flat_map(Table::keys));
+        let mut settable: Vec<_> = set.filter_map(|name| namespace.slot(name.get_ref())).collect();
+        settable.retain(|&slot| slot < namespace.parameter_count);
+        settable.sort_unstable();
+        settable.dedup();
+        let changing = |slot: usize| Changing {
+            moving: (namespace.parameter_count..=namespace.time_slot()).contains(&slot).then_some(slot),
+            settable: settable.binary_search(&slot).is_ok().then_some(slot),
+        };
+        let changing = (0..namespace.names.len()).map(changing).collect();
+        namespace.settable = settable;
+        Ok(Self { source, namespace, changing, conditions: HashSet::new(), uses_time: false, operations: 0 })
     }
 
-    fn declare(&mut self, name: &'a str) {
-        self.slot_of.insert(name, self.names.len());
-        self.names.push(name);
-    }
-
-    fn time_slot(&self) -> usize {
-        self.names.len() - 1
-    }
-
-    pub fn uses_time(&self) -> bool {
-        self.uses_time
+    pub fn finish(self) -> Arc<Namespace> {
+        Arc::new(self.namespace)
     }
 
     /// Reads a formula or a number. An error calls it `what`.
     pub fn formula(&mut self, text: &Text, what: &str, visible: Visible) -> Result<BoundFormula> {
-        match self.parse(text, what)? {
-            Parsed::Number(value) => constant(value),
-            Parsed::Formula(formula) => self
-                .bind(&formula, visible, |inputs| formula.function(inputs))
-                .map_err(|error| self.formula_error(text, what, error)),
-        }
+        self.bind(&self.parse(text, what)?, text, what, &[], visible)
     }
 
     pub fn trigger(&mut self, text: &Text) -> Result<Trigger> {
         const WHAT: &str = "`when`";
-        match self.parse(text, WHAT)? {
-            Parsed::Number(value) => Ok(Trigger { root: constant(value)?, is_condition: false }),
-            Parsed::Formula(formula) => {
-                let root = self.bind(&formula, Visible::All, |inputs| formula.root_function(inputs));
-                let root = root.map_err(|error| self.formula_error(text, WHAT, error))?;
-                Ok(Trigger { root, is_condition: formula.is_condition() })
+        let (parsed, is_condition) = match self.parse(text, WHAT)? {
+            Parsed::Formula(formula) if !formula.is_condition() && self.is_condition(&formula) => {
+                let holds = Formula::parse(&format!("{} > 0.5", formula.text()))?;
+                (Parsed::Formula(holds.root()), true)
             }
-        }
+            Parsed::Formula(formula) => (Parsed::Formula(formula.root()), formula.is_condition()),
+            number => (number, false),
+        };
+        Ok(Trigger { root: self.bind(&parsed, text, WHAT, &[], Visible::All)?, is_condition })
     }
 
-    /// For each state, the formula that `table` gives it, if any.
-    pub fn by_state(&mut self, table: &Table<Text>, what: &str, visible: Visible) -> Result<Vec<Option<BoundFormula>>> {
-        let states = self.parameter_count..self.time_slot();
-        let mut formulas: Vec<_> = states.clone().map(|_| None).collect();
-        for (name, text) in table {
-            let slot = self.slot_of.get(name.get_ref().as_str()).copied().filter(|slot| states.contains(slot));
-            let slot = slot.ok_or_else(|| self.source.error(name, format!("`{name}` is not a state")))?;
-            formulas[slot - states.start] = Some(self.formula(text, &format!("{what} `{name}`"), visible)?);
-        }
-        Ok(formulas)
+    /// Whether it is a condition, or only the name of one.
+    fn is_condition(&self, formula: &Formula) -> bool {
+        formula.is_condition() || self.conditions.contains(formula.text().trim_matches('`'))
     }
 
-    fn parse(&self, text: &Text, what: &str) -> Result<Parsed> {
+    /// Binds a definition, once all that it uses is bound.
+    pub fn define(&mut self, name: &str, parsed: &Parsed, text: &Text) -> Result<()> {
+        let slot = self.namespace.slot(name).expect("it has been declared");
+        let formula = self.bind(parsed, text, &format!("`{name}`"), &[], Visible::All)?;
+        let used = || formula.slots().iter().map(|&used| self.changing[used]);
+        self.changing[slot] =
+            Changing { moving: used().find_map(|x| x.moving), settable: used().find_map(|x| x.settable) };
+        if matches!(parsed, Parsed::Formula(formula) if self.is_condition(formula)) {
+            self.conditions.insert(name.to_owned());
+        }
+        self.namespace.definitions.insert(slot, formula);
+        Ok(())
+    }
+
+    /// The position among the file's states of the one that has this name.
+    pub fn state(&self, name: &str) -> Option<usize> {
+        self.namespace
+            .slot(name)?
+            .checked_sub(self.namespace.parameter_count)
+            .filter(|&i| i < self.namespace.state_count)
+    }
+
+    pub fn parse(&self, text: &Text, what: &str) -> Result<Parsed> {
         match text.get_ref() {
-            Value::String(formula) => {
-                Formula::parse(formula).map(Parsed::Formula).map_err(|error| self.formula_error(text, what, error))
-            }
+            Value::String(formula) => Formula::parse_with(formula, |name| self.namespace.arity(name))
+                .map(Parsed::Formula)
+                .map_err(|error| self.formula_error(text, what, error)),
             Value::Integer(whole) => Ok(Parsed::Number(*whole as f64)),
             Value::Float(number) => Ok(Parsed::Number(*number)),
             other => {
@@ -151,30 +167,65 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Looks up the names of `formula`, and has `trace` make a function of them.
-    fn bind(
+    /// Looks up the names of a formula that has these `arguments` of its own.
+    pub fn bind(
         &mut self,
-        formula: &Formula,
+        parsed: &Parsed,
+        text: &Text,
+        what: &str,
+        arguments: &[&str],
         visible: Visible,
-        trace: impl FnOnce(&[&str]) -> la_core::Result<Function>,
-    ) -> la_core::Result<BoundFormula> {
-        let visible_slots = match visible {
-            Visible::Parameters => 0..self.parameter_count,
-            Visible::All => 0..self.names.len(),
+    ) -> Result<BoundFormula> {
+        let formula = match parsed {
+            Parsed::Number(value) => {
+                return Ok(BoundFormula::of_function(Function::trace(arguments.len(), |_| [(*value).into()])?));
+            }
+            Parsed::Formula(formula) => formula,
         };
-        // `e` is Euler's number only in a model that declares no `e`, so that it means one thing throughout.
-        let slot_of_e = self.slot_of.get("e");
-        if formula.names().any(|name| name == "e") && slot_of_e.is_some_and(|slot| !visible_slots.contains(slot)) {
-            return Err(la_core::Error::invalid("formula", "`e` is a state here, and only parameters may be used"));
+        let fault = |name: &str, cause: String| {
+            let column = formula.column_of(name).map_or(String::new(), |column| format!(", column {column}"));
+            Err(self.source.error(text, format!("{what}{column}: {cause}")))
+        };
+        let is_known = |name: &str| name == "e" || arguments.contains(&name) || self.namespace.slot(name).is_some();
+        if let Some(name) = formula.names().find(|name| !is_known(name)) {
+            return fault(name, format!("unknown name `{name}` (known: {})", self.listing(arguments, visible)));
         }
-        let variables = formula.names().filter(|&name| name != "e" || slot_of_e.is_some());
-        let found: Option<Vec<usize>> =
-            variables.map(|name| self.slot_of.get(name).copied().filter(|slot| visible_slots.contains(slot))).collect();
-        // If a name is unknown, `trace` is offered every visible one, so that its error lists them.
-        let argument_slots = found.unwrap_or_else(|| visible_slots.collect());
-        self.uses_time |= argument_slots.contains(&self.time_slot());
-        let inputs: Vec<&str> = argument_slots.iter().map(|&slot| self.names[slot]).collect();
-        Ok(BoundFormula { function: trace(&inputs)?, argument_slots })
+        // The count is of operations replayed, which equal ones that are then shared do not lower.
+        self.operations += formula.calls().map(|name| self.namespace.functions[name].operations()).sum::<usize>();
+        if self.operations > MAX_OPERATIONS {
+            return fault(
+                "",
+                format!("the calls of a model's functions may add up to at most {MAX_OPERATIONS} operations"),
+            );
+        }
+        let bound = self.namespace.bind(formula, arguments).map_err(|error| self.formula_error(text, what, error))?;
+        for &slot in bound.slots() {
+            let Some(cause) = self.hiding(slot, visible) else { continue };
+            let (name, culprit) = (&self.namespace.names[slot], &self.namespace.names[cause]);
+            let subject =
+                if cause == slot { format!("`{name}`") } else { format!("`{name}` depends on `{culprit}`, which") };
+            let reason = match cause {
+                _ if cause < self.namespace.parameter_count => "is set by an event, and a dose cannot follow that",
+                _ if cause == self.namespace.time_slot() => "is the time, and only parameters may be used",
+                _ => "is a state here, and only parameters may be used",
+            };
+            return fault(name, format!("{subject} {reason}"));
+        }
+        self.uses_time |= bound.slots().contains(&self.namespace.time_slot());
+        Ok(bound)
+    }
+
+    /// The slot that keeps this one from being visible, if any does.
+    fn hiding(&self, slot: usize, visible: Visible) -> Option<usize> {
+        let Changing { moving, settable } = self.changing[slot];
+        moving.filter(|_| visible != Visible::All).or(settable.filter(|_| visible == Visible::Constants))
+    }
+
+    fn listing(&self, arguments: &[&str], visible: Visible) -> String {
+        let slots = (0..self.namespace.names.len()).filter(|&slot| self.hiding(slot, visible).is_none());
+        let mut known = arguments.iter().copied().chain(slots.map(|slot| self.namespace.names[slot].as_str()));
+        let listed: Vec<_> = known.by_ref().take(NAMES_LISTED).collect();
+        listed.join(", ") + if known.next().is_some() { ", …" } else { "" }
     }
 
     fn formula_error(&self, text: &Text, what: &str, error: la_core::Error) -> Error {
@@ -187,11 +238,17 @@ impl<'a> Scope<'a> {
     }
 }
 
-enum Parsed {
-    Number(f64),
-    Formula(Formula),
+pub fn names<V>(table: &Table<V>) -> Vec<&Spanned<String>> {
+    in_order(table).into_iter().map(|(name, _)| name).collect()
 }
 
-fn constant(value: f64) -> Result<BoundFormula> {
-    Ok(BoundFormula { function: Function::trace(0, |_| [value.into()])?, argument_slots: Vec::new() })
+pub fn check_name(source: Source<'_>, name: &Spanned<String>) -> Result<()> {
+    let cause = match name.get_ref().as_str() {
+        "pi" => "is a constant",
+        text if text.is_empty() || text.contains(|c: char| c == '`' || c.is_control()) => {
+            "cannot be a name, since it is empty or holds a backtick or a control character"
+        }
+        _ => return Ok(()),
+    };
+    Err(source.error(name, format!("`{name}` {cause}")))
 }

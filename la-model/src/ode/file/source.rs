@@ -62,6 +62,11 @@ impl Source<'_> {
         }
     }
 
+    pub fn count(self, value: &Spanned<f64>) -> Result<usize> {
+        Ok(self.number(value, "`count` must be a whole number from 1", |count| count >= 1.0 && count.fract() == 0.0)?
+            as usize)
+    }
+
     /// The number, if it keeps to `rule`, which `holds` tests.
     pub fn number(self, value: &Spanned<f64>, rule: &str, holds: impl Fn(f64) -> bool) -> Result<f64> {
         let number = *value.get_ref();
