@@ -71,7 +71,9 @@ fn required_and_large_automatic_jobs_take_the_gpu() {
 
 #[cfg(feature = "model")]
 mod models {
-    use manylane::model::{FitModel, Fitting, Lanes, Observations, OdeModel, OdeOptions, Simulation, Sweep, Table};
+    use manylane::model::{
+        FitModel, FitSettings, Fitting, Lanes, Observations, OdeModel, OdeOptions, Simulation, Sweep, Table,
+    };
 
     use super::*;
 
@@ -125,7 +127,7 @@ mod models {
         let last: Vec<f64> = solved.output?.into_iter().skip(1).step_by(2).collect();
         let equation = FitModel::parse("y = dose*exp(k*(at - 4))", &["dose", "k"])?;
         let observations = Observations::new(&equation, &Table::new(101).column("at", at).column("y", last))?;
-        let fitted = runner.run(Fit(Fitting::new(&observations, &[5.0, 1.0])))?;
+        let fitted = runner.run(Fit(Fitting::new(&observations, FitSettings::starting_at(&[5.0, 1.0]))?))?;
         let found = fitted.output?;
         assert!((found[0] - 10.0).abs() < 1e-6 && (found[1] - 0.5).abs() < 1e-7, "{found:?}");
         assert_eq!([solved.backend, fitted.backend], [backend; 2]);

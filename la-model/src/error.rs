@@ -64,6 +64,14 @@ pub enum Error {
         /// The name in the equation.
         name: String,
     },
+    /// The column of a parameter of the differential equations has two values in one group.
+    #[non_exhaustive]
+    CovariateVaries {
+        /// The parameter's name.
+        name: String,
+        /// Two rows of the table that differ.
+        rows: [usize; 2],
+    },
     /// No row of a table has every value that a fit needs.
     NoCompleteRow,
     /// Any other fault: of a formula, an option, a size, a solver or the device.
@@ -89,6 +97,11 @@ impl Error {
             ),
             Self::Parameter { name, cause } => format!("`{name}` {cause}"),
             Self::MissingColumn { name } => format!("`{name}` is neither a parameter nor a column"),
+            Self::CovariateVaries { name, rows } => format!(
+                "`{name}` is a parameter of the differential equations, so its column must be constant in each group, but \
+                 {} differ",
+                wording.list_rows(rows)
+            ),
             Self::NoCompleteRow => "no row has a value in every column that the fit needs".to_owned(),
             Self::Core(error) => error.to_string(),
         }

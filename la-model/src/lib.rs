@@ -5,7 +5,9 @@
 //! | read differential equations from TOML | [`OdeModel`] |
 //! | vary their parameters and starts | [`Lanes`], [`Sweep`] |
 //! | solve them, a chunk of lanes at a time | [`Simulation`] |
-//! | fit an equation to groups of rows | [`FitModel`], [`Table`], [`Observations`], [`Fitting`] |
+//! | say what to fit, and how | [`FitModel`], [`FitSettings`] |
+//! | fit groups of rows | [`Table`], [`Observations`], [`Fitting`] |
+//! | fit along the last axis of arrays | [`Arrays`], [`ArrayFitting`] |
 //! | learn why a fit failed | [`Diagnosis`] |
 //!
 //! Nothing here opens a file, prints, or chooses a backend. An [`Error`], a [`Warning`] and a
@@ -18,7 +20,10 @@ mod warning;
 mod wording;
 
 pub use error::{Error, Result};
-pub use fit::{Cause, Diagnosis, FitModel, FitWorkload, Fitting, Group, GroupFit, GroupFits, Observations, Table};
+pub use fit::{
+    ArrayFits, ArrayFitting, ArraySummary, Arrays, Cause, Diagnosis, FitModel, FitSettings, FitWorkload, Fitting,
+    Group, GroupFit, GroupFits, Observations, Prediction, Table,
+};
 pub use ode::{Chunk, Chunks, Lanes, OdeModel, OdeOptions, OdeWorkload, Simulation, Sweep};
 pub use warning::{RowFault, Warning};
 pub use wording::Wording;

@@ -41,6 +41,12 @@ pub enum Warning {
         /// Those rows.
         rows: Vec<usize>,
     },
+    /// Some observations have the time of a dose that comes later in the table, and are taken before it.
+    #[non_exhaustive]
+    ObservedBeforeDose {
+        /// Their rows.
+        rows: Vec<usize>,
+    },
     /// Some fits ran in `f64` though `f32` was asked for, which would have blurred their data.
     #[non_exhaustive]
     FittedInF64 {
@@ -78,6 +84,9 @@ impl Warning {
             }
             Self::MayBeStiff => format!("some lanes ran out of steps: if they are stiff, try {}", wording.stiff_method),
             Self::SkippedRows { rows } => about_rows("skipped", rows, "with an empty cell"),
+            Self::ObservedBeforeDose { rows } => {
+                about_rows("took", rows, "as observed just before the dose that follows at the same time")
+            }
             Self::BadRows { fault, rows } => {
                 // A model may be finite at an infinite predictor, as `exp(-x)` is.
                 let verb = if matches!(fault, RowFault::InfinitePredictor { .. }) { "found" } else { "cannot fit" };
@@ -132,6 +141,21 @@ pub enum RowFault {
         /// The predictor's name.
         predictor: String,
     },
+    /// The time is before the differential equations start.
+    #[non_exhaustive]
+    BeforeStart {
+        /// When they start.
+        start: f64,
+    },
+    /// A dose has no time, or its time or its amount is infinite.
+    #[non_exhaustive]
+    DoseNotFinite,
+    /// No row of the group has a finite value in the column of a parameter of the differential equations.
+    #[non_exhaustive]
+    CovariateMissing {
+        /// The parameter's name.
+        name: String,
+    },
     /// The right side is NaN or infinite.
     #[non_exhaustive]
     ModelNotFinite,
@@ -155,6 +179,11 @@ impl RowFault {
             Self::SigmaNotPositive => format!("{} is not positive", wording.sigma),
             Self::InfinitePredictor { predictor } => format!("`{predictor}` is infinite"),
             Self::BadPredictorSigma { .. } => format!("{} is negative or infinite", wording.predictor_sigma),
+            Self::BeforeStart { start } => {
+                format!("the time is before {start}, where the differential equations start,")
+            }
+            Self::DoseNotFinite => "a dose lacks a finite time or amount".to_owned(),
+            Self::CovariateMissing { name } => format!("`{name}` has no finite value"),
             Self::ModelNotFinite => "the model is not finite".to_owned(),
             Self::MeanNotPositive => "the mean count is not positive".to_owned(),
             Self::DerivativeNotFinite { parameter } => format!("the derivative by `{parameter}` is not finite"),

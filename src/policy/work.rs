@@ -154,7 +154,8 @@ impl From<la_model::OdeWorkload> for Work {
 #[cfg(feature = "model")]
 impl From<la_model::FitWorkload> for Work {
     fn from(size: la_model::FitWorkload) -> Self {
-        Self::fits(size.observations, size.parameters, size.operations)
+        let integrations = size.integrations.map_or(Self::default(), |each| Self::from(each).repeated(PASSES));
+        Self::fits(size.observations, size.parameters, size.operations) + integrations
     }
 }
 

@@ -2,7 +2,10 @@
 
 mod dictionary;
 mod fit;
+mod integration;
+mod names;
 mod ode;
+mod optional;
 mod solver;
 mod system;
 

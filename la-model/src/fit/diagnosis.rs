@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use la_core::ScalarKind;
+use la_core::{ScalarKind, Status};
 
 use crate::{RowFault, Wording};
 
@@ -14,6 +14,8 @@ pub struct Diagnosis {
     pub cause: Cause,
     /// Each parameter's name, and its value where the fit stopped.
     pub parameters: Vec<(String, f64)>,
+    /// The parameters that the data do not settle, if the others could be fitted.
+    pub undetermined: Vec<String>,
     /// The type that the fit was computed in.
     pub precision: ScalarKind,
 }
@@ -35,6 +37,20 @@ pub enum Cause {
         fault: RowFault,
         /// Those rows.
         rows: Vec<usize>,
+    },
+    /// The formula of a start gives no finite number for this group.
+    #[non_exhaustive]
+    NoStart {
+        /// The parameter whose start it is.
+        parameter: String,
+    },
+    /// At the start, the differential equations do not reach the last observation.
+    #[non_exhaustive]
+    NotIntegrated {
+        /// Why they end. It is a success if an event stops them.
+        status: Status,
+        /// When they end.
+        time: f64,
     },
     /// The model cannot be used at the start.
     #[non_exhaustive]
@@ -82,8 +98,17 @@ impl Diagnosis {
         let pairs = self.parameters.iter().map(|(name, value)| format!("{name}={}", (wording.number)(*value)));
         let point = pairs.collect::<Vec<_>>().join(",");
         let blame_start = format!("the start is the likely cause, so give {} values nearer the answer", wording.start);
-        let dead_end =
-            |finding: &str| format!("at {point}, {finding}; unless the data cannot settle this model, {blame_start}");
+        let named = match self.undetermined.len() {
+            0 => String::new(),
+            count if count == self.parameters.len() => "no parameter is determined: ".to_owned(),
+            _ => format!(
+                "the data do not settle `{}`, and the rest are given all the same: ",
+                self.undetermined.join("` or `")
+            ),
+        };
+        let dead_end = |finding: &str| {
+            format!("{named}at {point}, {finding}; unless the data cannot settle this model, {blame_start}")
+        };
         let message = match &self.cause {
             // Precision has no part in these two, so they get no advice about it.
             Cause::TooFewRows { count } => {
@@ -107,6 +132,12 @@ impl Diagnosis {
                 fault.describe(wording),
                 wording.list_rows(rows)
             ),
+            Cause::NoStart { parameter } => format!("the start of `{parameter}` is not a finite number for its data"),
+            Cause::NotIntegrated { status, time } => {
+                let why = if status.is_success() { "an event stops them".to_owned() } else { status.to_string() };
+                let time = (wording.number)(*time);
+                format!("at the start {point}, the differential equations end at t = {time} ({why}); {blame_start}")
+            }
             Cause::Overflow => format!("the sum of squares overflows at {point}; {blame_start}"),
             Cause::IterationLimit => {
                 format!("it had reached {point}; raise {}, or else {blame_start}", wording.max_iterations)

@@ -1,35 +1,37 @@
-//! Running the fits, a chunk of groups at a time.
+//! Fitting each group of a table.
 
-use std::ops::{ControlFlow, Range};
+use std::collections::HashMap;
+use std::ops::ControlFlow;
 
-use la_core::{Context, Progress, Scalar, ScalarKind, Status, Vector};
-use la_solve::fit::{CurveFit, FitData, FitOptions, Fits};
+use la_core::{Context, Progress, ScalarKind, Status};
+use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use super::observations::{Measured, Observations};
-use crate::{Result, Warning};
+use super::fitter::Fitter;
+use super::observations::Observations;
+use super::outcomes::{Outcomes, Remarks};
+use super::settings::FitSettings;
+use crate::{OdeWorkload, Result, Warning};
 
-/// A chunk ends with the group that takes it past this many rows.
-const CHUNK_ROWS: usize = 1 << 22;
+/// From this many degrees of freedom on, Student's quantile is the normal one and its first correction.
+const NEARLY_NORMAL: f64 = 1e4;
 
 /// A fit of each group of some [`Observations`], ready for any backend.
 ///
 /// ```
-/// use manylane::model::{FitModel, Fitting, Observations, Table};
+/// use manylane::model::{FitModel, FitSettings, Fitting, Observations, Table};
 ///
 /// let model = FitModel::parse("y = a*x + b", &["a", "b"])?;
 /// let table = Table::new(3).column("x", vec![0.0, 1.0, 2.0]).column("y", vec![1.0, 3.0, 5.0]);
 /// let observations = Observations::new(&model, &table)?;
-/// let fits = Fitting::new(&observations, &[1.0, 0.0]).run(&manylane::Cpu::new()?)?.fits;
-/// assert!((fits[0].parameters[0] - 2.0).abs() < 1e-9);
+/// let fitting = Fitting::new(&observations, FitSettings::starting_at(&[1.0, 0.0]))?;
+/// assert!((fitting.run(&manylane::Cpu::new()?)?.fits[0].parameters[0] - 2.0).abs() < 1e-9);
 /// # Ok::<(), manylane::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 #[must_use]
 pub struct Fitting<'a> {
     pub(super) observations: &'a Observations,
-    start: Vec<f64>,
-    pub(super) options: FitOptions,
-    precision: ScalarKind,
+    pub(super) fitter: Fitter,
 }
 
 /// What a [`Fitting`] gives.
@@ -42,7 +44,10 @@ pub struct GroupFits {
     pub warnings: Vec<Warning>,
 }
 
-/// The result for one group. The numbers of a failed fit are NaN, but for `last_parameters`.
+/// The result for one group.
+///
+/// The numbers of a failed fit are NaN, but for `last_parameters`. If it names its `undetermined` parameters, only
+/// theirs are, and the others are those with the undetermined ones held where the fit stopped.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GroupFit {
@@ -54,58 +59,72 @@ pub struct GroupFit {
     pub last_parameters: Vec<f64>,
     /// Those of the parameters.
     pub standard_errors: Vec<f64>,
+    /// That of the parameters, row after row.
+    pub covariance: Vec<f64>,
+    /// The positions of the parameters that the data do not settle. A fit that converged may have some too, if the form of
+    /// the model makes them redundant. They then keep the values of one of its minima.
+    pub undetermined: Vec<usize>,
     /// The sum of the squared weighted residuals, or of the loss in their place.
     pub rss: f64,
+    /// Observations less unknowns: of all groups together, if they share parameters.
+    pub degrees_of_freedom: usize,
     /// The steps that it tried.
     pub iterations: usize,
-    /// Its [attempts](Fits::attempts).
+    /// Its [attempts](la_solve::fit::Fits::attempts).
     pub attempts: usize,
     /// The type that it was computed in.
     pub precision: ScalarKind,
+    /// The half-width of an interval, in standard errors.
+    pub(super) quantile: f64,
+    /// The variance of a weighted residual.
+    pub(super) scatter: f64,
+}
+
+impl GroupFit {
+    /// The ends of each parameter's interval, at the [confidence](FitSettings::confidence) that was set.
+    ///
+    /// They follow from the standard errors, by Student's distribution, or by the normal one if the sigmas are absolute.
+    pub fn confidence_intervals(&self) -> impl Iterator<Item = [f64; 2]> {
+        self.parameters.iter().zip(&self.standard_errors).map(|(&value, &error)| self.interval(value, error))
+    }
+
+    pub(super) fn interval(&self, value: f64, standard_error: f64) -> [f64; 2] {
+        [-1.0, 1.0].map(|side| value + side * self.quantile * standard_error)
+    }
 }
 
 /// How large a [`Fitting`] is. The facade's `Work` converts from it, to choose a backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FitWorkload {
-    /// The rows of all groups.
+    /// The rows of all fits.
     pub observations: usize,
     /// The parameters of a fit.
     pub parameters: usize,
     /// The operations in one evaluation of the model.
     pub operations: usize,
+    /// What each iteration integrates, if the model has differential equations.
+    pub integrations: Option<OdeWorkload>,
 }
 
 impl<'a> Fitting<'a> {
-    /// Fits in `f64` with the default options. `start` has a value for each of the model's parameters.
-    pub fn new(observations: &'a Observations, start: &[f64]) -> Self {
-        Self { observations, start: start.to_vec(), options: FitOptions::new(), precision: ScalarKind::F64 }
-    }
-
-    /// The loss, the bounds and when to stop.
-    pub fn options(self, options: FitOptions) -> Self {
-        Self { options, ..self }
-    }
-
-    /// The type to compute in. A group whose data `f32` would blur is fitted in `f64` all the same, with a warning.
-    pub fn precision(self, precision: ScalarKind) -> Self {
-        Self { precision, ..self }
+    /// Plans the fits.
+    ///
+    /// # Errors
+    /// If the settings make no sense for the model.
+    pub fn new(observations: &'a Observations, settings: FitSettings) -> Result<Self> {
+        Ok(Self { observations, fitter: Fitter::new(observations.model(), settings)? })
     }
 
     /// How large it is.
     pub fn workload(&self) -> FitWorkload {
-        let model = self.observations.model();
-        FitWorkload {
-            observations: self.observations.response.values.len(),
-            parameters: model.parameters().len(),
-            operations: model.right.function.operations(),
-        }
+        self.fitter.workload(self.observations.sets.lanes(), self.observations.sets.total_rows())
     }
 
     /// Fits every group.
     ///
     /// # Errors
-    /// If the start or the options make no sense. A fit that fails gets a status instead, which
+    /// If the options of the differential equations make no sense. A fit that fails gets a status instead, which
     /// [`diagnose`](Self::diagnose) explains.
     pub fn run<C: Context>(&self, context: &C) -> Result<GroupFits> {
         self.run_with_progress(context, |_| ControlFlow::Continue(()))
@@ -120,108 +139,59 @@ impl<'a> Fitting<'a> {
         context: &C,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<GroupFits> {
-        let model = self.observations.model();
-        let curve = CurveFit::from_function(&model.right.function, model.parameters().len())?;
-        let (offsets, total) = (&self.observations.offsets, self.observations.groups().len());
-        let mut fits = Vec::with_capacity(total);
-        while fits.len() < total {
-            let first = fits.len();
-            let end = offsets.partition_point(|&offset| offset < offsets[first] + CHUNK_ROWS).min(total);
-            fits.extend(match self.precision {
-                ScalarKind::F32 => self.fit_chunk_in_f32(context, &curve, first..end)?,
-                _ => self.fit_chunk::<f64, C>(context, &curve, first..end)?,
-            });
-            Progress::report(&mut progress, end as u64, total as u64)?;
-        }
-        let widened = fits.iter().filter(|fit| fit.precision != self.precision).count();
-        let rescued = fits.iter().filter(|fit| fit.status.is_success() && fit.attempts > 2).count();
-        let warnings = [
-            (widened > 0).then_some(Warning::FittedInF64 { fits: widened, total }),
-            (rescued > 0).then_some(Warning::StartRescaled { fits: rescued, total }),
-        ];
-        Ok(GroupFits { fits, warnings: warnings.into_iter().flatten().collect() })
+        let (sets, mut remarks) = (&self.observations.sets, Remarks::default());
+        let mut report = |done: usize| Progress::report(&mut progress, done as u64, sets.lanes() as u64);
+        let outcomes = self.fitter.fit(context, sets, &mut report)?;
+        remarks.add(&outcomes, self.fitter.settings.precision);
+        Ok(GroupFits { fits: self.group_fits(&outcomes), warnings: remarks.warnings() })
     }
 
-    /// Fits in `f32`, but for the groups whose data it cannot hold.
-    fn fit_chunk_in_f32<C: Context>(
-        &self,
-        context: &C,
-        curve: &CurveFit,
-        groups: Range<usize>,
-    ) -> Result<Vec<GroupFit>> {
-        let needs_f64: Vec<bool> = groups.clone().map(|group| self.observations.group(group).needs_f64()).collect();
-        let narrow = self.fit_chunk::<f32, C>(context, curve, groups.clone())?;
-        if !needs_f64.contains(&true) {
-            return Ok(narrow);
-        }
-        let both = narrow.into_iter().zip(self.fit_chunk::<f64, C>(context, curve, groups)?);
-        Ok(both.zip(needs_f64).map(|((narrow, wide), needs_f64)| if needs_f64 { wide } else { narrow }).collect())
-    }
-
-    fn fit_chunk<T: Scalar, C: Context>(
-        &self,
-        context: &C,
-        curve: &CurveFit,
-        groups: Range<usize>,
-    ) -> Result<Vec<GroupFit>> {
-        let Observations { offsets, response, predictors, .. } = self.observations;
-        let rows = offsets[groups.start]..offsets[groups.end];
-        let offsets: Vec<usize> = offsets[groups.start..=groups.end].iter().map(|offset| offset - rows.start).collect();
-        let on_context = |measured| Uploaded::<T, C>::new(context, measured, rows.clone());
-        let response = on_context(response)?;
-        let predictors = predictors.iter().map(on_context).collect::<Result<Vec<_>>>()?;
-
-        let mut data = FitData::new(&response.values).offsets(&offsets);
-        if let Some(sigma) = &response.sigma {
-            data = data.sigma(sigma);
-        }
-        for Uploaded { values, sigma } in &predictors {
-            data = match sigma {
-                Some(sigma) => data.predictor_with_sigma(values, sigma),
-                None => data.predictor(values),
-            };
-        }
-        download(&curve.fit_with(&data, &upload(context, &self.start)?, &self.options)?, self.start.len())
+    fn group_fits(&self, outcomes: &Outcomes) -> Vec<GroupFit> {
+        let (fitter, sets) = (&self.fitter, &self.observations.sets);
+        let FitSettings { options, confidence, .. } = &fitter.settings;
+        let free = (0..outcomes.p).filter(|&j| !fitter.is_fixed(j));
+        let (shared, own): (Vec<_>, Vec<_>) = free.partition(|j| options.shared().contains(j));
+        let own_freedom = |lane: usize| {
+            let held = outcomes.undetermined.get(&lane).map_or(0, |undetermined| undetermined.held.len());
+            (sets.rows(lane).len() + held).saturating_sub(own.len())
+        };
+        let joint = fitter.is_shared().then(|| {
+            let fitted = || (0..sets.lanes()).filter(|&lane| !outcomes.rss[lane].is_nan());
+            (
+                fitted().map(own_freedom).sum::<usize>().saturating_sub(shared.len()),
+                fitted().map(|lane| outcomes.rss[lane]).sum(),
+            )
+        });
+        let (is_absolute, mut quantiles) = (options.has_absolute_sigma(), HashMap::new());
+        let fit = |lane: usize| {
+            let (freedom, rss) = joint.unwrap_or((own_freedom(lane), outcomes.rss[lane]));
+            let quantile =
+                || student_quantile(0.5 + 0.5 * confidence, if is_absolute { f64::INFINITY } else { freedom as f64 });
+            GroupFit {
+                status: outcomes.statuses[lane],
+                parameters: outcomes.parameters[outcomes.of_lane(lane)].to_vec(),
+                last_parameters: outcomes.last_parameters[outcomes.of_lane(lane)].to_vec(),
+                standard_errors: outcomes.standard_errors[outcomes.of_lane(lane)].to_vec(),
+                covariance: outcomes.covariance[outcomes.covariance_of_lane(lane)].to_vec(),
+                undetermined: outcomes.undetermined.get(&lane).map_or(Vec::new(), |found| found.named.clone()),
+                rss: outcomes.rss[lane],
+                degrees_of_freedom: freedom,
+                iterations: outcomes.iterations[lane],
+                attempts: outcomes.attempts[lane],
+                precision: outcomes.precisions[lane],
+                quantile: *quantiles.entry(freedom).or_insert_with(quantile),
+                scatter: if is_absolute { 1.0 } else { rss / freedom as f64 },
+            }
+        };
+        (0..sets.lanes()).map(fit).collect()
     }
 }
 
-/// Some rows of a [`Measured`], on a context.
-struct Uploaded<T: Scalar, C: Context> {
-    values: Vector<T, C>,
-    sigma: Option<Vector<T, C>>,
-}
-
-impl<T: Scalar, C: Context> Uploaded<T, C> {
-    fn new(context: &C, measured: &Measured, rows: Range<usize>) -> Result<Self> {
-        Ok(Self {
-            values: upload(context, &measured.values[rows.clone()])?,
-            sigma: measured.sigma.as_ref().map(|sigma| upload(context, &sigma[rows])).transpose()?,
-        })
+/// NaN if there are no degrees of freedom.
+fn student_quantile(probability: f64, freedom: f64) -> f64 {
+    if freedom < NEARLY_NORMAL {
+        return StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |student| student.inverse_cdf(probability));
     }
-}
-
-fn upload<T: Scalar, C: Context>(context: &C, values: &[f64]) -> Result<Vector<T, C>> {
-    Ok(Vector::from_fn(context, values.len(), 1, |_, at| T::of(values[at]))?)
-}
-
-fn download<T: Scalar, C: Context>(fits: &Fits<T, C>, parameter_count: usize) -> Result<Vec<GroupFit>> {
-    let read = |values: &Vector<T, C>| -> Result<Vec<f64>> { Ok(values.to_vec()?.into_iter().map(T::widen).collect()) };
-    let parameters = read(fits.parameters())?;
-    let last_parameters = read(fits.last_parameters())?;
-    let standard_errors = read(fits.standard_errors())?;
-    let (rss, iterations, attempts) = (read(fits.rss())?, fits.iterations()?, fits.attempts()?);
-    let fit = |(lane, status)| {
-        let of_lane = |values: &[f64]| values[lane * parameter_count..][..parameter_count].to_vec();
-        GroupFit {
-            status,
-            parameters: of_lane(&parameters),
-            last_parameters: of_lane(&last_parameters),
-            standard_errors: of_lane(&standard_errors),
-            rss: rss[lane],
-            iterations: iterations[lane],
-            attempts: attempts[lane],
-            precision: T::KIND,
-        }
-    };
-    Ok(fits.statuses()?.into_iter().enumerate().map(fit).collect())
+    let z = Normal::standard().inverse_cdf(probability);
+    z + (z.powi(3) + z) / (4.0 * freedom)
 }

@@ -1,14 +1,14 @@
 //! Finding the cause of a failed fit, from its rows and the point where it stopped.
 
 use la_core::backend::check;
-use la_core::program::Function;
-use la_core::{ScalarKind, Status};
-use la_solve::fit::Loss;
+use la_core::{Context, Scalar, ScalarKind, Status};
+use la_solve::ode::OdeReport;
 
+use super::data_sets::{DataSets, Measured, download};
 use super::diagnosis::{Cause, Diagnosis};
+use super::fitter::Fitter;
 use super::fitting::{Fitting, GroupFit};
-use super::model::FitModel;
-use super::observations::{Group, Measured, Observations, rows_where};
+use super::observations::{Group, rows_where};
 use crate::{OPERATION, Result, RowFault};
 
 /// Two parameters have much the same effect if the cosine between their derivatives is above this.
@@ -23,34 +23,45 @@ const ROWS_RETRIED: usize = 20;
 impl Fitting<'_> {
     /// Why `fit`, the result for the group of this index, failed; or `None` if it did not.
     ///
-    /// It evaluates the model and its derivatives on the host for each row, so ask about a few fits, not millions.
+    /// It evaluates the model for that group alone, so ask about a few fits, not millions.
     ///
     /// # Errors
     /// If there is no such group, or `fit` has another number of parameters than the model.
-    pub fn diagnose(&self, group: usize, fit: &GroupFit) -> Result<Option<Diagnosis>> {
-        let model = self.observations.model();
+    pub fn diagnose<C: Context>(&self, context: &C, group: usize, fit: &GroupFit) -> Result<Option<Diagnosis>> {
+        let names = self.observations.model().parameters();
         check::index(OPERATION, "group", group, self.observations.groups().len())?;
-        check::size(OPERATION, "the number of parameters", model.parameters().len(), fit.last_parameters.len())?;
+        check::size(OPERATION, "the number of parameters", names.len(), fit.last_parameters.len())?;
         if fit.status.is_success() {
             return Ok(None);
         }
-        // The loss is Poisson's exactly when setting it to that changes nothing.
-        let fits_counts = self.options.clone().loss(Loss::Poisson) == self.options;
-        let cause = FailedFit { model, group: self.observations.group(group), fit, fits_counts }.cause()?;
-        let parameters = model.parameters().iter().cloned().zip(fit.last_parameters.iter().copied()).collect();
-        Ok(Some(Diagnosis { cause, parameters, precision: fit.precision }))
+        let (set, group) = (self.observations.sets.select(&[group]), self.observations.group(group));
+        Ok(Some(Diagnosis {
+            cause: FailedFit { context, fitter: &self.fitter, group, set, fit }.cause()?,
+            parameters: names.iter().cloned().zip(fit.last_parameters.iter().copied()).collect(),
+            undetermined: fit.undetermined.iter().filter_map(|&j| names.get(j).cloned()).collect(),
+            precision: fit.precision,
+        }))
     }
 }
 
-struct FailedFit<'a> {
-    model: &'a FitModel,
+struct FailedFit<'a, C> {
+    context: &'a C,
+    fitter: &'a Fitter,
     group: Group<'a>,
+    /// Its data, as one lane.
+    set: DataSets,
     fit: &'a GroupFit,
-    /// Whether the loss is Poisson's.
-    fits_counts: bool,
 }
 
-impl FailedFit<'_> {
+/// The model in each row of some lanes.
+struct Linearized {
+    values: Vec<f64>,
+    gradients: Vec<Vec<f64>>,
+    /// How the differential equations of each lane ended.
+    reports: Vec<OdeReport>,
+}
+
+impl<C: Context> FailedFit<'_, C> {
     fn cause(&self) -> Result<Cause> {
         match self.fit.status {
             Status::TooFewPoints => Ok(Cause::TooFewRows { count: self.group.rows().len() }),
@@ -61,106 +72,115 @@ impl FailedFit<'_> {
     }
 
     fn bad_data(&self) -> Option<Cause> {
-        let check = |fault: RowFault, column: &[f64], is_bad: fn(f64) -> bool| {
-            let values = &column[self.group.range()];
-            let rows = rows_where(self.group.rows(), |at| is_bad(values[at]));
+        let check = |fault: RowFault, is_bad: &dyn Fn(usize) -> bool| {
+            let rows = rows_where(self.group.rows(), is_bad);
             (!rows.is_empty()).then_some(Cause::BadData { fault, rows })
         };
-        let Observations { response: y, predictors, .. } = self.group.observations;
-        let response = || self.model.response().to_owned();
-        let negative_count = || check(RowFault::NegativeCount { response: response() }, &y.values, |y| y < 0.0);
-        let of_predictor = |(name, x): (&String, &Measured)| {
-            check(RowFault::InfinitePredictor { predictor: name.clone() }, &x.values, f64::is_infinite).or_else(|| {
-                let fault = RowFault::BadPredictorSigma { predictor: name.clone() };
-                check(fault, x.sigma.as_ref()?, |sigma| sigma < 0.0 || sigma.is_infinite())
-            })
+        let (DataSets { response: y, predictors, courses, .. }, model) = (&self.set, &self.fitter.model);
+        let of_response = |(equation, response): (usize, &str)| {
+            let value = |at: usize| if self.group.equations()[at] == equation { y.values[at] } else { 0.0 };
+            let negative_count =
+                || check(RowFault::NegativeCount { response: response.to_owned() }, &|at| value(at) < 0.0);
+            check(RowFault::ResponseNotFinite { response: response.to_owned() }, &|at| !value(at).is_finite())
+                .or_else(|| negative_count().filter(|_| self.fitter.fits_counts()))
         };
-        check(RowFault::ResponseNotFinite { response: response() }, &y.values, |y| !y.is_finite())
-            .or_else(|| negative_count().filter(|_| self.fits_counts))
-            .or_else(|| check(RowFault::SigmaNotPositive, y.sigma.as_ref()?, |sigma| sigma <= 0.0))
-            .or_else(|| self.model.predictors().iter().zip(predictors).find_map(of_predictor))
+        let of_predictor = |(name, x): (&String, &Measured)| {
+            check(RowFault::InfinitePredictor { predictor: name.clone() }, &|at| x.values[at].is_infinite()).or_else(
+                || {
+                    let (fault, sigma) = (RowFault::BadPredictorSigma { predictor: name.clone() }, x.sigma.as_ref()?);
+                    check(fault, &|at| sigma[at] < 0.0 || sigma[at].is_infinite())
+                },
+            )
+        };
+        let of_course = courses.iter().find_map(|course| course.fault.clone());
+        of_course
+            .map(|(fault, rows)| Cause::BadData { fault, rows })
+            .or_else(|| model.responses().enumerate().find_map(of_response))
+            .or_else(|| y.sigma.as_ref().and_then(|sigma| check(RowFault::SigmaNotPositive, &|at| sigma[at] <= 0.0)))
+            .or_else(|| model.predictors().iter().zip(predictors).find_map(of_predictor))
     }
 
-    /// A function of the predictors and the parameters on one row, in the fit's precision.
-    fn on_row(&self, function: &Function, at: usize, parameters: &[f64]) -> Result<Vec<f64>> {
-        let predictors = self.group.predictors().map(|values| values[at]);
-        let inputs: Vec<f64> = predictors.chain(parameters.iter().copied()).collect();
-        if self.fit.precision != ScalarKind::F32 {
-            return Ok(function.evaluate(&inputs)?);
+    /// Evaluates each lane at its own parameters, in the fit's precision.
+    fn linearize(&self, sets: &DataSets, parameters: &[f64]) -> Result<Linearized> {
+        match self.fit.precision {
+            ScalarKind::F32 => self.linearize_in::<f32>(sets, parameters),
+            _ => self.linearize_in::<f64>(sets, parameters),
         }
-        let inputs: Vec<f32> = inputs.iter().map(|&input| input as f32).collect();
-        Ok(function.evaluate(&inputs)?.into_iter().map(f64::from).collect())
     }
 
-    /// The same on each row, where the fit stopped.
-    fn on_each_row(&self, function: &Function) -> Result<Vec<Vec<f64>>> {
-        (0..self.group.rows().len()).map(|at| self.on_row(function, at, &self.fit.last_parameters)).collect()
-    }
-
-    /// The model's derivative by each parameter.
-    fn jacobian(&self) -> Result<Function> {
-        let function = &self.model.right.function;
-        Ok(function.jacobian(self.model.predictors().len()..function.inputs())?)
+    fn linearize_in<T: Scalar>(&self, sets: &DataSets, parameters: &[f64]) -> Result<Linearized> {
+        let evaluated = self.fitter.evaluator::<T, C>(self.context, sets)?.evaluate(parameters)?;
+        Ok(Linearized {
+            values: download(evaluated.values.view())?,
+            gradients: download(evaluated.gradients.view())?.chunks(self.fitter.bounds.len()).map(Vec::from).collect(),
+            reports: evaluated.solved.map_or(Ok(Vec::new()), |solved| solved.solution.reports())?,
+        })
     }
 
     /// Whether a mean cannot give the count in a row.
     fn is_impossible(&self, at: usize, mean: f64) -> bool {
-        self.fits_counts && (mean < 0.0 || (mean == 0.0 && self.group.response()[at] > 0.0))
+        (mean < 0.0 || (mean == 0.0 && self.group.response()[at] > 0.0)) && self.fitter.fits_counts()
     }
 
     fn bad_start(&self) -> Result<Cause> {
-        let jacobian = self.jacobian()?;
-        let (values, derivatives) =
-            (self.on_each_row(&self.model.right.function)?.concat(), self.on_each_row(&jacobian)?);
+        let (names, start) = (self.fitter.model.parameters(), &self.fit.last_parameters);
+        if let Some(j) = start.iter().position(|value| !value.is_finite()) {
+            return Ok(Cause::NoStart { parameter: names[j].clone() });
+        }
+        let Linearized { values, gradients, reports } = self.linearize(&self.set, start)?;
         let check = |fault: RowFault, is_bad: &dyn Fn(usize) -> bool| {
             let places: Vec<usize> = (0..values.len()).filter(|&at| is_bad(at)).collect();
             (!places.is_empty()).then_some((fault, places))
         };
+        let last_time = self.group.predictors().take(reports.len()).flatten().copied().reduce(f64::max);
+        let ended_early = |report: &&OdeReport| report.events > 0 && Some(report.end_time) < last_time;
+        let failed = reports.first().filter(|report| !report.status.is_success() || ended_early(report));
+        if let Some(report) = failed.filter(|_| values.iter().any(|value| value.is_nan())) {
+            return Ok(Cause::NotIntegrated { status: report.status, time: report.end_time });
+        }
         let by_parameter = |(j, name): (usize, &String)| {
-            check(RowFault::DerivativeNotFinite { parameter: name.clone() }, &|at| !derivatives[at][j].is_finite())
+            check(RowFault::DerivativeNotFinite { parameter: name.clone() }, &|at| !gradients[at][j].is_finite())
         };
         let found = check(RowFault::ModelNotFinite, &|at| !values[at].is_finite())
             .or_else(|| check(RowFault::MeanNotPositive, &|at| self.is_impossible(at, values[at])))
-            .or_else(|| self.model.parameters().iter().enumerate().find_map(by_parameter));
+            .or_else(|| names.iter().enumerate().find_map(by_parameter));
         let Some((fault, places)) = found else { return Ok(Cause::Overflow) };
         Ok(Cause::BadStart {
             fault,
-            rows: places.iter().map(|&at| self.group.rows()[at]).collect(),
+            rows: rows_where(self.group.rows(), |at| places.binary_search(&at).is_ok()),
             in_every_row: places.len() == values.len(),
-            depends_on_start: self.another_start_mends(&places, &jacobian)?,
+            depends_on_start: self.another_start_mends(&places[..places.len().min(ROWS_RETRIED)])?,
         })
     }
 
     /// Whether the model can be used in one of these rows once a parameter, or each of them, is rescaled.
     ///
     /// That is so for `exp(k*x)` at a large `x`, and not for `a*log(x)` at zero.
-    fn another_start_mends(&self, places: &[usize], jacobian: &Function) -> Result<bool> {
-        let start = &self.fit.last_parameters;
+    fn another_start_mends(&self, places: &[usize]) -> Result<bool> {
+        let (start, mut others) = (&self.fit.last_parameters, Vec::new());
         for only in [None].into_iter().chain((0..start.len()).map(Some)) {
             for factor in OTHER_STARTS {
-                let rescaled = |(j, &value): (usize, &f64)| match only.is_none_or(|only| only == j) {
+                others.extend(start.iter().enumerate().map(|(j, &value)| match only.is_none_or(|only| only == j) {
                     true if value == 0.0 => factor,
                     true => value * factor,
                     false => value,
-                };
-                let other: Vec<f64> = start.iter().enumerate().map(rescaled).collect();
-                for &at in places.iter().take(ROWS_RETRIED) {
-                    let value = self.on_row(&self.model.right.function, at, &other)?[0];
-                    if value.is_finite()
-                        && !self.is_impossible(at, value)
-                        && self.on_row(jacobian, at, &other)?.iter().all(|derivative| derivative.is_finite())
-                    {
-                        return Ok(true);
-                    }
-                }
+                }));
             }
         }
-        Ok(false)
+        let lanes = others.len() / start.len();
+        let (offsets, places): (Vec<usize>, _) =
+            ((0..=lanes).map(|lane| lane * places.len()).collect(), places.repeat(lanes));
+        let Linearized { values, gradients, .. } =
+            self.linearize(&self.set.select_rows(&vec![0; lanes], &offsets, &places), &others)?;
+        Ok(places.iter().zip(values).zip(gradients).any(|((&at, value), gradient)| {
+            value.is_finite() && !self.is_impossible(at, value) && gradient.iter().all(|entry| entry.is_finite())
+        }))
     }
 
     /// Looks for parameters that have no effect, or two that have the same.
     fn dead_end(&self) -> Result<Cause> {
-        let (names, derivatives) = (self.model.parameters(), self.on_each_row(&self.jacobian()?)?);
+        let (names, derivatives) =
+            (self.fitter.model.parameters(), self.linearize(&self.set, &self.fit.last_parameters)?.gradients);
         let product = |i: usize, j: usize| derivatives.iter().map(|row| row[i] * row[j]).sum::<f64>();
         let lengths: Vec<f64> = (0..names.len()).map(|j| product(j, j).sqrt()).collect();
         let data_length = self.group.response().iter().map(|y| y * y).sum::<f64>().sqrt();

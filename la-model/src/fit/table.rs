@@ -13,25 +13,31 @@ use crate::{Error, Result};
 pub struct Table<'a> {
     rows: usize,
     columns: BTreeMap<String, Cow<'a, [f64]>>,
-    pub(super) sigma: Option<Cow<'a, [f64]>>,
-    pub(super) predictor_sigmas: BTreeMap<String, Cow<'a, [f64]>>,
-    labels: Option<Vec<Cow<'a, str>>>,
+    groups: Groups<'a>,
+}
+
+#[derive(Clone, Debug)]
+enum Groups<'a> {
+    One,
+    Labelled(Vec<Cow<'a, str>>),
+    /// Each run of this many rows is a group, even if it has no values.
+    Runs(usize),
 }
 
 /// The rows of a table, sorted into groups.
 #[derive(Default)]
 pub(super) struct Grouping {
-    /// In order of first appearance. A table without labels has one group, which has no name.
-    pub(super) names: Vec<Option<String>>,
-    /// The complete rows of each group.
-    pub(super) members: Vec<Vec<usize>>,
-    pub(super) skipped: Vec<usize>,
+    /// In order of first appearance. Without labels, a group has no name.
+    pub names: Vec<Option<String>>,
+    pub members: Vec<Vec<usize>>,
+    /// The rows that are in no group.
+    pub skipped: Vec<usize>,
 }
 
 impl<'a> Table<'a> {
     /// A table of so many rows, with no columns yet.
     pub fn new(rows: usize) -> Self {
-        Self { rows, columns: BTreeMap::new(), sigma: None, predictor_sigmas: BTreeMap::new(), labels: None }
+        Self { rows, columns: BTreeMap::new(), groups: Groups::One }
     }
 
     /// Adds a column. One that the model does not use is ignored.
@@ -40,25 +46,22 @@ impl<'a> Table<'a> {
         self
     }
 
-    /// The standard deviations of the model's left side.
-    pub fn sigma(self, values: impl Into<Cow<'a, [f64]>>) -> Self {
-        Self { sigma: Some(values.into()), ..self }
-    }
-
-    /// The standard deviations of a predictor, which make the fit one of orthogonal distances.
-    pub fn predictor_sigma(mut self, predictor: impl Into<String>, values: impl Into<Cow<'a, [f64]>>) -> Self {
-        self.predictor_sigmas.insert(predictor.into(), values.into());
-        self
-    }
-
     /// A label for each row. Rows with the same label are fitted together, and an empty label is a missing value.
     /// Without labels, all rows are one group.
     pub fn groups(self, labels: impl IntoIterator<Item = impl Into<Cow<'a, str>>>) -> Self {
-        Self { labels: Some(labels.into_iter().map(Into::into).collect()), ..self }
+        Self { groups: Groups::Labelled(labels.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    pub(super) fn in_runs_of(self, rows: usize) -> Self {
+        Self { groups: Groups::Runs(rows), ..self }
     }
 
     pub(super) fn values(&self, name: &str) -> Result<&[f64]> {
         self.columns.get(name).map(AsRef::as_ref).ok_or_else(|| Error::MissingColumn { name: name.into() })
+    }
+
+    pub(super) fn all_values<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<Vec<&[f64]>> {
+        names.into_iter().map(|name| self.values(name)).collect()
     }
 
     pub(super) fn check_lengths(&self) -> Result<()> {
@@ -69,23 +72,27 @@ impl<'a> Table<'a> {
         for (name, values) in &self.columns {
             check(format!("the column `{name}`"), values.len())?;
         }
-        for (name, values) in &self.predictor_sigmas {
-            check(format!("the sigma of `{name}`"), values.len())?;
+        if let Groups::Labelled(labels) = &self.groups {
+            check("the list of labels".into(), labels.len())
+        } else {
+            Ok(())
         }
-        check("the sigma".into(), self.sigma.as_ref().map_or(self.rows, |values| values.len()))?;
-        check("the list of labels".into(), self.labels.as_ref().map_or(self.rows, Vec::len))
     }
 
-    /// Sorts the rows into groups, and skips those that lack a label, a sigma or a value of the `used` columns.
-    pub(super) fn grouping<'n>(&self, used: impl Iterator<Item = &'n str>) -> Result<Grouping> {
-        let mut needed = used.map(|name| self.values(name)).collect::<Result<Vec<&[f64]>>>()?;
-        needed.extend(self.sigma.iter().chain(self.predictor_sigmas.values()).map(|sigma| &sigma[..]));
+    /// Sorts the rows into groups. One that lacks a label is skipped, and so is a remark, which starts no group.
+    pub(super) fn grouping(&self, is_remark: impl Fn(usize) -> bool) -> Grouping {
+        let labels = match &self.groups {
+            Groups::One => None,
+            Groups::Labelled(labels) => Some(labels),
+            &Groups::Runs(len) => {
+                let members: Vec<_> = (0..self.rows).step_by(len).map(|first| (first..first + len).collect()).collect();
+                return Grouping { names: vec![None; members.len()], members, skipped: Vec::new() };
+            }
+        };
         let (mut grouping, mut group_of_label) = (Grouping::default(), HashMap::new());
         for row in 0..self.rows {
-            let label = self.labels.as_ref().map(|labels| &*labels[row]);
-            let missing = needed.iter().filter(|column| column[row].is_nan()).count();
-            // A row with no numbers at all is a remark, and does not start a group.
-            if label == Some("") || (missing > 0 && missing == needed.len()) {
+            let label = labels.map(|labels| &*labels[row]);
+            if label == Some("") || is_remark(row) {
                 grouping.skipped.push(row);
                 continue;
             }
@@ -94,12 +101,8 @@ impl<'a> Table<'a> {
                 grouping.members.push(Vec::new());
                 grouping.names.len() - 1
             });
-            if missing > 0 {
-                grouping.skipped.push(row);
-            } else {
-                grouping.members[group].push(row);
-            }
+            grouping.members[group].push(row);
         }
-        Ok(grouping)
+        grouping
     }
 }

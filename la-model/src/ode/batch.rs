@@ -19,7 +19,7 @@ pub struct Variation<'a> {
     /// The value in a lane of the one at an index of `positions`.
     pub value: &'a dyn Fn(usize, usize) -> f64,
     /// Each lane's doses besides the model's. Empty if no lane has any.
-    pub listed_doses: &'a [Vec<ListedDose>],
+    pub listed_doses: &'a [&'a [ListedDose]],
 }
 
 /// On the host, lane after lane.
@@ -54,7 +54,7 @@ impl<'a, T: Scalar> Batch<'a, T> {
             |function: &Function| positions.iter().any(|&position| position < count && function.uses(position));
         let (start_varies, doses_vary) =
             (varies(&model.start), varies(&model.jumps.function) || !listed_doses.is_empty());
-        let most_listed = listed_doses.iter().map(Vec::len).max().unwrap_or(0);
+        let most_listed = listed_doses.iter().map(|doses| doses.len()).max().unwrap_or(0);
         let mut batch = Self {
             model,
             sensitivities,
@@ -82,7 +82,7 @@ impl<'a, T: Scalar> Batch<'a, T> {
             batch.parameters.extend(parameters.iter().copied().chain([0.0]).map(T::of));
             batch.start.extend(start.iter().copied().map(T::of));
             if doses_vary || lane == 0 {
-                batch.doses.push_lane(&parameters, listed_doses.get(lane).map_or(&[], Vec::as_slice))?;
+                batch.doses.push_lane(&parameters, listed_doses.get(lane).unwrap_or(&&[][..]))?;
             }
         }
         Ok(batch)

@@ -6,6 +6,7 @@ use la_core::Scalar;
 use la_solve::ode::OdeMethod;
 
 use super::lanes::Lanes;
+use super::model::OdeModel;
 use super::options::OdeOptions;
 use super::sensitivities::Sensitivities;
 use super::span::Span;
@@ -140,17 +141,23 @@ impl<'a, T: Scalar> Simulation<'a, T> {
 
     /// How large it is.
     pub fn workload(&self) -> OdeWorkload {
-        let (model, states) = (self.lanes.model, self.lanes.model.ode.states());
-        let blocks = 1 + self.sensitivities.positions.len();
+        OdeWorkload::new(self.lanes.model, &self.sensitivities, &self.options, self.times().len(), self.lanes())
+    }
+}
+
+impl OdeWorkload {
+    pub(crate) fn new(
+        model: &OdeModel,
+        chosen: &Sensitivities,
+        options: &OdeOptions,
+        times: usize,
+        lanes: usize,
+    ) -> Self {
+        let (states, blocks) = (model.ode.states(), 1 + chosen.positions.len());
         // A stiff step's linear algebra costs about as much as this many more operations in the rates.
         // Under `Auto` it is not known which lanes will be stiff, so it counts as explicit.
-        let is_stiff = matches!(self.options.method, OdeMethod::Rosenbrock | OdeMethod::Bdf);
+        let is_stiff = matches!(options.method, OdeMethod::Rosenbrock | OdeMethod::Bdf);
         let solves = if is_stiff { 3 * states * states.min(ENTRIES_IN_A_ROW) } else { 0 };
-        OdeWorkload {
-            states: states * blocks,
-            operations: (model.rate_operations + solves) * blocks,
-            times: model.times.len(),
-            lanes: self.lanes(),
-        }
+        Self { states: states * blocks, operations: (model.rate_operations + solves) * blocks, times, lanes }
     }
 }

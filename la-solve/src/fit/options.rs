@@ -97,6 +97,11 @@ impl FitOptions {
         self
     }
 
+    /// Gives each lane its own value of every parameter again.
+    pub fn share_none(self) -> Self {
+        Self { shared: Vec::new(), ..self }
+    }
+
     /// The parameters that are [shared](Self::share), in rising order.
     pub fn shared(&self) -> &[usize] {
         &self.shared

@@ -2,9 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use manylane::model::{Fitting, GroupFit, GroupFits};
+use manylane::model::{Fitting, GroupFit, GroupFits, Prediction};
 use manylane::{Context, Job, Work};
 
+use super::arguments::Arguments;
+use super::chart::Plotter;
 use super::data::Data;
 use crate::failure::Result;
 use crate::{terminal, wording};
@@ -14,12 +16,20 @@ const GROUPS_EXPLAINED: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct FitJob<'a> {
+    pub arguments: &'a Arguments,
     pub fitting: &'a Fitting<'a>,
     pub data: &'a Data,
 }
 
+/// The fits, and what else the flags ask of the backend.
+pub struct Done {
+    pub fits: Vec<GroupFit>,
+    pub predictions: Option<Vec<Prediction>>,
+    pub plot: Option<String>,
+}
+
 impl Job for FitJob<'_> {
-    type Output = Result<Vec<GroupFit>>;
+    type Output = Result<Done>;
 
     fn work(&self) -> Work {
         self.fitting.workload().into()
@@ -35,19 +45,24 @@ impl Job for FitJob<'_> {
         for warning in warnings {
             terminal::note(warning.describe(&wording::flags()));
         }
-        self.explain_failures(&fits)?;
-        Ok(fits)
+        self.explain_failures(context, &fits)?;
+        let Self { arguments, fitting, data } = self;
+        let predictions =
+            (arguments.out.is_some() && !arguments.brief).then(|| fitting.predict(context, &fits)).transpose()?;
+        let plotter = Plotter { context, arguments, fitting, observations: &data.observations, fits: &fits };
+        let plot = arguments.plot.is_some().then(|| plotter.svg()).transpose()?;
+        Ok(Done { fits, predictions, plot })
     }
 }
 
 impl FitJob<'_> {
     /// Says on standard error why the first few failed groups failed.
-    fn explain_failures(self, fits: &[GroupFit]) -> Result<()> {
+    fn explain_failures<C: Context>(self, context: &C, fits: &[GroupFit]) -> Result<()> {
         let wording = wording::flags_and_lines(&self.data.lines);
         let groups = self.data.observations.groups().zip(fits).enumerate();
         let mut failed = groups.filter(|(_, (_, fit))| !fit.status.is_success());
         for (index, (group, fit)) in failed.by_ref().take(GROUPS_EXPLAINED) {
-            if let Some(diagnosis) = self.fitting.diagnose(index, fit)? {
+            if let Some(diagnosis) = self.fitting.diagnose(context, index, fit)? {
                 let subject = group.name().map_or("the fit".to_owned(), |name| format!("group `{name}`"));
                 terminal::note(format!("{subject} failed ({}): {}", fit.status, diagnosis.describe(&wording)));
             }

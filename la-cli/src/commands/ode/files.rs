@@ -1,23 +1,12 @@
-//! The files of `ode`: the model, what the folder must not replace, and what an earlier run may have left in it.
-
-use std::fs::File;
-use std::path::Path;
+//! The folder of `ode`: what it must not replace, and what an earlier run may have left in it.
 
 use la_io::{FolderLock, Inputs, OutputDir};
-use manylane::model::{Error, OdeModel};
 
 use super::{Arguments, labels};
-use crate::failure::{Failure, Result};
+use crate::commands::optional;
+use crate::failure::Result;
 
-pub fn read_model(path: &Path) -> Result<OdeModel> {
-    let file = File::open(path).map_err(|cause| Failure::input(cause).at(path.display()))?;
-    OdeModel::read(file).map_err(|error| match error {
-        Error::Text { line: Some(line), cause, .. } => {
-            Failure::input(cause).at(format!("{}, line {line}", path.display()))
-        }
-        other => Failure::from(other).at(path.display()),
-    })
-}
+pub const SENSITIVITIES: &str = "sensitivities.npy";
 
 /// Opens the folder, and starts it with the labels of the lanes.
 ///
@@ -35,8 +24,11 @@ pub fn create(arguments: &Arguments, labels: Option<&[u8]>) -> Result<OutputDir>
 /// Gives the files their names. Other runs wait until the lock is dropped, so the plot can follow under it.
 pub fn commit(out: OutputDir) -> Result<FolderLock> {
     let lock = out.lock()?;
-    let is_stale =
-        !out.writes(labels::FILE) && !out.spares(labels::FILE) && labels::is_ours(&out.path().join(labels::FILE));
-    out.commit_under(&lock, is_stale.then_some(labels::FILE).as_slice())?;
+    let stale = [
+        optional::is_stale(&out, labels::FILE, |path| optional::has_headings(path, &labels::LANE_HEADINGS))
+            .then_some(labels::FILE),
+        optional::is_stale(&out, SENSITIVITIES, |path| optional::extends(path, "y.npy")).then_some(SENSITIVITIES),
+    ];
+    out.commit_under(&lock, &stale.into_iter().flatten().collect::<Vec<_>>())?;
     Ok(lock)
 }

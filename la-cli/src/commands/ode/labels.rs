@@ -1,14 +1,10 @@
 //! The columns of `--parameters` that name its rows, and the file that ties those names to the lanes.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
 use crate::failure::Result;
 use crate::sheet::{Names, Sheet, SheetWriter, is_missing, is_text};
 
 pub const FILE: &str = "lane_labels.csv";
-const LANE_HEADINGS: [&str; 2] = ["first_lane", "last_lane"];
+pub const LANE_HEADINGS: [&str; 2] = ["first_lane", "last_lane"];
 
 /// The words of headings under which whole numbers are IDs. pandas heads a saved index `Unnamed: 0`.
 const ID_WORDS: [&str; 26] = [
@@ -72,13 +68,4 @@ pub fn csv(sheet: &Sheet, columns: &[usize], lanes_per_row: usize) -> Result<Vec
         file.end_row()?;
     }
     file.finish()
-}
-
-/// Whether the file at `path` starts as those of [`csv`] do.
-pub fn is_ours(path: &Path) -> bool {
-    let expected = LANE_HEADINGS.join(",") + ",";
-    let mut found = vec![0; expected.len()];
-    path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut found)).is_ok()
-        && found == expected.as_bytes()
 }

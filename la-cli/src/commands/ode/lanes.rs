@@ -9,11 +9,12 @@ use crate::failure::{Failure, Result};
 use crate::sheet::{Names, Sheet, is_missing};
 use crate::terminal;
 
-/// Reads `NAME=FROM:TO:COUNT`.
+/// Reads `NAME=FROM:TO:COUNT`, perhaps followed by `:log`.
 pub fn parse_sweep(text: &str) -> Result<Sweep, String> {
     let (name, range) = text.split_once('=').unwrap_or_default();
-    let [from, to, count] = range.split(':').map(str::trim).collect::<Vec<_>>()[..] else {
-        return Err("write it as NAME=FROM:TO:COUNT, such as rho=0:21:1000".into());
+    let logarithmic = range.trim_end().strip_suffix("log").and_then(|range| range.trim_end().strip_suffix(':'));
+    let [from, to, count] = logarithmic.unwrap_or(range).split(':').map(str::trim).collect::<Vec<_>>()[..] else {
+        return Err("write it as NAME=FROM:TO:COUNT, such as rho=0:21:1000, and add :log for even ratios".into());
     };
     let number = |text: &str| {
         text.parse()
@@ -25,7 +26,8 @@ pub fn parse_sweep(text: &str) -> Result<Sweep, String> {
     if whole < 1.0 || whole.fract() != 0.0 {
         return Err(format!("the count must be a whole number from 1, not {count}"));
     }
-    Ok(Sweep::linear(name.trim(), number(from)?, number(to)?, whole as usize))
+    let sweep = if logarithmic.is_some() { Sweep::logarithmic } else { Sweep::linear };
+    Ok(sweep(name.trim(), number(from)?, number(to)?, whole as usize))
 }
 
 pub struct LabelledLanes<'a> {

@@ -18,7 +18,7 @@ proptest! {
     fn mutated_sweeps_give_finite_values_or_name_the_flag(
         sweeps in prop::collection::vec(
             fuzz::mutated(
-                &["k=0:21:1000", "x=-1e308:1e308:7"],
+                &["k=0:21:1000", "x=-1e308:1e308:7", "k=1e-3:10:5:log"],
                 &["=", ":", "-", ".", "e", "0", "9", "e9", "e308", "nan", " ", "é"],
             ),
             1..3,
