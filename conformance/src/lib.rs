@@ -22,6 +22,8 @@ pub mod matrix;
 #[doc(hidden)]
 pub mod memory;
 #[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
 pub mod ode;
 #[doc(hidden)]
 pub mod program;
@@ -37,7 +39,7 @@ pub mod vector;
 ///
 /// A last argument such as `areas: [vector_cases, matrix_cases]` keeps only those areas. The others
 /// are `solver_cases`, `dictionary_cases`, `program_cases`, `random_program_cases`, `fit_cases`,
-/// `ode_cases`, `memory_cases` and `sharing_cases`.
+/// `ode_cases`, `model_cases`, `memory_cases` and `sharing_cases`.
 #[macro_export]
 macro_rules! suite {
     ($(#[$attribute:meta])* $name:ident, context: $context:expr, scalars: $scalars:tt $(, tuned: $tuned:expr)? $(,)?) => {
@@ -45,7 +47,7 @@ macro_rules! suite {
             $(#[$attribute])* $name, context: $context, scalars: $scalars $(, tuned: $tuned)?,
             areas: [
                 vector_cases, matrix_cases, solver_cases, dictionary_cases, program_cases, random_program_cases,
-                fit_cases, ode_cases, memory_cases, sharing_cases
+                fit_cases, ode_cases, model_cases, memory_cases, sharing_cases
             ]
         );
     };

@@ -6,6 +6,7 @@ mod dictionary;
 mod everywhere;
 mod fit;
 mod fit_cases;
+mod fit_models;
 #[cfg(unix)]
 mod folders;
 #[cfg(unix)]

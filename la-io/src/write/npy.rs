@@ -33,6 +33,10 @@ storable!(f32 => "f4", f64 => "f8", i32 => "i4", i64 => "i8", u32 => "u4", u64 =
 /// Headers are padded to a multiple of this, which also has room for any length's digits.
 const ALIGNMENT: usize = 64;
 
+/// Catching up syncs a file at most this many times, and for no fewer bytes than this.
+const SYNCS: usize = 32;
+const LEAST_SYNCED_BYTES: usize = 1 << 18;
+
 /// Writes one `.npy` file piece by piece, in C order. Made by [`OutputDir`](super::OutputDir).
 #[derive(Debug)]
 #[must_use = "call `finish`, or the folder cannot be committed"]
@@ -44,6 +48,8 @@ pub struct NpyWriter<T> {
     /// The bytes set aside for the header of an array that has one more axis in front of `shape`.
     header_room: Option<usize>,
     written: usize,
+    /// How many of the values written are on the disk.
+    synced: usize,
     element: PhantomData<T>,
 }
 
@@ -58,13 +64,24 @@ impl<T: Storable> NpyWriter<T> {
             sink.check_room(unit as u128 * size_of::<T>() as u128)?;
         }
         sink.write(&header)?;
-        Ok(Self { sink, shape: shape.to_vec(), unit, header_room, written: 0, element: PhantomData })
+        Ok(Self { sink, shape: shape.to_vec(), unit, header_room, written: 0, synced: 0, element: PhantomData })
     }
 
     /// Appends values.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         self.sink.write(bytemuck::cast_slice(values))?;
         self.written += values.len();
+        Ok(())
+    }
+
+    /// Waits for the disk if a good share of the values is not there yet. A caller with time to spare thereby
+    /// shortens [`finish`](Self::finish).
+    #[doc(hidden)]
+    pub fn catch_up(&mut self) -> Result<()> {
+        if self.written - self.synced > (self.unit / SYNCS).max(LEAST_SYNCED_BYTES / size_of::<T>()) {
+            self.sink.sync()?;
+            self.synced = self.written;
+        }
         Ok(())
     }
 

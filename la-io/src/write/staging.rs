@@ -169,10 +169,14 @@ impl Sink {
         self.file.rewind().map_err(|cause| Error::write(&self.target, cause))
     }
 
+    pub fn sync(&mut self) -> Result<()> {
+        let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_data());
+        synced.map_err(|cause| Error::write(&self.target, cause))
+    }
+
     /// Syncs, because some file systems report a full disk no sooner than that.
     pub fn finish(mut self) -> Result<()> {
-        let synced = self.file.flush().and_then(|()| self.file.get_ref().sync_data());
-        synced.map_err(|cause| Error::write(&self.target, cause))?;
+        self.sync()?;
         self.complete.store(true, Ordering::Release);
         Ok(())
     }

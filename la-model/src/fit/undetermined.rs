@@ -16,8 +16,11 @@ use crate::Result;
 const FOLLOWS: f64 = 0.2;
 /// In a model whose form makes parameters redundant, it is named if it stands in for this share of the held one's effect.
 const STANDS_IN: f64 = 1e-4;
-/// A parameter near 0 counts as this share of its start.
-const LEAST_SIZE: f64 = 1e-9;
+/// A parameter near 0 counts as this share of its start, or of 1 if that was 0.
+const LEAST_SIZE: f64 = 1e-4;
+/// Integration errors can keep a fit from coming to rest on a plateau. It is on one if a parameter's own effect is below
+/// this share of the data.
+const NO_EFFECT: f64 = 1e-6;
 
 impl Fitter {
     pub fn look_into_undetermined<T: Scalar, C: Context>(
@@ -66,7 +69,8 @@ impl Fitter {
         let status = outcomes.statuses[lane];
         if !status.is_success() || !outcomes.standard_errors[outcomes.of_lane(lane)].iter().all(|error| error.is_nan())
         {
-            return status == Status::Undetermined;
+            let is_restless = matches!(status, Status::NoProgress | Status::IterationLimit);
+            return status == Status::Undetermined || (is_restless && self.model.dynamics.is_some());
         }
         let free = || (0..outcomes.p).filter(|j| !held.contains(j) && !self.is_fixed(*j));
         let is_inside = |j: usize| !self.bounds[j].contains(&outcomes.parameters[lane * outcomes.p + j]);
@@ -89,33 +93,36 @@ impl Fitter {
     ) -> Result<Vec<(usize, Undetermined)>> {
         let (p, (subset, points)) = (outcomes.p, stopping_points(sets, outcomes, &suspects));
         let gradients = download(self.evaluator::<T, C>(context, &subset)?.evaluate(&points)?.gradients.view())?;
-        let weighted = |row: usize, j: usize| {
-            gradients[row * p + j] / subset.response.sigma.as_ref().map_or(1.0, |sigma| sigma[row])
-        };
+        let sigma = |row: usize| subset.response.sigma.as_ref().map_or(1.0, |sigma| sigma[row]);
         let advance = |(at, (lane, mut found)): (usize, (usize, Undetermined))| {
             let (point, is_redundant) = (&points[at * p..][..p], self.is_redundant_by_form(outcomes, lane));
             let is_free = |j: &usize| {
                 !self.is_fixed(*j) && !found.held.contains(j) && !self.settings.options.shared().contains(j)
             };
+            let size = |j: usize| {
+                point[j]
+                    .abs()
+                    .max(LEAST_SIZE * Some(starts[lane * p + j].abs()).filter(|&start| start > 0.0).unwrap_or(1.0))
+            };
             let mut effects = Vec::new();
             for j in (0..p).filter(is_free) {
-                let column: Vec<f64> = subset.rows(at).map(|row| weighted(row, j)).collect();
-                let (length, start) = (dot(&column, &column).sqrt(), starts[lane * p + j].abs());
+                let column: Vec<f64> = subset.rows(at).map(|row| gradients[row * p + j] / sigma(row)).collect();
+                let length = dot(&column, &column).sqrt();
                 // A parameter that presses on its bound is settled by that.
-                if self.bounds[j].contains(&point[j]) && length > 0.0 && !is_redundant {
-                    continue;
+                if is_redundant || length == 0.0 || !self.bounds[j].contains(&point[j]) {
+                    effects.push(Effect::new(
+                        j,
+                        if is_redundant && length > 0.0 { 1.0 / length } else { size(j) },
+                        column,
+                        p,
+                    ));
                 }
-                let size = point[j].abs().max(if start == 0.0 { 1.0 } else { start });
-                let size = if is_redundant && length > 0.0 { 1.0 / length } else { size };
-                effects.push(Effect::new(j, size, column, p));
             }
-            let weakest = weakest(effects)?;
-            let follows = |j: usize| match is_redundant {
-                true => weakest.shares[j].abs() > STANDS_IN,
-                false => {
-                    weakest.changes[j].abs() > FOLLOWS * point[j].abs().max(LEAST_SIZE * starts[lane * p + j].abs())
-                }
-            };
+            let data: Vec<f64> = subset.rows(at).map(|row| subset.response.values[row] / sigma(row)).collect();
+            let is_at_rest = matches!(outcomes.statuses[lane], Status::Success | Status::Undetermined);
+            let weakest = weakest(effects)
+                .filter(|effect| is_at_rest || effect.strength() < NO_EFFECT.powi(2) * dot(&data, &data))?;
+            let follows = |j: usize| weakest.shares[j].abs() > if is_redundant { STANDS_IN } else { FOLLOWS };
             found.named =
                 (0..p).filter(|&j| j == weakest.parameter || found.named.contains(&j) || follows(j)).collect();
             found.held.push(weakest.parameter);
@@ -161,20 +168,14 @@ struct Effect {
     parameter: usize,
     /// In each row.
     left: Vec<f64>,
-    /// How far each parameter changes, and that as a share of its size.
-    changes: Vec<f64>,
+    /// How far each parameter changes, as a share of its size.
     shares: Vec<f64>,
 }
 
 impl Effect {
     fn new(parameter: usize, size: f64, derivatives: Vec<f64>, p: usize) -> Self {
-        let only = |value: f64| (0..p).map(|j| if j == parameter { value } else { 0.0 }).collect();
-        Self {
-            parameter,
-            left: derivatives.iter().map(|entry| entry * size).collect(),
-            changes: only(size),
-            shares: only(1.0),
-        }
+        let shares = (0..p).map(|j| f64::from(j == parameter)).collect();
+        Self { parameter, left: derivatives.iter().map(|entry| entry * size).collect(), shares }
     }
 
     fn strength(&self) -> f64 {
@@ -192,12 +193,7 @@ fn weakest(mut effects: Vec<Effect>) -> Option<Effect> {
         }
         for effect in effects.iter_mut().filter(|_| pivot.strength() > 0.0) {
             let share = dot(&effect.left, &pivot.left) / pivot.strength();
-            let pairs = [
-                (&mut effect.left, &pivot.left),
-                (&mut effect.changes, &pivot.changes),
-                (&mut effect.shares, &pivot.shares),
-            ];
-            for (own, other) in pairs {
+            for (own, other) in [(&mut effect.left, &pivot.left), (&mut effect.shares, &pivot.shares)] {
                 own.iter_mut().zip(other).for_each(|(own, other)| *own -= share * other);
             }
         }

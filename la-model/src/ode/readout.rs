@@ -80,8 +80,8 @@ impl Readout {
     pub fn run<T: Scalar, C: Context>(&self, solved: &Solved<T, C>, times: &Vector<T, C>) -> Result<Read<T, C>> {
         let (context, lanes) = (times.context(), solved.parameters.lanes());
         let mut read = Read {
-            values: Vector::scratch(context, self.outputs, lanes * times.len())?,
-            derivatives: Vector::scratch(context, self.outputs * self.chosen, lanes * times.len())?,
+            values: Vector::scratch(context, self.outputs * times.len(), lanes)?,
+            derivatives: Vector::scratch(context, self.outputs * self.chosen * times.len(), lanes)?,
         };
         Launch::with_items(&self.program, context, lanes, times.len())
             .input(self.times, times)

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 
 use crate::fuzz;
 
-const MODELS: [&str; 2] = [
+const MODELS: [&str; 3] = [
     r#"times = [0, 0.5, 2e0]
 [parameters]
 k = 1
@@ -30,9 +30,29 @@ start = 1
 rate = """
 k"""
 "#,
+    r#"times = { from = 0, to = 2, count = 3 }
+outputs = ["C", "y"]
+parameters.k = 2
+definitions.C = "f(D, 2)*light(t)"
+definitions.D = "x/k"
+functions.f = { of = ["x", "n"], is = "x^n" }
+tables.light = { x = [0, 1], y = [1, 0], between = "step" }
+states = { x = { start = 1, rate = "if(x > 0.5, -C, 0)" }, y = { start = 0 } }
+reactions = [{ equation = "2 x + y -> y", rate = "k*x" }]
+doses = [{ time = 0, add = { y = 1 }, every = 1, count = 2, over = "1/k" }]
+events = [{ when = "C > 5 and t > 1", set = { x = "k/2" } }]
+"#,
 ];
 
-const PIECES: [&str; 28] = [
+const PIECES: [&str; 36] = [
+    "->",
+    "+",
+    "(",
+    ")",
+    "C",
+    "D",
+    "f(",
+    "light",
     "\n",
     "\r",
     "\"",
@@ -67,7 +87,7 @@ const PIECES: [&str; 28] = [
 fn a_fault_carries_its_line_and_its_cause() {
     for (from, to, expected_line, start_of_cause) in [
         ("-k*x", "-k*w", 5, "the rate of `x`, column 4: unknown name `w`"),
-        ("2*k", "2*y", 5, "the start of `x`, column 3: unknown name `y`"),
+        ("2*k", "2*y", 5, "the start of `x`, column 3: `y` is a state"),
         ("0.5", "3", 1, "`times` must be sorted, but 2 comes after 3"),
         ("mass", "mas", 6, "unknown field `mas`"),
         ("x - 1", "x >", 8, "`when`, column 4: expected a number"),
@@ -78,6 +98,36 @@ fn a_fault_carries_its_line_and_its_cause() {
         assert!(*line == Some(expected_line) && cause.starts_with(start_of_cause), "{error:?}");
         assert_eq!(manylane::Error::from(error.clone()).to_string(), format!("model, line {expected_line}: {cause}"));
     }
+}
+
+#[test]
+fn faults_in_definitions_tables_reactions_and_doses_carry_their_lines() {
+    for (from, to, expected_line, part_of_cause) in [
+        ("count = 3", "count = 0.5", 1, "count"),
+        ("[\"C\", ", "[\"c\", ", 2, "`c` is not a state"),
+        ("f(D, 2)", "f(D)", 4, "`f` takes 2 arguments, not 1"),
+        ("x/k", "C/k", 4, "`D`"),
+        ("x^n", "f(x, n)", 6, "`f`"),
+        ("x = [0, 1]", "x = [1, 0]", 7, "`light`"),
+        ("y = [1, 0]", "y = [1]", 7, "`light`"),
+        ("-> y", "-> z", 9, "`z`"),
+        ("every = 1, ", "", 10, "`count` needs `every`"),
+        ("1/k", "D", 10, "`D` depends on `x`"),
+    ] {
+        let error = OdeModel::parse(&MODELS[2].replace(from, to)).expect_err(to);
+        let Error::Text { line, cause, .. } = &error else { panic!("{error:?}") };
+        assert!(*line == Some(expected_line) && cause.contains(part_of_cause), "{to}: {error:?}");
+    }
+}
+
+#[test]
+fn a_definition_is_computed_once() -> Result<(), Error> {
+    let doubling: String = (1..=200).map(|at| format!("d{at} = 'sin(d{0}) + cos(d{0})'\n", at - 1)).collect();
+    let model = OdeModel::parse(&format!(
+        "times = [0]\nstates.y = {{ start = 1, rate = 'd200' }}\n[definitions]\nd0 = 'y'\n{doubling}"
+    ))?;
+    assert!(Simulation::<f64>::new(Lanes::new(&model), OdeOptions::new())?.workload().operations < 700);
+    Ok(())
 }
 
 #[test]
@@ -118,10 +168,12 @@ proptest! {
         match OdeModel::parse(&text) {
             Ok(model) => {
                 let options = OdeOptions::new().method(OdeMethod::Rosenbrock).max_steps(20);
-                let (simulation, cpu) = (Simulation::<f64>::new(Lanes::new(&model), options)?, Cpu::with_threads(1)?);
+                let simulation = Simulation::<f64>::new(Lanes::new(&model), options);
+                prop_assume!(!matches!(simulation, Err(Error::Text { .. })), "only a fit can use a model without times");
+                let (simulation, cpu) = (simulation?, Cpu::with_threads(1)?);
                 prop_assert!(!simulation.times().is_empty() && simulation.times().iter().all(|time| time.is_finite()));
                 let chunk = simulation.chunks(&cpu)?.next().expect("there is a lane")?;
-                prop_assert_eq!(chunk.outputs()?.len(), simulation.times().len() * model.states().len());
+                prop_assert_eq!(chunk.outputs()?.len(), simulation.times().len() * model.outputs().len());
             }
             Err(error) => prop_assert!(matches!(error, Error::Text { .. }), "{error}"),
         }

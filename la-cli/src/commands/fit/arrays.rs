@@ -82,12 +82,14 @@ impl<T: Scalar + Storable> Job for ArrayJob<'_, T> {
                 files.iter_mut().zip([&fits.parameters, &fits.standard_errors, &fits.rss, &fits.covariance])
             {
                 file.write(&values.iter().copied().map(T::of).collect::<Vec<_>>())?;
+                file.catch_up()?;
             }
             let statuses = fits.lanes.clone().zip(fits.statuses.iter().copied());
             let failures = statuses.filter(|(_, status)| !matches!(status, Status::Success | Status::TooFewPoints));
             failed.extend(failures.take(LANES_EXPLAINED - failed.len()));
             maps.iter_mut().for_each(|(_, maps)| maps.offer(&fits));
-            Ok(status_file.write(&tally.add(&fits.statuses))?)
+            status_file.write(&tally.add(&fits.statuses))?;
+            Ok(status_file.catch_up()?)
         };
         let bar = terminal::progress_bar(shape.iter().product(), "fits");
         let summary = fitting.run_with_progress(context, write, |progress| {
