@@ -130,6 +130,8 @@ def render() -> dict[Path, str]:
         "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *vector),
         "bandwidth": bandwidth(load("vector-more")),
         "cpu-solvers": table(load("cpu-solvers"), *sweeps, "fit", "newton", "program", "map/prepared"),
+        "command": table(load("command"), "command"),
+        "command-gpu": table(load("command-gpu"), "command"),
         "cpu": table(load("cpu"), "route", "arrow", *dense, *vector),
         "cores": cores(),
         "cpu-train": table(load("cpu-train"), "train"),

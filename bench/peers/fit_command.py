@@ -81,7 +81,9 @@ def differential(command: list[str], subjects: int, fits: int) -> None:
     theirs = np.array([least_squares(misses, START, args=own).x for own in data])
     scipy_ms = round(1e3 * (time.perf_counter() - start) * subjects / fits)
     tight = {"jac": "3-point", "diff_step": 1e-4, "ftol": None, "gtol": None, "xtol": 1e-10}
-    minima = np.array([least_squares(misses, b, args=(*own, 1e-12), **tight).x for b, own in zip(theirs, data, strict=True)])
+    minima = np.array(
+        [least_squares(misses, b, args=(*own, 1e-12), **tight).x for b, own in zip(theirs, data, strict=True)]
+    )
     case, errors = f"ode-fits/subjects{subjects}", ours[:fits, 5:8]
     converged = np.isfinite(ours[:, 2:5]).all(axis=1).mean()
     report(case, "manylane", ms, error=np.max(np.abs(ours[:fits, 2:5] - minima) / errors), converged=converged)

@@ -80,7 +80,9 @@ def error(sweep: Sweep, parameters: Floats, ends: Floats) -> float:
     options = {"method": "DOP853", "rtol": rtol, "atol": sweep.atol * rtol / sweep.rtol}
     if sweep.is_stiff:
         options |= {"method": "BDF", "jac": sympy.lambdify(arguments, sympy.Matrix(sweep.rates).jacobian(sweep.states))}
-    exact = np.array([solve_ivp(rate, (0, sweep.end), sweep.start, args=(p,), **options).y[:, -1] for p in parameters[lanes]])
+    exact = np.array(
+        [solve_ivp(rate, (0, sweep.end), sweep.start, args=(p,), **options).y[:, -1] for p in parameters[lanes]]
+    )
     return float(np.max(np.abs(ends[lanes] - exact) / (np.abs(exact) + sweep.atol / sweep.rtol)))
 
 

@@ -23,7 +23,10 @@ fn inputs() -> Sandbox {
     let mut folder = OutputDir::create(sandbox.path("")).unwrap();
     folder.write_safetensors("model.safetensors", &[Tensor::new("wte.weight", &[256, 16], &rows)], &[]).unwrap();
     folder.commit().unwrap();
-    sandbox.write("lorenz.toml", code("models", "toml"));
+    let models = code("models", "toml");
+    let (lorenz, dosing) = models.split_at(models.rfind("times =").unwrap());
+    sandbox.write("lorenz.toml", lorenz);
+    sandbox.write("dosing.toml", dosing);
     for (name, shape, values) in [
         ("a", &[2, 2, 2][..], &[2.0, 1.0, 1.0, 3.0, 1.0, 0.0, 0.0, 1.0][..]),
         ("b", &[2, 2], &[3.0, 4.0, 1.0, 2.0]),
@@ -57,7 +60,7 @@ fn the_page_shows_every_command_and_each_succeeds() {
 
 #[test]
 fn the_commands_of_the_other_pages_succeed() {
-    for page in ["dictionaries", "fitting", "ode", "routing"] {
+    for page in ["data", "dictionaries", "ode", "routing"] {
         let script = code(page, "sh");
         assert!(script.contains("manylane "), "{page} has no command");
         succeeds(&script, &inputs());

@@ -59,7 +59,7 @@ impl<C: Context> Plotter<'_, C> {
         if !fit.status.is_success() {
             chart.remark(&status_text(fit.status));
         }
-        let log_y = axes.log_y(spans_decades(y.iter().copied()));
+        let log_y = axes.log_y(spans_decades(y.iter().copied()) && spaced_by_ratios(&y));
         let Some(along) = along else {
             let fitted = self.fitting.predict_group(self.context, index, fit)?;
             let fitted: Vec<f64> = own.iter().map(|&at| fitted[at].value).collect();
@@ -83,12 +83,12 @@ impl<C: Context> Plotter<'_, C> {
     }
 }
 
-/// Evenly spaced values from the least of `values` to the greatest. A zero stands before the logarithmic ones.
+/// Evenly spaced values from the least of `values` to the greatest. A logarithmic grid leaves out zero.
 fn grid(values: &[f64], logarithmic: bool) -> Vec<f64> {
     let usable = values.iter().filter(|&&x| x.is_finite() && (x > 0.0 || !logarithmic));
     let (low, high) = usable.fold((f64::NAN, f64::NAN), |(low, high), &x| (low.min(x), high.max(x)));
     let shares = (0..=CURVE_SEGMENTS).map(|step| step as f64 / CURVE_SEGMENTS as f64);
     let spread =
         shares.map(|share| if logarithmic { low * (high / low).powf(share) } else { low + (high - low) * share });
-    (logarithmic && values.contains(&0.0)).then_some(0.0).into_iter().chain(spread).filter(|x| x.is_finite()).collect()
+    spread.filter(|x| x.is_finite()).collect()
 }
