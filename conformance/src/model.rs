@@ -113,6 +113,71 @@ pub fn sensitivities_match_finite_differences<C: Context>(context: &C) -> Outcom
     Ok(())
 }
 
+/// A dose makes a test true, and the event's time is then the dose's. Repeated doses meet outputs that they round past.
+pub fn doses_fire_events_and_meet_their_outputs<C: Context>(context: &C) -> Outcome {
+    let model = OdeModel::parse(
+        r#"
+        times = [0, 0.3, 0.7, 2]
+        parameters = { lag = 1, k = 0.1, length = 0 }
+        states = { A = { start = 0, rate = "-k*A" }, count.start = 0, B = { start = 0, rate = "-B" } }
+        events = [{ when = "A > 5", set = { k = "10*k" } }]
+        doses = [
+            { time = "lag", add.A = 10 },
+            { time = 0, add.count = 1, every = 0.1, count = 8 },
+            { time = 1.5, add.B = 1, over = "length" },
+        ]
+        "#,
+    )?;
+    let (a, b) = (10.0 / 1_f64.exp(), (-0.5_f64).exp());
+    for method in METHODS {
+        let (outputs, sensitivities) = solve(context, Lanes::new(&model), method, &["lag", "k", "length"])?;
+        assert_near(&outputs, &[0.0, 1.0, 0.0, 0.0, 4.0, 0.0, 0.0, 8.0, 0.0, a, 8.0, b], 1e-6);
+        assert_near(&sensitivities[27..], &[a, -10.0 * a, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.5 * b], 1e-5);
+    }
+    Ok(())
+}
+
+/// A decay over 15 powers of ten, and a lag that the data would have before the start.
+pub fn a_long_tail_and_a_lost_dose_mislead_no_fit<T: Scalar, C: Context>(context: &C) -> Outcome {
+    let ode = OdeModel::parse(
+        "parameters = { k = 1, lag = 0 }\nstates.A = { start = 0, rate = '-k*A' }\ndoses = [{ time = 'lag', add.A = 1 }]",
+    )?;
+    let times = [1.0, 4.0, 12.0, 24.0];
+    let table =
+        |lag: f64| Table::new(4).column("t", &times[..]).column("y", times.map(|t| (-1.5 * (t - lag)).exp()).to_vec());
+    let model = FitModel::of_ode(&ode, "t", &["log(y) = log(A)"], &["k", "lag"])?;
+    let settings = FitSettings::starting_at(&[0.7, 0.1]).precision(T::KIND);
+    assert_near(&fit(context, &model, &table(0.5), settings.clone())?[0].parameters, &[1.5, 0.5], 1e-3);
+    let early = fit(context, &model, &table(-0.5), settings)?.remove(0);
+    assert!(!early.status.is_success() && early.last_parameters[1] >= 0.0, "{early:?}");
+    Ok(())
+}
+
+/// Groups of noise have no decay to find, whatever the floor is.
+pub fn a_group_of_noise_stops_no_shared_fit<C: Context>(context: &C) -> Outcome {
+    let (model, mut random) = (FitModel::parse("y = a*exp(-k*t) + c", &["a", "k", "c"])?, ChaCha8Rng::seed_from_u64(5));
+    for _ in 0..6 {
+        let t: Vec<f64> = (0..60).map(|row| f64::from(row % 12)).collect();
+        let value = |(row, t): (usize, &f64)| match row / 12 {
+            4 => 5.0 + random.random_range(-30.0..30.0),
+            group => 5.0 + 50.0 * (-(0.5 + 0.1 * group as f64) * t).exp() + random.random_range(-0.5..0.5),
+        };
+        let y: Vec<f64> = t.iter().enumerate().map(value).collect();
+        let table = Table::new(60).column("t", t).column("y", y).groups((0..60).map(|row| (row / 12).to_string()));
+        let fits = fit(
+            context,
+            &model,
+            &table,
+            FitSettings::starting_at(&[50.0, 1.0, 1.0]).options(FitOptions::new().share(2)),
+        )?;
+        assert!(
+            fits[..4].iter().all(|fit| fit.status.is_success() && (fit.parameters[2] - 5.0).abs() < 3.0),
+            "{fits:?}"
+        );
+    }
+    Ok(())
+}
+
 /// Subjects differ in their weights, doses and number of samples. The third has a sample before the start.
 pub fn subjects_fit_with_their_own_doses<T: Scalar, C: Context>(context: &C) -> Outcome {
     let ode = OdeModel::parse("parameters = { k = 1, V = 1, weight = 1 }\nstates.A = { start = 0, rate = '-k*A' }")?;
@@ -255,11 +320,13 @@ pub fn a_stack_fits_from_its_own_starts<C: Context>(context: &C) -> Outcome {
 macro_rules! model_cases {
     ($settings:tt) => {
         $crate::cases!($settings, model = $crate::model,
-            per_scalar: [subjects_fit_with_their_own_doses, a_shared_slope_has_the_pooled_errors],
+            per_scalar: [subjects_fit_with_their_own_doses, a_shared_slope_has_the_pooled_errors,
+                a_long_tail_and_a_lost_dose_mislead_no_fit],
             once: [
                 the_language_has_its_closed_forms, sensitivities_match_finite_differences,
                 a_trial_that_blows_up_is_rejected, an_undetermined_rate_leaves_the_others_visible,
-                a_stack_fits_from_its_own_starts,
+                a_stack_fits_from_its_own_starts, doses_fire_events_and_meet_their_outputs,
+                a_group_of_noise_stops_no_shared_fit,
             ],
         );
     };

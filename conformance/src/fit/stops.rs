@@ -94,7 +94,7 @@ pub fn a_line_is_right_at_the_ends_of_the_range<T: Scalar, C: Context>(context: 
     // A supplied model always takes reflections.
     let supplied = SuppliedFit::new(2)?.fit(&FitData::new(&y), &start, |b, values, jacobian| {
         values.fill(b.get(0, 0)?)?;
-        values.axpy(b.get(0, 1)?, &x)?;
+        values.axpby(b.get(0, 1)?, &x, T::one())?;
         jacobian.column_mut(0)?.fill(T::one())?;
         jacobian.column_mut(1)?.copy_from(&x)
     })?;

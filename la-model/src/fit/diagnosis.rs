@@ -134,7 +134,13 @@ impl Diagnosis {
             ),
             Cause::NoStart { parameter } => format!("the start of `{parameter}` is not a finite number for its data"),
             Cause::NotIntegrated { status, time } => {
-                let why = if status.is_success() { "an event stops them".to_owned() } else { status.to_string() };
+                let why = match status {
+                    Status::Success => "an event stops them".to_owned(),
+                    Status::InvalidInput => {
+                        "a dose has no time, a negative length, or a lag that puts it before the start".to_owned()
+                    }
+                    other => other.to_string(),
+                };
                 let time = (wording.number)(*time);
                 format!("at the start {point}, the differential equations end at t = {time} ({why}); {blame_start}")
             }

@@ -80,7 +80,7 @@ impl Dynamics {
 
     /// The warning, if the model's own parameters put one of its doses before the start.
     pub fn lost_doses(&self) -> Result<Option<Warning>> {
-        let as_written = Variation { lanes: 1, positions: &[], value: &|_, _| f64::NAN, listed_doses: &[] };
+        let as_written = Variation { lanes: 1, positions: &[], value: &|_, _| f64::NAN, listed_doses: &[], times: &[] };
         let mut lost = LostDoses::default();
         lost.look(&Batch::<f64>::new(&self.model, &self.sensitivities, self.span, &as_written)?.doses, 1);
         Ok(lost.warning(self.span, 1))

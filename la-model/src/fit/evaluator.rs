@@ -112,7 +112,7 @@ pub(super) struct Evaluator<'a, T: Scalar, C: Context> {
     p: usize,
     rows: Vector<T, C>,
     places: Buffer<i64, C>,
-    timetable: Option<Timetable<'a, T>>,
+    timetable: Option<Timetable<'a>>,
 }
 
 /// Each vector has a lane for each row.
@@ -132,8 +132,8 @@ impl<'a, T: Scalar, C: Context> Evaluator<'a, T, C> {
         sets: &'a DataSets,
         options: &OdeOptions,
     ) -> Result<Self> {
-        let timetable = model.dynamics.as_ref().map(|dynamics| Timetable::new(dynamics, sets, options));
-        let place = |row: usize| timetable.as_ref().map_or(0, |timetable: &Timetable<'_, T>| timetable.places[row]);
+        let timetable = model.dynamics.as_ref().map(|dynamics| Timetable::new::<T>(dynamics, sets, options));
+        let place = |row: usize| timetable.as_ref().map_or(0, |timetable| timetable.places[row]);
         let places =
             (0..sets.lanes()).flat_map(|lane| sets.rows(lane).flat_map(move |row| [lane as i64, place(row) as i64]));
         Ok(Self {

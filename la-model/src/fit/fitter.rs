@@ -134,7 +134,8 @@ impl Fitter {
                 most = most.max(before + done);
                 report(most)
             };
-            let outcomes = self.fit_in_precision(context, chunk, &mut report_all)?;
+            let mut outcomes = self.fit_in_precision(context, chunk, &mut report_all)?;
+            self.refit_traces(context, chunk, &mut outcomes, &mut |_| report_all(0))?;
             report_all(chunk.lanes())?;
             before += chunk.lanes();
             Ok(outcomes)
@@ -152,7 +153,12 @@ impl Fitter {
     }
 
     /// Fits in the type that was asked for, but for the data sets that it cannot hold.
-    fn fit_in_precision<C: Context>(&self, context: &C, sets: &DataSets, report: &mut Report<'_>) -> Result<Outcomes> {
+    pub fn fit_in_precision<C: Context>(
+        &self,
+        context: &C,
+        sets: &DataSets,
+        report: &mut Report<'_>,
+    ) -> Result<Outcomes> {
         let blurred = (self.settings.precision == ScalarKind::F32).then(|| sets.blurred_by_f32());
         let Some(blurred) = blurred.filter(|blurred| blurred.is_empty() || !self.is_shared()) else {
             return self.fit_from_all_starts::<f64, C>(context, sets, report);

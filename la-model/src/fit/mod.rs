@@ -18,6 +18,7 @@ mod stack;
 mod starts;
 mod table;
 mod timetable;
+mod traces;
 mod undetermined;
 
 pub use arrays::{ArrayFits, ArrayFitting, ArraySummary};

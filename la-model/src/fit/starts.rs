@@ -127,7 +127,7 @@ impl Starts {
             }
             output.set_from(0, &starts.call(&inputs));
         })?;
-        Ok(Start::FromData(StartProgram { program, rows, columns, output, p: self.formulas.len() }))
+        Ok(Start::FromData(Box::new(StartProgram { program, rows, columns, output, p: self.formulas.len() })))
     }
 }
 
@@ -139,7 +139,7 @@ fn constant(formula: &Formula) -> Result<f64> {
 #[derive(Debug)]
 pub(super) enum Start {
     Same(Vec<f64>),
-    FromData(StartProgram),
+    FromData(Box<StartProgram>),
 }
 
 /// One worker for each fit.
@@ -158,7 +158,7 @@ impl Start {
     pub fn of<T: Scalar, C: Context>(&self, context: &C, sets: &DataSets) -> Result<Vec<f64>> {
         let StartProgram { program, rows, columns, output, p } = match self {
             Self::Same(start) => return Ok(start.repeat(sets.lanes())),
-            Self::FromData(program) => program,
+            Self::FromData(program) => &**program,
         };
         let distinct = if let Layout::Even { .. } = sets.layout { 1 } else { sets.lanes() };
         let ends = (0..distinct).map(|lane| sets.rows(lane)).flat_map(|rows| [rows.start as i64, rows.end as i64]);

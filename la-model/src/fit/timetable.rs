@@ -25,19 +25,20 @@ pub(super) fn rtol<T: Scalar>(options: &OdeOptions) -> f64 {
     options.rtol.unwrap_or(if T::KIND == ScalarKind::F32 { 1e-5 } else { 1e-8 })
 }
 
-pub(super) struct Timetable<'a, T> {
+pub(super) struct Timetable<'a> {
     dynamics: &'a Dynamics,
     sets: &'a DataSets,
     options: OdeOptions,
     pub times_per_lane: usize,
-    times: Vec<T>,
+    times: Vec<f64>,
     /// For each row, its place among the times of its lane.
     pub places: Vec<usize>,
     doses: Vec<Vec<ListedDose>>,
 }
 
-impl<'a, T: Scalar> Timetable<'a, T> {
-    pub fn new(dynamics: &'a Dynamics, sets: &'a DataSets, options: &OdeOptions) -> Self {
+impl<'a> Timetable<'a> {
+    /// For solving in `T`.
+    pub fn new<T: Scalar>(dynamics: &'a Dynamics, sets: &'a DataSets, options: &OdeOptions) -> Self {
         let span = dynamics.span;
         let times_per_lane = padded_times((0..sets.lanes()).map(|lane| sets.rows(lane).len()).max().unwrap_or(0));
         let max_steps = options.max_steps.unwrap_or(DEFAULT_MAX_STEPS + times_per_lane);
@@ -56,10 +57,10 @@ impl<'a, T: Scalar> Timetable<'a, T> {
 
             let mut order: Vec<(usize, f64)> = (0..given.len()).map(|at| (at, time_of(at))).collect();
             order.sort_by(|a, b| (span.direction() * a.1).total_cmp(&(span.direction() * b.1)));
-            times.push(T::of(span.first));
+            times.push(span.first);
             for (place, &(at, time)) in (1..).zip(&order) {
                 places[sets.rows(lane).start + at] = place;
-                times.push(T::of(time));
+                times.push(time);
             }
             times.resize((lane + 1) * times_per_lane, times[times.len() - 1]);
             doses.push(course.doses.iter().map(|dose| ListedDose { time: delayed(dose.time), ..*dose }).collect());
@@ -68,7 +69,7 @@ impl<'a, T: Scalar> Timetable<'a, T> {
     }
 
     /// Integrates `lanes` with their sensitivities. `parameters` has the fit's `p` for every lane of the data sets.
-    pub fn solve<C: Context>(
+    pub fn solve<T: Scalar, C: Context>(
         &self,
         context: &C,
         lanes: &[usize],
@@ -83,9 +84,11 @@ impl<'a, T: Scalar> Timetable<'a, T> {
         let has_doses = self.doses.iter().any(|doses| !doses.is_empty());
         let listed_doses: Vec<_> = lanes.iter().filter(|_| has_doses).map(|&lane| &self.doses[lane][..]).collect();
         let positions = [&sensitivities.positions[..], covariates].concat();
-        let variation = Variation { lanes: lanes.len(), positions: &positions, value, listed_doses: &listed_doses };
-        let len = self.times_per_lane;
-        let times = Vector::from_fn(context, len, lanes.len(), |at, place| self.times[lanes[at] * len + place])?;
+        let times: Vec<_> =
+            lanes.iter().map(|&lane| &self.times[lane * self.times_per_lane..][..self.times_per_lane]).collect();
+        let variation =
+            Variation { lanes: lanes.len(), positions: &positions, value, listed_doses: &listed_doses, times: &times };
+        let times = Vector::from_fn(context, self.times_per_lane, lanes.len(), |at, place| T::of(times[at][place]))?;
         Batch::new(model, sensitivities, *span, &variation)?.solve(&self.options, &times, None)
     }
 }

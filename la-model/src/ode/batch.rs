@@ -20,6 +20,8 @@ pub struct Variation<'a> {
     pub value: &'a dyn Fn(usize, usize) -> f64,
     /// Each lane's doses besides the model's. Empty if no lane has any.
     pub listed_doses: &'a [&'a [ListedDose]],
+    /// Each lane's times. Empty if they are the model's.
+    pub times: &'a [&'a [f64]],
 }
 
 /// On the host, lane after lane.
@@ -47,13 +49,13 @@ impl<'a, T: Scalar> Batch<'a, T> {
         span: Span,
         variation: &Variation<'_>,
     ) -> Result<Self> {
-        let Variation { lanes, positions, value, listed_doses } = *variation;
+        let Variation { lanes, positions, value, listed_doses, times } = *variation;
         let (count, n) = (model.parameters().len(), model.ode.states());
         // What no varied parameter reaches is computed only for the first lane.
         let varies =
             |function: &Function| positions.iter().any(|&position| position < count && function.uses(position));
         let (start_varies, doses_vary) =
-            (varies(&model.start), varies(&model.jumps.function) || !listed_doses.is_empty());
+            (varies(&model.start), varies(&model.jumps.function) || !listed_doses.is_empty() || !times.is_empty());
         let most_listed = listed_doses.iter().map(|doses| doses.len()).max().unwrap_or(0);
         let mut batch = Self {
             model,
@@ -82,7 +84,8 @@ impl<'a, T: Scalar> Batch<'a, T> {
             batch.parameters.extend(parameters.iter().copied().chain([0.0]).map(T::of));
             batch.start.extend(start.iter().copied().map(T::of));
             if doses_vary || lane == 0 {
-                batch.doses.push_lane(&parameters, listed_doses.get(lane).unwrap_or(&&[][..]))?;
+                let (listed, times) = (listed_doses.get(lane).copied(), times.get(lane).copied());
+                batch.doses.push_lane(&parameters, listed.unwrap_or(&[]), times.unwrap_or(&model.times))?;
             }
         }
         Ok(batch)

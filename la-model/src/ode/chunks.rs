@@ -91,7 +91,7 @@ impl<T: Scalar, C: Context> Chunks<'_, T, C> {
         let simulation = self.simulation;
         let (positions, varied): (Vec<usize>, Vec<_>) = simulation.lanes.varied.iter().unzip();
         let value = &|lane: usize, index: usize| varied[index].value(lanes.start + lane);
-        let variation = Variation { lanes: lanes.len(), positions: &positions, value, listed_doses: &[] };
+        let variation = Variation { lanes: lanes.len(), positions: &positions, value, listed_doses: &[], times: &[] };
         let batch = Batch::new(simulation.lanes.model, &simulation.sensitivities, simulation.span, &variation)?;
         self.lost_doses.look(&batch.doses, lanes.len());
         let Some(progress) = progress else { return batch.solve(&simulation.options, &self.times, None) };

@@ -56,7 +56,8 @@ impl<'a, T: Scalar> Doses<'a, T> {
         1 + self.model.ode.states()
     }
 
-    pub fn push_lane(&mut self, parameters: &[f64], listed: &[ListedDose]) -> Result<()> {
+    /// `times` are those that the lane reports at, in order.
+    pub fn push_lane(&mut self, parameters: &[f64], listed: &[ListedDose], times: &[f64]) -> Result<()> {
         if self.jumps_per_lane == 0 {
             return Ok(());
         }
@@ -65,6 +66,19 @@ impl<'a, T: Scalar> Doses<'a, T> {
         let mut values = self.model.jumps.function.evaluate(&inputs)?;
         for (at, _) in kinds.iter().enumerate().filter(|&(_, &kind)| kind == Jump::InfusionBegins) {
             self.keep_amount(&mut values[at * len..][..2 * len]);
+        }
+        let derivatives = self.sensitivities.jumps.as_ref().map(|function| function.evaluate(&inputs)).transpose()?;
+        for (at, time) in values.iter_mut().step_by(len).enumerate() {
+            if kinds[at] == Jump::Bolus {
+                *time = snapped(*time, times, span);
+            }
+            // To a fit, a dose that vanished as its lag fell would look like a better model.
+            let moves = || {
+                derivatives.iter().flat_map(|all| all.chunks(kinds.len() * len)).any(|by_one| by_one[at * len] != 0.0)
+            };
+            if span.is_open_ended() && span.direction() * (*time - span.first) < 0.0 && moves() {
+                *time = f64::NAN;
+            }
         }
         let begun = kinds.iter().zip(values.chunks(len)).filter(|&(&kind, _)| kind != Jump::InfusionEnds);
         self.beginnings.push(begun.map(|(_, jump)| span.solver_time(jump[0])).collect());
@@ -83,8 +97,7 @@ impl<'a, T: Scalar> Doses<'a, T> {
             self.values.push(span.solver_time(jump[0]));
             self.values.extend(jump[1..].iter().copied().map(T::of));
         }
-        let Some(function) = &self.sensitivities.jumps else { return Ok(()) };
-        let derivatives = function.evaluate(&inputs)?;
+        let Some(derivatives) = derivatives else { return Ok(()) };
         for at in order {
             for by_one in derivatives.chunks(kinds.len() * len) {
                 self.derivatives
@@ -118,6 +131,13 @@ impl<'a, T: Scalar> Doses<'a, T> {
         };
         Ok([matrix(len, self.values)?, matrix(len * blocks, self.derivatives)?])
     }
+}
+
+/// The first of `times` that is `time` but for rounding, as 0.3 is for the third dose of one in every 0.1; or else `time`.
+fn snapped(time: f64, times: &[f64], span: Span) -> f64 {
+    let rounding = 4.0 * f64::EPSILON * time.abs().max(span.first.abs());
+    let next = times.get(times.partition_point(|other| span.direction() * (other - time) < -rounding));
+    next.copied().filter(|other| time.is_finite() && (other - time).abs() <= rounding).unwrap_or(time)
 }
 
 /// How many times of lost doses a warning lists.

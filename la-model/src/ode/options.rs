@@ -11,7 +11,7 @@ use super::model::OdeModel;
 pub struct OdeOptions {
     pub(super) method: OdeMethod,
     pub(crate) rtol: Option<f64>,
-    atol: Option<f64>,
+    pub(crate) atol: Option<f64>,
     pub(crate) max_steps: Option<usize>,
     max_step: Option<f64>,
 }

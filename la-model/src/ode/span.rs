@@ -32,6 +32,11 @@ impl Span {
         }
     }
 
+    /// Whether it is that of a fit, whose lanes end at their own last observations.
+    pub fn is_open_ended(self) -> bool {
+        self.last.is_infinite()
+    }
+
     /// 1, or −1 if the time falls.
     pub fn direction(self) -> f64 {
         if self.last < self.first { -1.0 } else { 1.0 }

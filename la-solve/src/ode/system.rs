@@ -21,6 +21,8 @@ pub enum Crossing {
     Rising,
     /// From positive to negative.
     Falling,
+    /// From negative to positive, whether by the motion or by a dose. It then fires just after the dose.
+    RisingOrDosed,
 }
 
 #[derive(Clone, Debug)]

@@ -105,8 +105,11 @@ impl Doses {
                         continue;
                     };
                     let (end, mut ending) = (time + direction * over, jump.clone());
+                    // An infusion of no length is a bolus at its middle, which gives the derivative by the length.
+                    let middle_if_instant = end.eq(time).select(0.5 * (time + end), time);
                     let is_under_way = (direction * (time - first)).lt(0.0) & (direction * (end - first)).gt(0.0);
-                    (jump[0], ending[0]) = (is_under_way.select(first, time), over.ge(0.0).select(end, f64::NAN));
+                    (jump[0], ending[0]) =
+                        (is_under_way.select(first, middle_if_instant), over.ge(0.0).select(end, f64::NAN));
                     for &(state, amount) in &amounts {
                         let feed = 1 + first_feed + self.infused.partition_point(|&other| other < state);
                         jump[1 + state] = end.eq(time).select(amount, 0.0);

@@ -182,9 +182,9 @@ fn add_event(scope: &mut Scope<'_>, ode: Ode, event: &schema::Event) -> Result<O
     let Trigger { root, is_condition } = scope.trigger(&event.when)?;
     let direction = |value| source.number(value, "`direction` must be 1 or -1", |sign| sign.abs() == 1.0);
     let crossing = match event.direction.as_ref().map(direction).transpose()? {
+        None | Some(1.0) if is_condition => Crossing::RisingOrDosed,
         Some(sign) if sign > 0.0 => Crossing::Rising,
         Some(_) => Crossing::Falling,
-        None if is_condition => Crossing::Rising,
         None => Crossing::Any,
     };
     let mut new_values = Vec::new();

@@ -83,7 +83,7 @@ impl<'a> Events<'a> {
             match watch.event.crossing {
                 _ if !watch.event.is_timed => false.into(),
                 Crossing::Any => rises | falls,
-                Crossing::Rising => rises,
+                Crossing::Rising | Crossing::RisingOrDosed => rises,
                 Crossing::Falling => falls,
             }
         };
@@ -101,6 +101,20 @@ impl<'a> Events<'a> {
             watch.value.set(g);
             watch.side.set(sign(on_surface.select(speed, g)));
             watch.margin.set(on_surface.select(-g.abs(), self.equations.tiny));
+        }
+    }
+
+    /// After `arm`, puts the events that doses have taken across back on their near side, so that the next search finds them at once.
+    pub fn notice_doses(&self, t: Expr, before: &[Expr], after: &[Expr]) {
+        let equations = self.equations;
+        for (watch, is_dosed) in self.watches.iter().filter_map(|watch| Some((watch, watch.is_dosed?))) {
+            let [was, is] =
+                [before, after].map(|y| watch.event.root.call(&equations.arguments(t, &y[..equations.n]))[0]);
+            let has_crossed = was.le(0.0) & is.gt(0.0);
+            is_dosed.set(has_crossed);
+            watch.value.set(has_crossed.select(0.0, watch.value.get()));
+            watch.side.set(has_crossed.select(-1.0, watch.side.get()));
+            watch.margin.set(has_crossed.select(equations.tiny, watch.margin.get()));
         }
     }
 
@@ -182,6 +196,7 @@ impl<'a> Events<'a> {
         for (k, watch) in self.watches.iter().enumerate() {
             let noise = is_continuous[k].select(beyond[k].get().abs(), 0.0);
             watch.margin.set(fired[k].select(-noise, watch.margin.get()));
+            watch.is_dosed.iter().for_each(|is_dosed| is_dosed.set(is_dosed.get() & fired[k] & !is_continuous[k]));
         }
         // A timed event ends its step, and must not be found a rounding error before that.
         let reach = (to - high.get()).le(timeline.resolution(to)).select(to, high.get());
@@ -209,13 +224,14 @@ impl<'a> Events<'a> {
     }
 
     /// The state after the resets. Each reads the old state, and changes only what it sets.
-    pub fn reset(&self, moment: Moment, old: &[Expr], fired: &[Condition]) -> Vec<Expr> {
+    /// `dose_delays` are the derivatives of the latest dose's time, or none if that does not move.
+    pub fn reset(&self, moment: Moment, old: &[Expr], fired: &[Condition], dose_delays: &[Expr]) -> Vec<Expr> {
         let mut state = old.to_vec();
         for (watch, &fired) in self.watches.iter().zip(fired) {
             let Some(reset) = &watch.event.reset else { continue };
             let new = match self.equations.model.blocks {
                 1 => reset.call(&self.equations.arguments(moment.event, old)),
-                _ => self.reset_with_sensitivities(&watch.event.root, reset, moment, old),
+                _ => self.reset_with_sensitivities(watch, reset, moment, old, dose_delays),
             };
             for ((value, new), &old) in state.iter_mut().zip(new).zip(old) {
                 *value = (fired & new.ne(old)).select(new, *value);
@@ -226,12 +242,23 @@ impl<'a> Events<'a> {
 
     /// The time of the event moves with the parameters. So the sensitivities follow the old
     /// trajectory over that delay, pass through the reset, and follow the new one back.
-    fn reset_with_sensitivities(&self, root: &Function, reset: &Function, moment: Moment, y: &[Expr]) -> Vec<Expr> {
-        let (equations, n, t) = (self.equations, self.equations.n, moment.event);
+    fn reset_with_sensitivities(
+        &self,
+        watch: &Watch<'_>,
+        reset: &Function,
+        moment: Moment,
+        y: &[Expr],
+        dose_delays: &[Expr],
+    ) -> Vec<Expr> {
+        let (equations, n, t, root) = (self.equations, self.equations.n, moment.event, &watch.event.root);
         let rate = |y: &[Expr]| equations.state_rate(moment.rate, y);
         let speed = equations.along(root, t, y, &rate(y)).1[0];
         let shifts = equations.with_derivatives(root, t, &[], y);
-        let delays: Vec<Expr> = shifts[1..].iter().map(|&shift| -shift / speed).collect();
+        let delay = |(j, &shift): (usize, &Expr)| match watch.is_dosed {
+            Some(is_dosed) => is_dosed.get().select(dose_delays.get(j).copied().unwrap_or(0.0.into()), -shift / speed),
+            None => -shift / speed,
+        };
+        let delays: Vec<Expr> = shifts[1..].iter().enumerate().map(delay).collect();
         let follow = |y: &[Expr], way: f64| -> Vec<Expr> {
             let blocks = y[n..].chunks(n).zip(&delays);
             let followed = blocks.flat_map(|(block, &delay)| axpy(way * delay, &rate(y), block));

@@ -173,7 +173,7 @@ impl<'a> Driver<'a> {
         let state = self.b.vars(&y);
         self.b.when(any(fired.iter().copied()), || {
             self.record(&fired, t);
-            let reset = self.events.reset(Moment { event: t, rate: t }, &self.consistent_state(t, &y).y, &fired);
+            let reset = self.events.reset(Moment { event: t, rate: t }, &self.consistent_state(t, &y).y, &fired, &[]);
             set_all(&state, &reset);
         });
         get_all(&state)
@@ -244,10 +244,13 @@ impl<'a> Driver<'a> {
     }
 
     /// Takes up a new state where the clock reads zero, and chooses a step for it.
-    fn start_from(&self, y: &[Expr]) -> ConsistentState {
+    fn start_from(&self, undosed: &[Expr]) -> ConsistentState {
         let (timeline, zero) = (&self.timeline, Expr::from(0.0));
         let slope = |t: Expr, y: &[Expr]| self.consistent_state(t, y).slope;
-        let y = self.doses.as_ref().map_or(y.to_vec(), |doses| doses.add_due(timeline, y, !self.is_halted(), &slope));
+        let y = self
+            .doses
+            .as_ref()
+            .map_or(undosed.to_vec(), |doses| doses.add_due(timeline, undosed, !self.is_halted(), &slope));
         if let Some(phase) = &self.phase {
             let has_ended = timeline.clock(phase.next.get()).le(0.0);
             let is_unknown = has_ended | Condition::from(phase.follows_states());
@@ -260,6 +263,9 @@ impl<'a> Driver<'a> {
         self.halt_if(zero.lt(self.horizon.get()) & !all_finite(&fresh.slope), Status::NotFinite);
         self.plan_stop();
         self.events.arm(timeline, &fresh);
+        if self.doses.is_some() {
+            self.events.notice_doses(timeline.direction * timeline.position(zero), undosed, &y);
+        }
         self.scaling.iter().for_each(|scaling| scaling.restart(&fresh, timeline.span()));
         let outset =
             Outset { time: &|clock| self.time(clock), direction: timeline.direction, span: self.horizon.get() };
@@ -419,7 +425,13 @@ impl<'a> Driver<'a> {
             y = crossed.y;
         }
         if !self.events.is_empty() {
-            y = self.events.reset(Moment { event: timeline.direction * position, rate: t }, &y, &search.fired);
+            let dose_delays = self.doses.as_ref().map_or(Vec::new(), Doses::latest_delays);
+            y = self.events.reset(
+                Moment { event: timeline.direction * position, rate: t },
+                &y,
+                &search.fired,
+                &dose_delays,
+            );
         }
         let is_at_stop = clock.ge(self.stop.get());
         if let Some(phase) = self.phase.as_ref().filter(|_| self.equations.model.blocks > 1) {

@@ -140,6 +140,13 @@ impl<'a> Doses<'a> {
         [&get_all(&state), &y[changing..]].concat()
     }
 
+    /// The derivatives of the time of the dose that was given last, or none if no dose moves.
+    pub fn latest_delays(&self) -> Vec<Expr> {
+        let (model, latest) = (self.equations.model, (self.next.get() - 1).max(0));
+        let count = if model.variant.doses_move { model.blocks - 1 } else { 0 };
+        (0..count).map(|j| PORTS.dose_sensitivities.get((latest * count + j) * (1 + self.equations.n))).collect()
+    }
+
     /// Adds to the sensitivities what the next dose does to them, by its amounts and by its time.
     fn with_sensitivities(
         &self,

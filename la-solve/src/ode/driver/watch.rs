@@ -20,6 +20,8 @@ pub(super) struct Watch<'a> {
     pub margin: Var,
     /// The time elapsed when it last fired.
     pub last_firing: Var,
+    /// Whether a dose has just taken it across, if that makes it fire.
+    pub is_dosed: Option<Var<Condition>>,
 }
 
 /// Unlike `Expr::sign`, this is 0 for NaN.
@@ -30,14 +32,15 @@ pub(super) fn sign(x: Expr) -> Expr {
 impl<'a> Watch<'a> {
     pub fn new(event: &'a GuardedEvent, saved: &mut SavedState<'_>) -> Self {
         let [value, side, margin, last_firing] = std::array::from_fn(|_| saved.real(0.0));
-        Self { event, value, side, margin, last_firing }
+        let is_dosed = (event.crossing == Crossing::RisingOrDosed).then(|| saved.flag(false));
+        Self { event, value, side, margin, last_firing, is_dosed }
     }
 
     pub fn fires_at(&self, g: Expr) -> Condition {
         let side = self.side.get();
         let wanted = match self.event.crossing {
             Crossing::Any => true.into(),
-            Crossing::Rising => side.lt(0.0),
+            Crossing::Rising | Crossing::RisingOrDosed => side.lt(0.0),
             Crossing::Falling => side.gt(0.0),
         };
         wanted & (side * g).lt(self.margin.get())

@@ -114,7 +114,8 @@ impl Source<'_> {
         if let Some(crossing) = self.crossing.filter(|_| self.graph.is_timed(root)) {
             let g = values[root];
             signals.extend((crossing != Crossing::Falling).then(|| Signal::of_test(g.lt(0.0), g)));
-            signals.extend((crossing != Crossing::Rising).then(|| Signal::of_test(g.gt(0.0), g)));
+            signals
+                .extend(matches!(crossing, Crossing::Any | Crossing::Falling).then(|| Signal::of_test(g.gt(0.0), g)));
             tested.push(root);
         }
         if !signals.is_empty() {

@@ -19,6 +19,8 @@ use crate::fit::{FitData, FitOptions, Fits, OPERATION};
 
 /// The programs hold a triangle of all parameters twice.
 const MAX_PARAMETERS: usize = 64;
+/// A lane that finds no minimum of its own can keep the outer fit from converging, which then begins again without it.
+const MOST_ATTEMPTS: usize = 4;
 
 pub(super) fn fit<T: Scalar, C: Context>(
     marquardt: &Marquardt,
@@ -44,8 +46,9 @@ pub(super) fn fit<T: Scalar, C: Context>(
         start,
         least_cost: f64::INFINITY,
         takes_part: Vec::new(),
+        left_out: Vec::new(),
     };
-    let (bounds, k) = (options.bounds(problem.p)?, options.shared.len());
+    let bounds = options.bounds(problem.p)?;
     let mean_start = |&j: &usize| {
         let starts = || joint.start.chunks(problem.p).map(|lane| lane[j].widen()).filter(|start| start.is_finite());
         // Differences from the first keep a start that all lanes have exact.
@@ -54,29 +57,19 @@ pub(super) fn fit<T: Scalar, C: Context>(
         T::of(mean.clamp(bounds[j][0], bounds[j][1]))
     };
     let shared_start: Vec<T> = options.shared.iter().map(mean_start).collect();
-    let first = joint.settle(&shared_start)?;
+    let mut latest = joint.settle(&shared_start)?;
     if !joint.takes_part.contains(&1) {
-        return Ok(first.fits);
+        return Ok(latest.fits);
     }
-
-    let projection = Projection::new(&marquardt.model, &joint.elimination, problem, &joint.takes_part)?;
-    let [y, sigma] = projection.observations(problem)?;
-    let data = if problem.data.sigma.is_some() { FitData::new(&y).sigma(&sigma) } else { FitData::new(&y) };
-    let outer_bounds = options.shared.iter().enumerate().map(|(c, &j)| (c, bounds[j][0], bounds[j][1])).collect();
-    let outer_options =
-        FitOptions { bounds: outer_bounds, shared: Vec::new(), absolute_sigma: true, ..options.clone() };
-    let outer_start = Vector::from_slice(context, k, 1, &shared_start)?;
-    let outer_problem =
-        Problem::new(ModelSizes { predictors: 0, parameters: k }, &data, outer_start.view(), &outer_options)?;
-    let mut latest = first;
-    let mut projected = |shared: &Vector<T, C>, values: &mut Vector<T, C>, jacobian: &mut Matrix<T, C>| {
-        joint.move_to(&mut latest, shared.to_vec()?)?;
-        projection.fill(problem, &latest.eliminated, joint.supplied.as_ref(), values, jacobian)
-    };
-    let outer_plan = Plan { redundancy: 0, only_far_starts: false };
-    let outer = Marquardt::new(Model::supplied(k)).fit(&outer_problem, outer_plan, Some(&mut projected))?;
-    joint.move_to(&mut latest, outer.last_parameters().to_vec()?)?;
-    results::join(&joint, latest, &outer, outer_problem.normal_scatter)
+    let (mut outer, mut normal_scatter) = joint.descend(&mut latest)?;
+    for _ in 1..MOST_ATTEMPTS {
+        if outer.statuses()?[0].is_success() || !joint.leave_out_failures(&latest)? {
+            break;
+        }
+        latest = joint.settle(&shared_start)?;
+        (outer, normal_scatter) = joint.descend(&mut latest)?;
+    }
+    results::join(&joint, latest, &outer, normal_scatter)
 }
 
 struct Joint<'a, 'b, 'c, T: Scalar, C: Context> {
@@ -90,8 +83,10 @@ struct Joint<'a, 'b, 'c, T: Scalar, C: Context> {
     /// Where each lane goes on from: its result at the best point so far, or its start if it failed there.
     resumed: Vec<T>,
     least_cost: f64,
-    /// 1 for each lane that could be fitted at the first point. The others are left out throughout.
+    /// 1 for each lane that could be evaluated at the first point, and has not been left out since.
     takes_part: Vec<u8>,
+    /// The lanes that took part in an earlier attempt only, each with how it failed there.
+    left_out: Vec<(usize, Status)>,
 }
 
 /// Every lane's own fit at some values of the shared parameters.
@@ -104,6 +99,43 @@ struct Settled<T: Scalar, C: Context> {
 }
 
 impl<T: Scalar, C: Context> Joint<'_, '_, '_, T, C> {
+    /// Runs the outer fit from `latest`, and moves that to its end. Also returns what its covariance has been scaled by.
+    fn descend(&mut self, latest: &mut Settled<T, C>) -> Result<(Fits<T, C>, f64)> {
+        let (problem, options) = (self.problem, self.problem.options);
+        let (bounds, k) = (options.bounds(problem.p)?, options.shared.len());
+        let projection = Projection::new(&self.marquardt.model, &self.elimination, problem, &self.takes_part)?;
+        let [y, sigma] = projection.observations(problem)?;
+        let data = if problem.data.sigma.is_some() { FitData::new(&y).sigma(&sigma) } else { FitData::new(&y) };
+        let bounds = options.shared.iter().enumerate().map(|(c, &j)| (c, bounds[j][0], bounds[j][1])).collect();
+        let options = FitOptions { bounds, shared: Vec::new(), absolute_sigma: true, ..options.clone() };
+        let start = Vector::from_slice(problem.context(), k, 1, &latest.shared)?;
+        let outer_problem = Problem::new(ModelSizes { predictors: 0, parameters: k }, &data, start.view(), &options)?;
+        let mut projected = |shared: &Vector<T, C>, values: &mut Vector<T, C>, jacobian: &mut Matrix<T, C>| {
+            self.move_to(latest, shared.to_vec()?)?;
+            projection.fill(problem, &latest.eliminated, self.supplied.as_ref(), values, jacobian)
+        };
+        let plan = Plan { redundancy: 0, only_far_starts: false };
+        let outer = Marquardt::new(Model::supplied(k)).fit(&outer_problem, plan, Some(&mut projected))?;
+        self.move_to(latest, outer.last_parameters().to_vec()?)?;
+        Ok((outer, outer_problem.normal_scatter))
+    }
+
+    /// Leaves out the lanes whose own fits have failed, and forgets the attempt. False if that is none of them, or all.
+    fn leave_out_failures(&mut self, settled: &Settled<T, C>) -> Result<bool> {
+        let statuses = settled.fits.statuses()?;
+        let failed: Vec<usize> = self.taking_part().filter(|&lane| !statuses[lane].is_success()).collect();
+        if failed.is_empty() || failed.len() == self.taking_part().count() {
+            return Ok(false);
+        }
+        for lane in failed {
+            self.takes_part[lane] = 0;
+            self.left_out.push((lane, statuses[lane]));
+        }
+        self.left_out.sort_unstable();
+        (self.resumed, self.least_cost) = (self.start.clone(), f64::INFINITY);
+        Ok(true)
+    }
+
     fn move_to(&mut self, settled: &mut Settled<T, C>, shared: Vec<T>) -> Result<()> {
         if settled.shared != shared {
             *settled = self.settle(&shared)?;

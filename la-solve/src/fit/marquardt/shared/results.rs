@@ -22,6 +22,15 @@ pub(super) fn join<T: Scalar, C: Context>(
     // A parameter on a bound counts as held there.
     let held_as_zero = |entry: &T| if entry.is_nan() { 0.0 } else { entry.widen() / normal_scatter };
     let shared_inverse: Vec<f64> = outer.covariance.iter().map(held_as_zero).collect();
+    // These may have converged at the final point, but had no say in it.
+    for lane in (0..problem.lanes())
+        .filter(|&lane| joint.takes_part[lane] == 0 && fits.status[lane] == Status::Success.code())
+        .collect::<Vec<_>>()
+    {
+        let earlier = joint.left_out.binary_search_by_key(&lane, |&(lane, _)| lane).map(|at| joint.left_out[at].1);
+        fits.status[lane] = earlier.unwrap_or(Status::NotFinite).code();
+        fits.blank(lane);
+    }
     for lane in joint.taking_part() {
         fits.iterations[lane] = outer.iterations[0];
         if outer.status[0] != Status::Success.code() {
