@@ -23,6 +23,8 @@ HEADLINES = [
     ("CPU: Lorenz", "cpu-solvers", "ode/lorenz/lanes200000"),
     ("CPU: Kepler at 1e-12", "cpu-solvers", "ode/kepler/lanes1024"),
     ("CPU: 100,000 Gaussian fits", "cpu-solvers", "fit/gaussian/f64/lanes100000/points64"),
+    ("CPU: 10,000 fits of an ODE", "command", "command/ode-fits/subjects10000"),
+    ("H100: POLLU, 20 stiff states", "gpu", "ode/pollu/lanes32768"),
     ("H100: HIRES, 8 stiff states", "gpu", "ode/hires/lanes32768"),
     ("H100: Lorenz", "gpu", "ode/lorenz/lanes1000000"),
     ("H100: arrow systems, k = 32", "gpu", "arrow/systems2048/rows1024/d2/k32"),

@@ -150,7 +150,7 @@ fn bad_models_are_refused_with_the_line_and_the_cause() {
     for (model, from, to, cause) in [
         (DECAY, "-k*z", "-k*zz", "m.toml, line 8: the rate of `z`, column 4: unknown name `zz`"),
         (DECAY, "-k*z", "-k*(z", "line 8: the rate of `z`, column 6: expected `)`"),
-        (DECAY, "2*k", "2*z", "line 9: the start of `a`, column 3: unknown name `z`"),
+        (DECAY, "2*k", "2*z", "line 9: the start of `a`, column 3: `z` is a state here"),
         (DECAY, "rate = \"t\"", "rat = \"t\"", "line 9: unknown field `rat`"),
         (DECAY, "[parameters]", "[params]", "line 3: unknown field `params`"),
         (DECAY, "0, 1, 2", "0,\n2,\n1", "line 3: `times` must be sorted, but 1 comes after 2"),

@@ -66,7 +66,7 @@ pub struct GroupFit {
     pub undetermined: Vec<usize>,
     /// The sum of the squared weighted residuals, or of the loss in their place.
     pub rss: f64,
-    /// Observations less unknowns: of all groups together, if they share parameters.
+    /// Observations less unknowns: of all groups that converged, if they share parameters.
     pub degrees_of_freedom: usize,
     /// The steps that it tried.
     pub iterations: usize,
@@ -156,7 +156,7 @@ impl<'a> Fitting<'a> {
             (sets.rows(lane).len() + held).saturating_sub(own.len())
         };
         let joint = fitter.is_shared().then(|| {
-            let fitted = || (0..sets.lanes()).filter(|&lane| !outcomes.rss[lane].is_nan());
+            let fitted = || (0..sets.lanes()).filter(|&lane| outcomes.statuses[lane].is_success());
             (
                 fitted().map(own_freedom).sum::<usize>().saturating_sub(shared.len()),
                 fitted().map(|lane| outcomes.rss[lane]).sum(),

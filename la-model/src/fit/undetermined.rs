@@ -122,7 +122,10 @@ impl Fitter {
             let is_at_rest = matches!(outcomes.statuses[lane], Status::Success | Status::Undetermined);
             let weakest = weakest(effects)
                 .filter(|effect| is_at_rest || effect.strength() < NO_EFFECT.powi(2) * dot(&data, &data))?;
-            let follows = |j: usize| weakest.shares[j].abs() > if is_redundant { STANDS_IN } else { FOLLOWS };
+            let follows = |j: usize| match is_redundant {
+                true => weakest.shares[j].abs() > STANDS_IN,
+                false => weakest.shares[j].abs() * size(j) > FOLLOWS * point[j].abs(),
+            };
             found.named =
                 (0..p).filter(|&j| j == weakest.parameter || found.named.contains(&j) || follows(j)).collect();
             found.held.push(weakest.parameter);
