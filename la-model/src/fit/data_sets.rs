@@ -23,6 +23,12 @@ pub(super) struct Measured {
     pub sigma: Option<Column>,
 }
 
+impl Measured {
+    fn columns(&self) -> impl Iterator<Item = &Column> {
+        [&self.values].into_iter().chain(&self.sigma)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Layout {
     Even {
@@ -72,7 +78,7 @@ impl DataSets {
 
     /// The columns that the solver reads.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        [&self.response].into_iter().chain(&self.predictors).flat_map(|x| [&x.values].into_iter().chain(&x.sigma))
+        [&self.response].into_iter().chain(&self.predictors).flat_map(Measured::columns)
     }
 
     /// These lanes, which may repeat, in a ragged layout.
@@ -127,9 +133,8 @@ impl DataSets {
     pub fn blurred_by_f32(&self) -> Vec<usize> {
         let rounding = |value: &f64| (f64::from(*value as f32) - value).abs();
         let is_blurred = |values: &[f64]| {
-            let range =
-                values.iter().copied().fold(f64::NAN, f64::max) - values.iter().copied().fold(f64::NAN, f64::min);
-            range > 0.0 && values.iter().any(|value| rounding(value) > GREATEST_BLUR * range)
+            let [low, high] = extremes(values);
+            high > low && values.iter().any(|value| rounding(value) > GREATEST_BLUR * (high - low))
         };
         let columns = [&self.response].into_iter().chain(&self.predictors).map(|x| &x.values);
         let inexact = columns.filter(|column| column.iter().any(|value| rounding(value) > 0.0));
@@ -164,8 +169,7 @@ impl DataSets {
         predictors: &[Measured],
         then: impl FnOnce(&FitData<'_, T, C>) -> Result<R>,
     ) -> Result<R> {
-        let columns =
-            [&self.response].into_iter().chain(predictors).flat_map(|x| [&x.values].into_iter().chain(&x.sigma));
+        let columns = [&self.response].into_iter().chain(predictors).flat_map(Measured::columns);
         self.with_columns(context, columns, |views| {
             let mut views = views.iter().copied();
             let mut next = || views.next().expect("each column has a view");
@@ -183,6 +187,11 @@ impl DataSets {
             then(&if let Layout::Ragged(offsets) = &self.layout { data.offsets(offsets) } else { data })
         })
     }
+}
+
+/// The least and the greatest of the values that are not NaN.
+pub(super) fn extremes(values: &[f64]) -> [f64; 2] {
+    values.iter().fold([f64::NAN; 2], |[low, high], &value| [low.min(value), high.max(value)])
 }
 
 pub(super) fn rounded<T: Scalar>(values: &[f64]) -> Cow<'_, [T]> {

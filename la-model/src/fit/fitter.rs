@@ -1,6 +1,7 @@
 //! Fitting data sets, wherever they came from.
 
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
 use la_core::backend::check;
 use la_core::{Context, Matrix, Progress, Scalar, ScalarKind, Status, Vector};
@@ -36,7 +37,8 @@ pub(super) struct Fitter {
     /// `None` if the model has differential equations.
     curve: Option<CurveFit>,
     supplied: SuppliedFit,
-    rows: RowProgram,
+    /// Built when first needed: a plain fit of a formula does without it.
+    rows: OnceLock<Result<RowProgram>>,
 }
 
 impl Fitter {
@@ -62,7 +64,7 @@ impl Fitter {
             curve: model.dynamics.is_none().then(|| CurveFit::from_function(&model.function, p)).transpose()?,
             supplied: SuppliedFit::new(p)?,
             bounds: settings.options.bounds(p)?,
-            rows: RowProgram::new(model)?,
+            rows: OnceLock::new(),
             model: model.clone(),
             settings,
             start,
@@ -98,7 +100,8 @@ impl Fitter {
         context: &C,
         sets: &'a DataSets,
     ) -> Result<Evaluator<'a, T, C>> {
-        Evaluator::new(context, &self.model, &self.rows, sets, &self.settings.ode_options)
+        let rows = self.rows.get_or_init(|| RowProgram::new(&self.model)).as_ref().map_err(Error::clone)?;
+        Evaluator::new(context, &self.model, rows, sets, &self.settings.ode_options)
     }
 
     /// The lanes that are solved together, when each is there `copies` times.

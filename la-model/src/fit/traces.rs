@@ -6,7 +6,7 @@
 use la_core::program::ir::{Node, Op};
 use la_core::{Context, ScalarKind};
 
-use super::data_sets::DataSets;
+use super::data_sets::{DataSets, extremes};
 use super::fitter::{Fitter, Report};
 use super::outcomes::Outcomes;
 use crate::Result;
@@ -31,8 +31,8 @@ impl Fitter {
         let takes_logarithms = self.model.function.nodes().iter().any(is_logarithm);
         let has_traces = |&lane: &usize| {
             let safe = SAFE_DECADES[usize::from(outcomes.precisions[lane] == ScalarKind::F32)];
-            let ([low, high], sigma) = (ends(sets.of_lane(&sets.response.values, lane)), &sets.response.sigma);
-            let sigmas = sigma.as_ref().map(|sigma| ends(sets.of_lane(sigma, lane)));
+            let ([low, high], sigma) = (extremes(sets.of_lane(&sets.response.values, lane)), &sets.response.sigma);
+            let sigmas = sigma.as_ref().map(|sigma| extremes(sets.of_lane(sigma, lane)));
             (takes_logarithms && high - low > safe) || sigmas.is_some_and(|[low, high]| (high / low).log10() > safe)
         };
         let mut lanes: Vec<usize> = (0..sets.lanes()).filter(has_traces).collect();
@@ -49,8 +49,4 @@ impl Fitter {
         }
         Ok(())
     }
-}
-
-fn ends(values: &[f64]) -> [f64; 2] {
-    [f64::min, f64::max].map(|pick| values.iter().copied().fold(f64::NAN, pick))
 }

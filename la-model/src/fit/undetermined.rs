@@ -194,8 +194,9 @@ fn weakest(mut effects: Vec<Effect>) -> Option<Effect> {
         if effects.is_empty() {
             return Some(pivot);
         }
-        for effect in effects.iter_mut().filter(|_| pivot.strength() > 0.0) {
-            let share = dot(&effect.left, &pivot.left) / pivot.strength();
+        let strength = pivot.strength();
+        for effect in effects.iter_mut().filter(|_| strength > 0.0) {
+            let share = dot(&effect.left, &pivot.left) / strength;
             for (own, other) in [(&mut effect.left, &pivot.left), (&mut effect.shares, &pivot.shares)] {
                 own.iter_mut().zip(other).for_each(|(own, other)| *own -= share * other);
             }

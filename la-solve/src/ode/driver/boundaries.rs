@@ -44,10 +44,7 @@ impl<'a> Boundaries<'a> {
     }
 
     pub fn begin(&self) {
-        for watch in &self.watches {
-            watch.last_firing.set(f64::NEG_INFINITY);
-            watch.margin.set(self.equations.tiny);
-        }
+        self.watches.iter().for_each(|watch| watch.begin(self.equations.tiny));
         self.release();
     }
 

@@ -65,10 +65,7 @@ impl<'a> Events<'a> {
     }
 
     pub fn begin(&self) {
-        for watch in &self.watches {
-            watch.last_firing.set(f64::NEG_INFINITY);
-            watch.margin.set(self.equations.tiny);
-        }
+        self.watches.iter().for_each(|watch| watch.begin(self.equations.tiny));
     }
 
     /// Whether each event is a timed one whose function reaches zero at the first time.

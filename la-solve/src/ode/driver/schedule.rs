@@ -144,7 +144,13 @@ impl<'a> Doses<'a> {
     pub fn latest_delays(&self) -> Vec<Expr> {
         let (model, latest) = (self.equations.model, (self.next.get() - 1).max(0));
         let count = if model.variant.doses_move { model.blocks - 1 } else { 0 };
-        (0..count).map(|j| PORTS.dose_sensitivities.get((latest * count + j) * (1 + self.equations.n))).collect()
+        (0..count).map(|j| self.derivative(latest, j, 0)).collect()
+    }
+
+    /// That of a dose by the chosen parameter `j`. Row 0 is its time, and the others are its amounts.
+    fn derivative(&self, dose: Int, j: usize, row: usize) -> Expr {
+        let (n, count) = (self.equations.n, self.equations.model.blocks - 1);
+        PORTS.dose_sensitivities.get((dose * count + j) * (1 + n) + row)
     }
 
     /// Adds to the sensitivities what the next dose does to them, by its amounts and by its time.
@@ -156,8 +162,7 @@ impl<'a> Doses<'a> {
         slope: Slope<'_>,
     ) -> Vec<Expr> {
         let (n, count, t) = (self.equations.n, self.equations.model.blocks - 1, timeline.direction * self.position());
-        let derivative =
-            |j: usize, row: usize| PORTS.dose_sensitivities.get((self.next.get() * count + j) * (1 + n) + row);
+        let derivative = |j: usize, row: usize| self.derivative(self.next.get(), j, row);
         for (j, block) in after[n..].chunks_mut(n).enumerate() {
             block.iter_mut().enumerate().for_each(|(i, value)| *value += derivative(j, 1 + i));
         }

@@ -36,6 +36,12 @@ impl<'a> Watch<'a> {
         Self { event, value, side, margin, last_firing, is_dosed }
     }
 
+    /// Starts a lane, in which it has never fired.
+    pub fn begin(&self, tiny: Expr) {
+        self.last_firing.set(f64::NEG_INFINITY);
+        self.margin.set(tiny);
+    }
+
     pub fn fires_at(&self, g: Expr) -> Condition {
         let side = self.side.get();
         let wanted = match self.event.crossing {
