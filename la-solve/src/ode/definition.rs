@@ -4,17 +4,21 @@ use std::sync::{Arc, OnceLock};
 
 use la_core::Result;
 use la_core::backend::check;
-use la_core::program::{Expr, Function};
+use la_core::program::{Condition, Expr, Function};
 
 use super::mass::Mass;
 use super::plan::Plan;
-use super::system::{Crossing, Event, MAX_STATES, System};
+use super::system::{Crossing, Event, MAX_STATES, System, Trigger, Triggered};
 use super::variant::Variant;
 use super::{OPERATION, invalid, sparsity};
+use crate::lane::algebra::all_finite;
 use crate::lane::{Cache, Elimination};
 
 /// The solves of all blocks are unrolled, and may take this many entries of the factors in all.
 const MOST_SOLVED_ENTRIES: usize = 100_000;
+
+/// Keeps the root of a test off zero, on the side of its outcome.
+const LEAST_MARGIN: f64 = 1e-30;
 
 /// A system of differential equations `M·y' = f(t, y, p)`, with its events.
 ///
@@ -88,7 +92,7 @@ impl Ode {
     /// # Errors
     /// If `root` cannot be traced.
     pub fn stop_at(self, crossing: Crossing, root: impl FnOnce(Expr, &[Expr], &[Expr]) -> Expr) -> Result<Self> {
-        self.with_event(crossing, root, None)
+        self.with_event(crossing, root, None, None)
     }
 
     /// Replaces a lane's state by `reset` of it where `root` crosses zero, and goes on.
@@ -114,11 +118,53 @@ impl Ode {
         reset: impl FnOnce(Expr, &[Expr], &[Expr]) -> O,
     ) -> Result<Self> {
         let reset = trace(self.system.states, self.system.parameters, reset)?;
-        if reset.outputs() != self.system.states {
-            let (given, states) = (reset.outputs(), self.system.states);
-            return Err(invalid(format!("a reset gives {given} values for {states} states")));
-        }
-        self.with_event(crossing, root, Some(reset))
+        self.with_event(crossing, root, Some(reset), None)
+    }
+
+    /// Replaces a lane's state whenever a test becomes true: by the motion, by a dose or by another event.
+    /// These are the events of SBML.
+    ///
+    /// - `test` gives whether it holds, and a distance that helps to locate the change: not negative where it holds,
+    ///   and not positive elsewhere. 0 will do.
+    /// - `remember` is evaluated as the test becomes true, and `reset` takes its values as a last argument.
+    /// - The events of one instant take turns, first by when they became due and then in the order added. Each `reset`
+    ///   reads the state that the one before has left, and every test is made again after it.
+    ///
+    /// ```
+    /// use manylane::ode::Trigger;
+    /// use manylane::prelude::*;
+    ///
+    /// // At t = 1 the state jumps to 5, which makes the second event double it.
+    /// let nothing = |_: Expr, _: &[Expr], _: &[Expr]| [];
+    /// let ode = Ode::new(1, 0, |_, _, _| [Expr::from(0.0)])?
+    ///     .reset_when(Trigger::new(), |t, _, _| (t.ge(1.0), t - 1.0), nothing, |_, _, _, _| [Expr::from(5.0)])?
+    ///     .reset_when(Trigger::new(), |_, y, _| (y[0].gt(3.0), y[0] - 3.0), nothing, |_, y, _, _| [2.0 * y[0]])?;
+    /// let cpu = Cpu::new()?;
+    /// let [start, none, times] = [&[0.0][..], &[], &[0.0, 1.0]].map(|lane| Vector::from_slice(&cpu, lane.len(), 1, lane));
+    /// let solution: OdeSolution<f64, _> = ode.solver(OdeMethod::Tsit5).solve(&start?, &none?, &times?)?;
+    /// assert_eq!(solution.states().get(0, 0, 1)?, 10.0);
+    /// # Ok::<(), manylane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `reset` does not return one value for each state. Solving with sensitivities is an error too.
+    pub fn reset_when<R: IntoIterator<Item = Expr>, O: IntoIterator<Item = Expr>>(
+        self,
+        trigger: Trigger,
+        test: impl FnOnce(Expr, &[Expr], &[Expr]) -> (Condition, Expr),
+        remember: impl FnOnce(Expr, &[Expr], &[Expr]) -> R,
+        reset: impl FnOnce(Expr, &[Expr], &[Expr], &[Expr]) -> O,
+    ) -> Result<Self> {
+        let (states, parameters) = (self.system.states, self.system.parameters);
+        let remember = trace(states, parameters, remember)?;
+        let reset = trace(states, parameters + remember.outputs(), |t, y, rest| {
+            reset(t, y, &rest[..parameters], &rest[parameters..])
+        })?;
+        let root = |t, y: &[Expr], p: &[Expr]| {
+            let (holds, distance) = test(t, y, p);
+            all_finite(&[distance]).select(distance, 0.0) + holds.select(LEAST_MARGIN, -LEAST_MARGIN)
+        };
+        self.with_event(Crossing::Rising, root, Some(reset), Some(Triggered { options: trigger, remember }))
     }
 
     fn with_event(
@@ -126,9 +172,13 @@ impl Ode {
         crossing: Crossing,
         root: impl FnOnce(Expr, &[Expr], &[Expr]) -> Expr,
         reset: Option<Function>,
+        trigger: Option<Triggered>,
     ) -> Result<Self> {
+        if let Some(given) = reset.as_ref().map(Function::outputs).filter(|&given| given != self.system.states) {
+            return Err(invalid(format!("a reset gives {given} values for {} states", self.system.states)));
+        }
         let root = trace(self.system.states, self.system.parameters, |t, y, p| [root(t, y, p)])?;
-        self.system.events.push(Event { root, crossing, reset });
+        self.system.events.push(Event { root, crossing, reset, trigger });
         Ok(Self::of(self.system))
     }
 

@@ -45,7 +45,7 @@ mod solver;
 pub use definition::Ode;
 pub use solution::{OdeReport, OdeSolution};
 pub use solver::OdeSolver;
-pub use system::Crossing;
+pub use system::{Crossing, Trigger};
 pub use variant::OdeMethod;
 
 const OPERATION: &str = "ode";

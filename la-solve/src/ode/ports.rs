@@ -39,6 +39,8 @@ crate::lane::ports! {
     states: Output,
     sensitivities: Output,
     event_times: Output,
+    /// For each firing, the event's number and then the states.
+    event_log: Output,
     end_states: Output,
     end_time: Output,
     counts: Output<i32>,

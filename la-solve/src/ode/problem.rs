@@ -18,6 +18,8 @@ pub(super) struct Settings<T> {
     pub max_step: T,
     pub max_steps: usize,
     pub recorded_events: usize,
+    /// As many, or none if there is no log.
+    pub logged_events: usize,
 }
 
 impl<T: Scalar> Settings<T> {

@@ -15,6 +15,7 @@ pub struct OdeSolution<T: Scalar, C: Context> {
     states: Matrix<T, C>,
     sensitivities: Matrix<T, C>,
     event_times: Vector<T, C>,
+    event_log: Matrix<T, C>,
     end_states: Vector<T, C>,
     end_times: Vector<T, C>,
     counts: Buffer<i32, C>,
@@ -24,7 +25,7 @@ pub struct OdeSolution<T: Scalar, C: Context> {
 /// The arrays of a solution.
 pub(super) struct Arrays<'a, T: Scalar, C: Context> {
     /// Each with the handle that programs write it through.
-    pub reals: [(Output, VectorViewMut<'a, T, C>); 5],
+    pub reals: [(Output, VectorViewMut<'a, T, C>); 6],
     pub counts: &'a mut Buffer<i32, C>,
     pub status: &'a mut Buffer<u32, C>,
 }
@@ -62,6 +63,7 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
             states: Matrix::scratch(context, n, problem.times(), lanes)?,
             sensitivities: Matrix::scratch(context, values, problem.blocks - 1, lanes)?,
             event_times: Vector::scratch(context, problem.settings.recorded_events, lanes)?,
+            event_log: Matrix::scratch(context, 1 + n, problem.settings.logged_events, lanes)?,
             end_states: Vector::scratch(context, n, lanes)?,
             end_times: Vector::scratch(context, 1, lanes)?,
             counts: Buffer::scratch(context, check::count(OPERATION, &[COUNTS, lanes])?)?,
@@ -74,6 +76,7 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
             (PORTS.states, self.states.as_vector_mut()),
             (PORTS.sensitivities, self.sensitivities.as_vector_mut()),
             (PORTS.event_times, self.event_times.view_mut()),
+            (PORTS.event_log, self.event_log.as_vector_mut()),
             (PORTS.end_states, self.end_states.view_mut()),
             (PORTS.end_time, self.end_times.view_mut()),
         ];
@@ -100,6 +103,17 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
     /// The times of each lane's first firings, then NaN. Empty for a system without events.
     pub fn event_times(&self) -> &Vector<T, C> {
         &self.event_times
+    }
+
+    /// A column for each of the [`event_times`](Self::event_times): the event's number, and then the states just
+    /// before its reset. Unused columns hold NaN. There are none unless [asked for](super::OdeSolver::log_events).
+    pub fn event_log(&self) -> &Matrix<T, C> {
+        &self.event_log
+    }
+
+    /// The time at which each lane ended, was stopped or failed.
+    pub fn end_times(&self) -> &Vector<T, C> {
+        &self.end_times
     }
 
     /// The state in which each lane ended, was stopped or failed.

@@ -29,6 +29,7 @@ pub struct OdeSolver<'a, T: Scalar, C: Context> {
     max_step: Option<f64>,
     max_steps: Option<usize>,
     recorded_events: usize,
+    logs_events: bool,
     /// The parameters that they are by.
     sensitivities: Vec<usize>,
     doses: Option<MatrixView<'a, T, C>>,
@@ -59,6 +60,7 @@ impl Ode {
             max_step: None,
             max_steps: None,
             recorded_events: 1,
+            logs_events: false,
             sensitivities: Vec::new(),
             doses: None,
             start_sensitivities: None,
@@ -115,6 +117,11 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     /// How many firings [`OdeSolution::event_times`] has room for: 1 unless set.
     pub fn record_events(self, count: usize) -> Self {
         Self { recorded_events: count, ..self }
+    }
+
+    /// Whether to fill [`OdeSolution::event_log`], which has room for [as many firings](Self::record_events).
+    pub fn log_events(self, wanted: bool) -> Self {
+        Self { logs_events: wanted, ..self }
     }
 
     /// Whether to integrate the derivatives of the states by the parameters too, under the same tolerances.
@@ -202,6 +209,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             doses_move: self.dose_sensitivities.is_some(),
             atol,
             max_step: self.max_step.is_some(),
+            logs_events: self.logs_events && !self.ode.system.events.is_empty(),
         }
     }
 
@@ -251,6 +259,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
             max_step: T::of(self.max_step.unwrap_or(f64::INFINITY)),
             max_steps: self.max_steps.unwrap_or(DEFAULT_MAX_STEPS.saturating_add(forced_steps)).min(MAX_COUNT),
             recorded_events: if self.ode.system.events.is_empty() { 0 } else { self.recorded_events },
+            logged_events: if variant.logs_events { self.recorded_events } else { 0 },
         })
     }
 

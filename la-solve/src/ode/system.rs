@@ -25,12 +25,61 @@ pub enum Crossing {
     RisingOrDosed,
 }
 
+/// How an event of [`Ode::reset_when`](super::Ode::reset_when) behaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Trigger {
+    pub(super) at_start: bool,
+    pub(super) persistent: bool,
+}
+
+impl Default for Trigger {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Trigger {
+    /// One that is persistent, and does not fire at the start.
+    pub fn new() -> Self {
+        Self { at_start: false, persistent: true }
+    }
+
+    /// Whether it fires at the first time, if its test holds there.
+    pub fn at_start(self, at_start: bool) -> Self {
+        Self { at_start, ..self }
+    }
+
+    /// Whether it still takes its turn after an earlier event of the same instant has made its test fail.
+    pub fn persistent(self, persistent: bool) -> Self {
+        Self { persistent, ..self }
+    }
+}
+
+/// What an event that cascades has beyond any other.
+#[derive(Clone, Debug)]
+pub(super) struct Triggered {
+    pub options: Trigger,
+    /// Gives the values that the reset takes after the parameters.
+    pub remember: Function,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Event {
     pub root: Function,
     pub crossing: Crossing,
     /// The new state. Without one, the lane stops.
     pub reset: Option<Function>,
+    pub trigger: Option<Triggered>,
+}
+
+impl Event {
+    /// The states that its reset can change.
+    pub fn targets(&self) -> Vec<usize> {
+        let Some(reset) = &self.reset else { return Vec::new() };
+        let is_changed = |&i: &usize| reset.nodes()[reset.output_nodes()[i]] != Node::Argument(1 + i);
+        (0..reset.outputs()).filter(is_changed).collect()
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -71,6 +71,7 @@ pub(super) struct Variant {
     pub doses_move: bool,
     pub atol: Given,
     pub max_step: bool,
+    pub logs_events: bool,
 }
 
 impl Variant {
@@ -88,6 +89,9 @@ impl Variant {
         let resets = system.events.iter().any(|event| event.reset.is_some());
         if self.blocks() > 1 && resets && system.mass.is_some() {
             return Err(invalid("sensitivities cannot be carried through a reset when there is a mass matrix"));
+        }
+        if self.blocks() > 1 && system.events.iter().any(|event| event.trigger.is_some()) {
+            return Err(invalid("sensitivities cannot be carried through an event that cascades, as those of SBML do"));
         }
         match self.method {
             method if method.is_explicit() && system.mass.is_some() => {

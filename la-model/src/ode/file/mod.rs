@@ -2,6 +2,7 @@
 
 mod definitions;
 mod doses;
+mod events;
 mod reactions;
 mod schema;
 mod scope;
@@ -12,12 +13,12 @@ mod times;
 use std::io::Read;
 
 use la_core::program::{Expr, Function};
-use la_solve::ode::{Crossing, Ode};
+use la_solve::ode::Ode;
 
 use self::doses::Doses;
 use self::reactions::Reaction;
 use self::schema::in_order;
-use self::scope::{Scope, Trigger, Visible, names};
+use self::scope::{Scope, Visible, names};
 use self::source::Source;
 use super::model::OdeModel;
 use super::namespace::{BoundFormula, Namespace};
@@ -64,7 +65,7 @@ impl OdeModel {
         let rate = rate(&scope.namespace, &states, &reactions, &doses.infused).map_err(Error::in_whole_text)?;
         let mut ode = equations(&rate, &states).map_err(Error::in_whole_text)?;
         for event in &file.events {
-            ode = add_event(&mut scope, ode, event)?;
+            ode = events::add(&mut scope, ode, event)?;
         }
         let (output_slots, uses_time) = (output_slots(&scope, &file)?, scope.uses_time);
         let namespace = scope.finish();
@@ -79,6 +80,7 @@ impl OdeModel {
             parameter_values: in_order(&file.parameters).into_iter().map(|(_, &value)| value).collect(),
             outputs: output_slots.iter().map(|&slot| namespace.names[slot].clone()).collect(),
             output_slots,
+            readout: Default::default(),
             atol: states.iter().map(|state| state.atol).chain(vec![None; ode.states() - states.len()]).collect(),
             start: start.map_err(Error::in_whole_text)?,
             jumps: doses.jumps(&namespace)?,
@@ -175,32 +177,4 @@ fn equations(rate: &Function, states: &[State]) -> la_core::Result<Ode> {
         mass[i * n + i] = states.get(i).map_or(1.0, |state| state.mass);
     }
     ode.with_mass(&mass)
-}
-
-fn add_event(scope: &mut Scope<'_>, ode: Ode, event: &schema::Event) -> Result<Ode> {
-    let source = scope.source;
-    let Trigger { root, is_condition } = scope.trigger(&event.when)?;
-    let direction = |value| source.number(value, "`direction` must be 1 or -1", |sign| sign.abs() == 1.0);
-    let crossing = match event.direction.as_ref().map(direction).transpose()? {
-        None | Some(1.0) if is_condition => Crossing::RisingOrDosed,
-        Some(sign) if sign > 0.0 => Crossing::Rising,
-        Some(_) => Crossing::Falling,
-        None => Crossing::Any,
-    };
-    let mut new_values = Vec::new();
-    for (name, text) in event.set.iter().flatten() {
-        let state = scope.namespace.slot(name.get_ref()).and_then(|slot| scope.namespace.state_of(slot));
-        let state = state.ok_or_else(|| source.error(name, format!("`{name}` is not a state or a parameter")))?;
-        new_values.push((state, scope.formula(text, &format!("the new value of `{name}`"), Visible::All)?));
-    }
-    let root = |t, y: &[Expr], p: &[Expr]| scope.namespace.values(t, y, p).of(&root);
-    let with_event = match &event.set {
-        None => ode.stop_at(crossing, root),
-        Some(_) => ode.reset_at(crossing, root, |t, y, p| {
-            let (mut values, mut after) = (scope.namespace.values(t, y, p), y.to_vec());
-            new_values.iter().for_each(|(state, new)| after[*state] = values.of(new));
-            after
-        }),
-    };
-    with_event.map_err(|error| source.error(&event.when, error))
 }

@@ -119,6 +119,11 @@ pub struct Event {
     pub when: Text,
     pub direction: Option<Spanned<f64>>,
     pub set: Option<Table<Text>>,
+    #[serde(default)]
+    pub cascade: bool,
+    pub at_start: Option<bool>,
+    pub persistent: Option<bool>,
+    pub remember: Option<Table<Text>>,
 }
 
 #[derive(Deserialize)]

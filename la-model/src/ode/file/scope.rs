@@ -16,7 +16,7 @@ const MAX_OPERATIONS: usize = 1 << 24;
 const NAMES_LISTED: usize = 20;
 
 /// The `when` of an event.
-pub struct Trigger {
+pub struct When {
     /// Crosses zero where the event fires.
     pub root: BoundFormula,
     /// Whether it was written as a condition, which fires only on becoming true.
@@ -113,7 +113,7 @@ impl<'a> Scope<'a> {
         self.bind(&self.parse(text, what)?, text, what, &[], visible)
     }
 
-    pub fn trigger(&mut self, text: &Text) -> Result<Trigger> {
+    pub fn when(&mut self, text: &Text) -> Result<When> {
         const WHAT: &str = "`when`";
         let (parsed, is_condition) = match self.parse(text, WHAT)? {
             Parsed::Formula(formula) if !formula.is_condition() && self.is_condition(&formula) => {
@@ -123,7 +123,7 @@ impl<'a> Scope<'a> {
             Parsed::Formula(formula) => (Parsed::Formula(formula.root()), formula.is_condition()),
             number => (number, false),
         };
-        Ok(Trigger { root: self.bind(&parsed, text, WHAT, &[], Visible::All)?, is_condition })
+        Ok(When { root: self.bind(&parsed, text, WHAT, &[], Visible::All)?, is_condition })
     }
 
     /// Whether it is a condition, or only the name of one.

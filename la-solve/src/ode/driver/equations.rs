@@ -69,6 +69,13 @@ impl<'a> Equations<'a> {
         [&[t], y, &self.trailing_arguments()].concat()
     }
 
+    /// Those of a reset that takes `remembered` values after the parameters.
+    pub fn arguments_with(&self, t: Expr, y: &[Expr], remembered: &[Expr]) -> Vec<Expr> {
+        let (mut arguments, place) = (self.arguments(t, y), 1 + y.len() + self.parameters.len());
+        arguments.splice(place..place, remembered.iter().copied());
+        arguments
+    }
+
     /// Calls a function of the model, and gives its values and then their derivatives by each chosen parameter.
     /// The `delays` are those of the time.
     pub fn with_derivatives(&self, function: &Function, t: Expr, delays: &[Expr], y: &[Expr]) -> Vec<Expr> {

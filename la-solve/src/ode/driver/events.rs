@@ -20,7 +20,7 @@ const JUMP: f64 = 1e-3;
 
 pub(super) struct Events<'a> {
     equations: &'a Equations<'a>,
-    watches: Vec<Watch<'a>>,
+    pub watches: Vec<Watch<'a>>,
 }
 
 /// The result of searching a step.
@@ -78,7 +78,7 @@ impl<'a> Events<'a> {
                 [earlier, timeline.first].map(|position| watch.event.root.call(&arguments(position))[0]);
             let (rises, falls) = (before.lt(0.0) & now.ge(0.0), before.gt(0.0) & now.le(0.0));
             match watch.event.crossing {
-                _ if !watch.event.is_timed => false.into(),
+                _ if !watch.event.is_timed || watch.event.trigger.is_some() => false.into(),
                 Crossing::Any => rises | falls,
                 Crossing::Rising | Crossing::RisingOrDosed => rises,
                 Crossing::Falling => falls,
@@ -95,8 +95,16 @@ impl<'a> Events<'a> {
             let (g, speed) = (g[0], speed[0] * timeline.direction);
             let noise = 16.0 * speed.abs() * timeline.resolution(0.0.into()) - watch.margin.get();
             let on_surface = g.eq(0.0) | (watch.margin.get().le(0.0) & g.abs().le(noise));
+            if watch.event.trigger.is_some() {
+                watch.arm_trigger(g, speed, on_surface, self.equations.tiny);
+                continue;
+            }
+            let heading = match watch.event.is_passive() {
+                true => (watch.side.get().eq(0.0) & watch.last_firing.get().is_finite()).select(0.0, speed),
+                false => speed,
+            };
             watch.value.set(g);
-            watch.side.set(sign(on_surface.select(speed, g)));
+            watch.side.set(sign(on_surface.select(heading, g)));
             watch.margin.set(on_surface.select(-g.abs(), self.equations.tiny));
         }
     }
@@ -203,6 +211,8 @@ impl<'a> Events<'a> {
     /// Notes the firings of a search, and says whether one repeats too finely to follow: either the
     /// time cannot tell it from the last, or the equations say that its function is heading the other
     /// way, so that the whole excursion lies within the solution's error.
+    ///
+    /// A passive event never chatters. After such a firing it has no side, until its function has left zero.
     pub fn chatters(&self, timeline: &Timeline<'_>, t: Expr, arrival: &ConsistentState, search: &Search) -> Condition {
         let elapsed = timeline.elapsed(search.reach);
         any(self.watches.iter().enumerate().map(|(k, watch)| {
@@ -210,9 +220,19 @@ impl<'a> Events<'a> {
             watch.last_firing.set(search.fired[k].select(elapsed, last));
             let speed = self.equations.along(&watch.event.root, t, &arrival.y, &arrival.slope).1[0];
             let is_leaving = (watch.side.get() * timeline.direction * speed).gt(0.0);
+            if watch.event.is_passive() {
+                watch.side.set((search.fired[k] & is_leaving).select(0.0, watch.side.get()));
+                return false.into();
+            }
             let is_spurious = last.is_finite() & search.is_continuous[k] & is_leaving & !watch.event.is_timed;
             search.fired[k] & (is_spurious | (elapsed - last).le(CHATTER * timeline.resolution(search.reach)))
         }))
+    }
+
+    /// Leaves out the events that [take turns](super::triggers).
+    pub fn without_triggers(&self, fired: &[Condition]) -> Vec<Condition> {
+        let own = |(watch, &fired): (&Watch<'_>, _)| if watch.event.trigger.is_some() { false.into() } else { fired };
+        self.watches.iter().zip(fired).map(own).collect()
     }
 
     /// Whether an event without a reset has fired.
@@ -225,7 +245,7 @@ impl<'a> Events<'a> {
     pub fn reset(&self, moment: Moment, old: &[Expr], fired: &[Condition], dose_delays: &[Expr]) -> Vec<Expr> {
         let mut state = old.to_vec();
         for (watch, &fired) in self.watches.iter().zip(fired) {
-            let Some(reset) = &watch.event.reset else { continue };
+            let (Some(reset), None) = (&watch.event.reset, &watch.event.trigger) else { continue };
             let new = match self.equations.model.blocks {
                 1 => reset.call(&self.equations.arguments(moment.event, old)),
                 _ => self.reset_with_sensitivities(watch, reset, moment, old, dose_delays),

@@ -13,6 +13,7 @@ mod scaling;
 mod schedule;
 mod timeline;
 mod tolerances;
+mod triggers;
 mod watch;
 
 use la_core::Status;
@@ -31,6 +32,7 @@ pub(super) use self::scaling::Rejection;
 use self::scaling::Scaling;
 use self::schedule::{Doses, Outputs, is_sorted};
 use self::timeline::Timeline;
+use self::triggers::{Instant, Standing, Triggers};
 use super::ports::{Counts, PORTS};
 use crate::lane::SavedState;
 use crate::lane::algebra::{all_finite, any, axpy, get_all, set_all};
@@ -134,6 +136,9 @@ impl<'a> Driver<'a> {
         self.events.begin();
         self.boundaries.begin();
         b.for_range(0, PORTS.event_times.length(), |k| PORTS.event_times.set(k, f64::NAN));
+        if self.equations.model.variant.logs_events {
+            b.for_range(0, PORTS.event_log.length(), |k| PORTS.event_log.set(k, f64::NAN));
+        }
         let mut valid = timeline.span().is_finite() & is_sorted(b, timeline, PORTS.times, 1);
         if let Some(doses) = &self.doses {
             valid &= doses.begin(timeline);
@@ -156,7 +161,11 @@ impl<'a> Driver<'a> {
             y.extend(PORTS.start_sensitivities.first(n * (self.equations.model.blocks - 1)));
         }
         y.resize(n * self.equations.model.blocks, 0.0.into());
-        let fresh = self.start_from(&self.fire_at_start(y));
+        let standings = self.triggers().map_or(Vec::new(), |triggers| {
+            let t = timeline.direction * timeline.first;
+            triggers.at_start(t, &self.consistent_state(t, &y).y)
+        });
+        let fresh = self.start_from(&self.fire_at_start(y), &standings);
         let chosen = PORTS.first_step.get();
         self.step.set(chosen.gt(0.0).select(chosen, self.step.get()));
         restart(&fresh);
@@ -164,7 +173,7 @@ impl<'a> Driver<'a> {
 
     /// The state after the timed events that fall on the first time.
     fn fire_at_start(&self, y: Vec<Expr>) -> Vec<Expr> {
-        if !self.equations.model.events.iter().any(|event| event.is_timed) {
+        if !self.equations.model.events.iter().any(|event| event.is_timed && event.trigger.is_none()) {
             return y;
         }
         let t = self.time(0.0.into());
@@ -172,11 +181,30 @@ impl<'a> Driver<'a> {
         let fired: Vec<_> = due.into_iter().map(|due| due & !self.is_halted()).collect();
         let state = self.b.vars(&y);
         self.b.when(any(fired.iter().copied()), || {
-            self.record(&fired, t);
+            self.record(&fired, t, &y);
             let reset = self.events.reset(Moment { event: t, rate: t }, &self.consistent_state(t, &y).y, &fired, &[]);
             set_all(&state, &reset);
         });
         get_all(&state)
+    }
+
+    fn triggers(&self) -> Option<Triggers<'_>> {
+        Triggers::among(self.equations, &self.events.watches)
+    }
+
+    /// The state once every trigger that is due where the clock reads zero has had its turn.
+    fn settle(&self, y: &[Expr], standings: &[Standing]) -> Vec<Expr> {
+        let Some(triggers) = self.triggers() else { return y.to_vec() };
+        let t = self.timeline.direction * self.timeline.position(0.0.into());
+        let instant = Instant {
+            t,
+            is_live: !self.is_halted(),
+            consistent: &|y| self.consistent_state(t, y).y,
+            record: &|event, y| self.record_one(event, t, y),
+        };
+        let settled = triggers.settle(&instant, y, standings);
+        self.halt_if(settled.is_endless, Status::Chatter);
+        settled.y
     }
 
     /// Ends the lane with this status, unless it has ended already.
@@ -244,13 +272,14 @@ impl<'a> Driver<'a> {
     }
 
     /// Takes up a new state where the clock reads zero, and chooses a step for it.
-    fn start_from(&self, undosed: &[Expr]) -> ConsistentState {
+    fn start_from(&self, undosed: &[Expr], standings: &[Standing]) -> ConsistentState {
         let (timeline, zero) = (&self.timeline, Expr::from(0.0));
         let slope = |t: Expr, y: &[Expr]| self.consistent_state(t, y).slope;
-        let y = self
+        let dosed = self
             .doses
             .as_ref()
             .map_or(undosed.to_vec(), |doses| doses.add_due(timeline, undosed, !self.is_halted(), &slope));
+        let y = self.settle(&dosed, standings);
         if let Some(phase) = &self.phase {
             let has_ended = timeline.clock(phase.next.get()).le(0.0);
             let is_unknown = has_ended | Condition::from(phase.follows_states());
@@ -264,7 +293,7 @@ impl<'a> Driver<'a> {
         self.plan_stop();
         self.events.arm(timeline, &fresh);
         if self.doses.is_some() {
-            self.events.notice_doses(timeline.direction * timeline.position(zero), undosed, &y);
+            self.events.notice_doses(timeline.direction * timeline.position(zero), undosed, &dosed);
         }
         self.scaling.iter().for_each(|scaling| scaling.restart(&fresh, timeline.span()));
         let outset =
@@ -414,8 +443,11 @@ impl<'a> Driver<'a> {
         let replace = |lifted: &Lifted| set_all(&state, &lifted.y);
         self.dips.lift(&arrival, || step.start_state(), replace);
         let mut y = get_all(&state);
+        let standings = self.triggers().map_or(Vec::new(), |triggers| {
+            triggers.on_arrival(timeline.direction * position, &self.consistent_state(t, &y).y, &search.fired)
+        });
         if !self.events.is_empty() {
-            self.record(&search.fired, timeline.direction * position);
+            self.record(&self.events.without_triggers(&search.fired), timeline.direction * position, &y);
             self.halt_if(self.events.chatters(timeline, t, &self.consistent_state(t, &y), search), Status::Chatter);
         }
         if !self.boundaries.is_empty() {
@@ -439,7 +471,7 @@ impl<'a> Driver<'a> {
         }
         b.branch(is_at_stop, || timeline.start_at(position), || timeline.restart(clock));
         self.reread_clock(0.0);
-        step.restart(&self.start_from(&y));
+        step.restart(&self.start_from(&y, &standings));
     }
 
     fn carry_sensitivities(&self, phase: &Phase<'_>, y: &[Expr], switches: Condition) -> Vec<Expr> {
@@ -450,17 +482,24 @@ impl<'a> Driver<'a> {
         carried.into_iter().zip(y).map(|(new, old)| switches.select(new, old)).collect()
     }
 
-    /// Notes the events that fired at the time `t`, and stops the lane if one of them has no reset.
-    fn record(&self, fired: &[Condition], t: Expr) {
+    /// Notes the events that fired at the time `t` in the state `y`, and stops the lane if one of them has no reset.
+    fn record(&self, fired: &[Condition], t: Expr, y: &[Expr]) {
         for (event, &fired) in fired.iter().enumerate() {
-            self.b.when(fired, || {
-                let count = self.firings.get();
-                self.b.when(count.lt(PORTS.event_times.length()), || PORTS.event_times.set(count, t));
-                increment(self.firings);
-                self.last_event.set(event);
-            });
+            self.b.when(fired, || self.record_one(event.into(), t, y));
         }
         self.halt_if(self.events.stops(fired), Status::Success);
+    }
+
+    fn record_one(&self, event: Int, t: Expr, y: &[Expr]) {
+        let (count, n) = (self.firings.get(), self.equations.n);
+        self.b.when(count.lt(PORTS.event_times.length()), || {
+            PORTS.event_times.set(count, t);
+            if self.equations.model.variant.logs_events {
+                PORTS.event_log.set_from(count * (1 + n), &[&[event.to_real()], &y[..n]].concat());
+            }
+        });
+        increment(self.firings);
+        self.last_event.set(event);
     }
 
     /// Ends the lane in the state `y`: its remaining outputs, its status and its statistics.

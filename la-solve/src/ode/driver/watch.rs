@@ -52,6 +52,17 @@ impl<'a> Watch<'a> {
         wanted & (side * g).lt(self.margin.get())
     }
 
+    /// Starts watching a [trigger](super::triggers) again, whose `side` says whether it holds. One that holds only
+    /// within rounding, and is heading away, counts as failing already, so that the briefest excursion is seen.
+    pub fn arm_trigger(&self, g: Expr, speed: Expr, is_on_surface: Condition, tiny: Expr) {
+        let differs = |holds: Condition| (holds & g.lt(0.0)) | (!holds & g.gt(0.0));
+        let is_on_surface = is_on_surface | differs(self.side.get().gt(0.0));
+        let holds = self.side.get().gt(0.0) & !(is_on_surface & speed.lt(0.0));
+        self.value.set(g);
+        self.side.set(holds.select(1.0, -1.0));
+        self.margin.set(is_on_surface.select(differs(holds).select(-1.0, -0.5) * g.abs(), tiny));
+    }
+
     /// Moves on to a point that the event has not fired before.
     pub fn pass(&self, g: Expr, tiny: Expr) {
         let clear = g.abs().gt(-self.margin.get());

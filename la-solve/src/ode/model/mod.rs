@@ -14,7 +14,7 @@ use self::guard::guarded;
 pub(super) use self::signals::Signals;
 use self::signals::Source;
 use self::signs::Tendency;
-use super::system::{Crossing, System};
+use super::system::{Crossing, System, Triggered};
 use super::variant::Variant;
 use crate::lane::Elimination;
 use crate::lane::algebra::entry;
@@ -26,6 +26,16 @@ pub(super) struct GuardedEvent {
     pub reset: Option<Function>,
     /// Whether its function depends on the time, and on no state that moves between jumps.
     pub is_timed: bool,
+    /// The states that its reset can change.
+    pub targets: Vec<usize>,
+    pub trigger: Option<Triggered>,
+}
+
+impl GuardedEvent {
+    /// Whether it changes nothing, and is there only to be recorded.
+    pub fn is_passive(&self) -> bool {
+        self.reset.is_some() && self.targets.is_empty() && self.trigger.is_none()
+    }
 }
 
 /// Every function here takes the time, the states, the parameters, the [modes](super::state_tests), the states'
@@ -70,6 +80,7 @@ impl<'a> Model<'a> {
         let mut sources = vec![Source { graph: Graph::new(&system.rate, &moving), crossing: None }];
         let (mut events, every_state) = (Vec::new(), vec![true; n]);
         let prepared = |function: &Function| guarded(&system.tests.padded(function)?, &every_state);
+        let triggered = |own: &Triggered| prepared(&own.remember).map(|remember| Triggered { remember, ..*own });
         for event in &system.events {
             let graph = Graph::new(&event.root, &moving);
             events.push(GuardedEvent {
@@ -77,6 +88,8 @@ impl<'a> Model<'a> {
                 crossing: event.crossing,
                 reset: event.reset.as_ref().map(prepared).transpose()?,
                 is_timed: graph.is_timed(event.root.output_nodes()[0]),
+                targets: event.targets(),
+                trigger: event.trigger.as_ref().map(triggered).transpose()?,
             });
             sources.push(Source { graph, crossing: Some(event.crossing) });
         }
@@ -91,6 +104,8 @@ impl<'a> Model<'a> {
                 crossing: Crossing::Any,
                 reset: None,
                 is_timed: false,
+                targets: Vec::new(),
+                trigger: None,
             })
         };
         // Testing a state costs little beside an implicit step, but an explicit one would notice.
