@@ -75,6 +75,31 @@ pub fn the_language_has_its_closed_forms<C: Context>(context: &C) -> Outcome {
     Ok(())
 }
 
+/// A constraint carries the first event's jump to the second one's test.
+pub fn events_of_a_file_can_cascade<C: Context>(context: &C) -> Outcome {
+    let model = OdeModel::parse(
+        r#"
+        times = [0, 1, 2]
+        outputs = ["x", "before", "after", "begun", "dropped"]
+        parameters = { before = 0, after = 0, begun = 0, dropped = 0 }
+        states.x = { start = 0, rate = "1" }
+        states.twice = { start = 1, rate = "twice - 2*x", mass = 0 }
+        events = [
+            { cascade = true, when = "t == 1", set = { x = "x + 10" } },
+            { cascade = true, when = "t >= 1", remember = { old = "x" }, set = { before = "old" } },
+            { cascade = true, when = "twice > 20", set = { after = "twice" } },
+            { cascade = true, when = "1", at_start = true, set = { begun = "begun + 1" } },
+            { cascade = true, when = "t >= 1 and x < 5", persistent = false, set = { dropped = 1 } },
+        ]
+        "#,
+    )?;
+    let expected = [[0.0, 0.0, 0.0, 1.0, 0.0], [11.0, 1.0, 22.0, 1.0, 0.0], [12.0, 1.0, 22.0, 1.0, 0.0]];
+    for method in METHODS {
+        assert_near(&solve(context, Lanes::new(&model), method, &[])?.0, expected.as_flattened(), 1e-8);
+    }
+    Ok(())
+}
+
 /// Random points of a model in which a start, a lag, an infusion's length, an event and a test all move.
 pub fn sensitivities_match_finite_differences<C: Context>(context: &C) -> Outcome {
     const NAMES: [&str; 6] = ["k", "first", "lag", "length", "level", "gut"];
@@ -326,7 +351,7 @@ macro_rules! model_cases {
                 the_language_has_its_closed_forms, sensitivities_match_finite_differences,
                 a_trial_that_blows_up_is_rejected, an_undetermined_rate_leaves_the_others_visible,
                 a_stack_fits_from_its_own_starts, doses_fire_events_and_meet_their_outputs,
-                a_group_of_noise_stops_no_shared_fit,
+                a_group_of_noise_stops_no_shared_fit, events_of_a_file_can_cascade,
             ],
         );
     };

@@ -11,6 +11,7 @@ mod reference;
 mod sparse;
 mod structure;
 mod timing;
+mod triggers;
 
 pub use accuracy::*;
 pub use choice::*;
@@ -25,6 +26,7 @@ pub use reference::*;
 pub use sparse::*;
 pub use structure::*;
 pub use timing::*;
+pub use triggers::*;
 
 const METHODS: [OdeMethod; 5] =
     [OdeMethod::Tsit5, OdeMethod::Rosenbrock, OdeMethod::Bdf, OdeMethod::Vern9, OdeMethod::Auto];
@@ -124,6 +126,9 @@ macro_rules! ode_cases {
                 a_dense_stiff_system_goes_to_bdf, random_sparse_networks_match_their_exponential,
                 a_long_chain_needs_no_dense_matrix, constraints_may_stand_in_any_row, a_poor_pivot_costs_no_accuracy,
                 a_quiet_phase_is_not_taken_for_stiffness, a_lane_out_of_steps_gets_another_method,
+                the_log_holds_each_firing_of_a_passive_event, a_passive_event_never_chatters, events_set_each_other_off,
+                a_trigger_fires_exactly_where_its_test_becomes_true, simultaneous_triggers_take_turns,
+                an_endless_cascade_is_chatter, a_trigger_sees_every_bounce,
             ],
         );
         $crate::cases!(([#[ignore = "needs the folder MANYLANE_DATA"]], []), ode_data = $crate::ode,
