@@ -59,7 +59,9 @@ impl Device {
 
     /// Checks the libraries, and returns the number of devices with the driver's and NVRTC's versions.
     pub(crate) fn survey() -> Result<(usize, CudaVersion, CudaVersion)> {
-        let (driver, nvrtc) = (libraries::driver()?, libraries::nvrtc()?);
+        let driver = libraries::driver()?;
+        super::folders::load_libraries(driver);
+        let nvrtc = libraries::nvrtc()?;
         libraries::check_versions(driver, nvrtc)?;
         libraries::cublas()?;
         Ok((result::device::get_count().during("counting GPUs")? as usize, driver, nvrtc))
@@ -100,6 +102,7 @@ impl Device {
 
     /// Makes this the device of the calling thread. Every driver call comes after one of these.
     pub(super) fn bind(&self) -> Result<()> {
+        super::current::remember()?;
         // SAFETY: the context is retained for the life of the process.
         unsafe { result::ctx::set_current(self.context) }.during("selecting the GPU")
     }

@@ -6,7 +6,7 @@ use cudarc::{cublas, driver, nvrtc};
 use la_core::{Error, Result};
 use once_cell::sync::Lazy;
 
-const OLDEST: CudaVersion = CudaVersion { major: 12, minor: 1 };
+pub(super) const OLDEST: CudaVersion = CudaVersion { major: 12, minor: 1 };
 
 /// The version of a CUDA library, or a compute capability.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +30,7 @@ pub(super) fn unavailable(reason: impl Into<String>) -> Error {
 fn missing(library: &str, file: &str, wheel: &str) -> Error {
     unavailable(format!(
         "{library} ({file}) was not found. Install the CUDA toolkit 12 or 13, or `pip install {wheel}`, \
-         and put its lib folder on LD_LIBRARY_PATH"
+         and, unless you call manylane from Python, put its lib folder on LD_LIBRARY_PATH"
     ))
 }
 

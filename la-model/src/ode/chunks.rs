@@ -2,7 +2,9 @@
 
 use std::iter::FusedIterator;
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
+use la_core::program::ElementMap;
 use la_core::{Context, OnProgress, Progress, Scalar, Status, Vector};
 use la_solve::ode::OdeReport;
 
@@ -22,7 +24,7 @@ impl<T: Scalar> Simulation<'_, T> {
         let times = self.times();
         let mut chunks = Chunks {
             times: Vector::from_fn(context, times.len(), 1, |_, at| self.span.solver_time(times[at]))?,
-            readout: Readout::new(self.lanes.model, &self.sensitivities)?,
+            readout: Readout::of(self.lanes.model, &self.sensitivities)?,
             simulation: self,
             solved: 0,
             has_failed: false,
@@ -41,7 +43,7 @@ impl<T: Scalar> Simulation<'_, T> {
 pub struct Chunks<'a, T: Scalar, C: Context> {
     simulation: &'a Simulation<'a, T>,
     times: Vector<T, C>,
-    readout: Option<Readout>,
+    readout: Option<Arc<Readout>>,
     /// How many lanes the chunks so far have held.
     solved: usize,
     has_failed: bool,
@@ -147,6 +149,24 @@ impl<T: Scalar, C: Context> Chunk<T, C> {
     pub fn outputs(&self) -> Result<Vec<T>> {
         let states = self.solved.solution.states().as_vector();
         Ok(self.blank_failures(self.read.as_ref().map_or(states, |read| read.values.view()).to_vec()?))
+    }
+
+    /// The [`outputs`](Self::outputs), left on their context: a vector of (times, outputs) in each lane.
+    ///
+    /// # Errors
+    /// If the device reports a fault.
+    pub fn into_outputs(self) -> Result<Vector<T, C>> {
+        let mut values = match self.read {
+            Some(read) => read.values,
+            None => self.solved.solution.into_states().into_vector(),
+        };
+        let has_failed = |lane: usize| !self.reports[lane].status.is_success();
+        if (0..self.reports.len()).any(has_failed) {
+            let factor = |lane, _| if has_failed(lane) { T::nan() } else { T::one() };
+            let factors = Vector::from_fn(values.context(), 1, values.lanes(), factor)?;
+            ElementMap::new(1, 1, |_, factor, value| value[0] *= factor[0].get(0))?.run([&mut values], [&factors])?;
+        }
+        Ok(values)
     }
 
     /// Reads the derivatives of the [`outputs`](Self::outputs), as an array of (lanes, times, outputs, chosen). It is

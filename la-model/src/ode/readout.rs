@@ -1,5 +1,7 @@
 //! A model's outputs and their derivatives, from the solver's states.
 
+use std::sync::Arc;
+
 use la_core::program::build::{Input, Interface, Launch, Output, Program};
 use la_core::program::{Expr, Function};
 use la_core::{Context, Scalar, Vector};
@@ -32,7 +34,12 @@ pub struct Read<T: Scalar, C: Context> {
 
 impl Readout {
     /// `None` if the solver's states are the outputs as they stand.
-    pub fn new(model: &OdeModel, chosen: &Sensitivities) -> Result<Option<Self>> {
+    pub fn of(model: &OdeModel, chosen: &Sensitivities) -> Result<Option<Arc<Self>>> {
+        let build = || Ok(Self::new(model, chosen)?.map(Arc::new));
+        if chosen.positions.is_empty() { model.readout.get_or_init(build).clone() } else { build() }
+    }
+
+    fn new(model: &OdeModel, chosen: &Sensitivities) -> Result<Option<Self>> {
         let (n, count, namespace) = (model.ode.states(), chosen.positions.len(), &model.namespace);
         if count == 0 && model.output_slots.iter().map(|&slot| namespace.state_of(slot)).eq((0..n).map(Some)) {
             return Ok(None);

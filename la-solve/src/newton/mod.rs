@@ -4,12 +4,13 @@ mod options;
 mod ports;
 mod program;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use la_core::backend::check;
 use la_core::program::build::{Launch, Program};
 use la_core::program::{Expr, Function};
-use la_core::{Buffer, Context, Error, Result, Scalar, Status, Vector, VectorView};
+use la_core::{Buffer, Context, Error, OnProgress, Progress, Result, Scalar, Status, Vector, VectorView};
 pub use options::NewtonOptions;
 use ports::PORTS;
 
@@ -79,7 +80,27 @@ impl Newton {
         parameters: impl Into<VectorView<'b, T, C>>,
         options: &NewtonOptions,
     ) -> Result<NewtonSolution<T, C>> {
-        let (start, parameters) = (start.into(), parameters.into());
+        self.run(start.into(), parameters.into(), options, None)
+    }
+
+    /// Like [`solve_with`](Self::solve_with), reporting the lanes finished. `progress` can cancel.
+    pub fn solve_with_progress<'a, 'b, T: Scalar, C: Context>(
+        &self,
+        start: impl Into<VectorView<'a, T, C>>,
+        parameters: impl Into<VectorView<'b, T, C>>,
+        options: &NewtonOptions,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<NewtonSolution<T, C>> {
+        self.run(start.into(), parameters.into(), options, Some(&mut progress))
+    }
+
+    fn run<T: Scalar, C: Context>(
+        &self,
+        start: VectorView<'_, T, C>,
+        parameters: VectorView<'_, T, C>,
+        options: &NewtonOptions,
+        progress: Option<&mut OnProgress<'_>>,
+    ) -> Result<NewtonSolution<T, C>> {
         check::size(OPERATION, "the length of the start", self.unknowns, start.len())?;
         check::size(OPERATION, "the number of parameters", self.parameters, parameters.len())?;
         let (context, lanes) = (start.context(), check::result_lanes([start.lanes(), parameters.lanes()]));
@@ -90,14 +111,17 @@ impl Newton {
             iterations: Buffer::scratch(context, lanes)?,
             status_codes: Buffer::scratch(context, lanes)?,
         };
-        launch
+        let launch = launch
             .input(PORTS.start, start)
             .input(PORTS.parameters, parameters)
             .output(PORTS.x, &mut solutions.x)
             .output(PORTS.residual, &mut solutions.residuals)
             .output_buffer(PORTS.iterations, &mut solutions.iterations)
-            .output_buffer(PORTS.status, &mut solutions.status_codes)
-            .run()?;
+            .output_buffer(PORTS.status, &mut solutions.status_codes);
+        match progress {
+            Some(progress) => launch.run_with_progress(progress)?,
+            None => launch.run()?,
+        }
         Ok(solutions)
     }
 }

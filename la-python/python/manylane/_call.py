@@ -1,0 +1,176 @@
+"""One call of a solver: its lanes, its precision, where it runs, and whose arrays it returns."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from . import _native, _state
+from ._libraries import NUMPY, Array, as_array, library_of, to_host
+from ._progress import Bar
+
+Backend = Literal["auto", "cpu", "cuda"]
+Progress = bool | Callable[[int, int], object]
+Shape = tuple[int, ...]
+Returned = TypeVar("Returned")
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# float32 holds times or predictors if rounding moves none by more than this share of their range.
+COARSEST_ROUNDING = 1e-5
+
+
+def count(value: Any, name: str) -> int:
+    """A whole number from 1."""
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not 1 <= operator.index(value) < 2**63:
+        raise ValueError(f"{name} is {value}, but must be at least 1 and below 2**63")
+    return operator.index(value)
+
+
+def _is_coarse_in_float32(array: Array) -> bool:
+    if library_of(array).dtype_of(array).itemsize < 4 or math.prod(array.shape) < 2:
+        return False
+    low, high = float(array.min()), float(array.max())
+    return 2.0**-24 * max(-low, high) > COARSEST_ROUNDING * (high - low) > 0
+
+
+class Call:
+    """The native module reads `backend`, `lane_shape` and `progress`."""
+
+    def __init__(self, given: Iterable[Any], backend: str, threads: int | None, progress: Progress) -> None:
+        if backend not in ("auto", "cpu", "cuda"):
+            raise ValueError(f"backend is {backend!r}, but must be 'auto', 'cpu' or 'cuda'")
+        self.library, self.gpu = NUMPY, None
+        for value in given:
+            library = library_of(value)
+            if library is not NUMPY:
+                gpu = library.gpu_of(value)
+                if None not in (gpu, self.gpu) and gpu != self.gpu:
+                    raise ValueError(f"the arrays are on two GPUs, {self.gpu} and {gpu}")
+                if self.library is NUMPY or (self.gpu is None and gpu is not None):
+                    self.library, self.gpu = library, gpu
+        self.is_resident = self.gpu is not None and backend != "cpu"
+        threads = None if threads is None else count(threads, "threads")
+        self.backend = _state.backend(backend, threads, self.gpu if self.is_resident else None)
+        self.progress = Bar() if progress is True else progress or None
+        if self.progress is not None and not callable(self.progress):
+            raise TypeError("progress must be True, False, or a function of the lanes done and the lanes in all")
+        self.lane_shape: Shape = ()
+        self.dtype = FLOAT64
+
+    def choose_dtype(self, asked: Any, data: Iterable[Any], positions: Sequence[Any] = ()) -> None:
+        """float32 if the `data` have it, no array of the leading library has more, and it resolves the `positions`."""
+        if asked is not None:
+            self.dtype = np.dtype(asked)
+            if self.dtype not in (FLOAT32, FLOAT64):
+                raise ValueError(f"dtype is {self.dtype}, but must be float32 or float64")
+        elif not self.library.has_float64() or self._float_bytes(data) == 4 >= self._float_bytes(positions):
+            unsure = (as_array(x, "a position") for x in positions if self._float_bytes([x]) == 0)
+            self.dtype = FLOAT64 if any(map(_is_coarse_in_float32, unsure)) else FLOAT32
+
+    def _float_bytes(self, values: Iterable[Any]) -> int:
+        """Of the widest real part among the leading library's arrays, from 4. It is 0 if none has one."""
+        widest = 0
+        for value in values:
+            if hasattr(value, "dtype") and library_of(value) is self.library and not isinstance(value, np.generic):
+                dtype = self.library.dtype_of(value)
+                if dtype.kind in "fc":
+                    widest = max(widest, 4, getattr(dtype, "itemsize", 8) // (2 if dtype.kind == "c" else 1))
+        return widest
+
+    def add_lanes(self, name: str, shape: Sequence[int]) -> None:
+        """Broadcasts the leading axes of an argument against those so far."""
+        if shape and shape != self.lane_shape:
+            try:
+                self.lane_shape = np.broadcast_shapes(self.lane_shape, shape) if self.lane_shape else tuple(shape)
+            except ValueError:
+                message = f"the lanes of {name} have the shape {tuple(shape)}, which does not broadcast against"
+                raise ValueError(f"{message} {self.lane_shape}, that of the other arguments' lanes") from None
+
+    def operand(self, array: Array, axes: int = 1) -> Any:
+        """What the native module reads, for an array whose last `axes` belong to each lane."""
+        if array.ndim > axes and not self._repeats_in_runs(tuple(array.shape[: array.ndim - axes])):
+            array = library_of(array).module.broadcast_to(array, (*self.lane_shape, *array.shape[array.ndim - axes :]))
+        return self.export(array)
+
+    def export(self, array: Array) -> Any:
+        """What the native module reads, for an array as it stands."""
+        library = library_of(array)
+        if library is not NUMPY and not self.is_resident and library.gpu_of(array) is not None:
+            array, library = library.to_host(array), NUMPY
+        return library.export(library.contiguous(array, self.dtype), self.backend.stream)
+
+    def _repeats_in_runs(self, shape: Shape) -> bool:
+        """Whether consecutive lanes share each of an array's, which is how the solvers broadcast."""
+        if shape == self.lane_shape:
+            return True
+        padded = [1] * (len(self.lane_shape) - len(shape)) + list(shape)
+        while padded and padded[-1] == 1:
+            padded.pop()
+        return tuple(padded) == self.lane_shape[: len(padded)]
+
+    def gathered(self, array: Array) -> Array:
+        """The array in the leading library and on its device, in the call's precision."""
+        if library_of(array) is not self.library or self.library.gpu_of(array) != self.gpu:
+            array = self.library.from_host(np.asarray(to_host(array), self.dtype), self.gpu)
+        return self.library.contiguous(array, self.dtype)
+
+    def joined(self, arrays: Sequence[Array]) -> Array:
+        """Concatenates along the last axis, with the leading axes broadcast."""
+        if len(arrays) < 2:
+            return arrays[0] if arrays else np.empty(0)
+        library = NUMPY if all(type(array) is np.ndarray for array in arrays) else self.library
+        arrays = arrays if library is NUMPY else [self.gathered(array) for array in arrays]
+        shapes = {tuple(array.shape[:-1]) for array in arrays}
+        with library.using(self.gpu):
+            if len(shapes) > 1:
+                lanes = np.broadcast_shapes(*shapes)
+                arrays = [library.module.broadcast_to(array, (*lanes, array.shape[-1])) for array in arrays]
+            return library.concatenate(arrays)
+
+    def vector(self, value: Any, name: str, kinds: str = "biuf") -> Array:
+        """An array with a last axis. A list of which only some items are arrays has one item for each element."""
+        if type(value) in (list, tuple) and has_arrays(value):
+            items = [as_array(item, name, kinds) for item in value]
+            if len({tuple(item.shape) for item in items}) > 1:
+                return self.joined([item[..., None] for item in items])
+            value = self.joined([item.reshape(-1) for item in items]).reshape(len(items), *items[0].shape)
+        array = as_array(value, name, kinds)
+        return array if array.ndim else array[None]
+
+    def run(self, solver: Callable[..., Returned], *arguments: Any) -> Returned:
+        try:
+            return solver(self, *arguments)
+        finally:
+            if isinstance(self.progress, Bar):
+                self.progress.close()
+
+    def results(self, arrays: dict[str, _native.Array]) -> dict[str, Array]:
+        """In the leading library, and on its device."""
+        if self.gpu is None:
+            return {name: self.library.adopt(array) for name, array in arrays.items()}
+        if not self.is_resident:
+            return {name: self.from_host(NUMPY.adopt(array)) for name, array in arrays.items()}
+        with self.library.using(self.gpu):
+            return {name: self.library.adopt(array) for name, array in arrays.items()}
+
+    def from_host(self, array: np.ndarray) -> Array:
+        return self.library.from_host(array, self.gpu)
+
+
+def has_arrays(items: Sequence[Any]) -> bool:
+    for item in items:
+        if type(item) not in (float, int, list, tuple) and not isinstance(item, np.generic) and hasattr(item, "shape"):
+            return True
+    return False
+
+
+def with_items(*values: Any) -> list[Any]:
+    """The values, with the items of each list of arrays in its place."""
+    found = []
+    for value in values:
+        found += value if type(value) in (list, tuple) and has_arrays(value) else [value]
+    return found

@@ -1,0 +1,138 @@
+"""`Model`: differential equations from a model file or from SBML."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _native, _state
+from ._call import FLOAT32, Backend, Call, Progress
+from ._ivp import stepping_of, times_of
+from ._libraries import as_array, to_host
+from ._results import Solution
+
+# One byte more than a model file may have, so that the reader can refuse a longer one.
+MOST_BYTES_READ = (64 << 20) + 1
+
+
+class _Variation(NamedTuple):
+    times: list[float]
+    columns: list[tuple[str, np.ndarray]]
+    is_f32: bool
+
+
+class Model:
+    """Differential equations with named parameters and states, and with their events and doses."""
+
+    def __init__(self, text: str | bytes) -> None:
+        """Reads the text of a model file, or its bytes."""
+        if not isinstance(text, str | bytes):
+            raise TypeError(f"a model is made from its text, not from {type(text).__name__}: Model.load reads a file")
+        self._file = text.encode() if isinstance(text, str) else text
+        self._native()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Reads the TOML text of a model file."""
+        return cls(text)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a model file."""
+        with Path(path).open("rb") as file:
+            contents = file.read(MOST_BYTES_READ)
+        try:
+            return cls(contents)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_sbml(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads an SBML file, with python-libsbml. What cannot be honoured raises a ValueError that names it."""
+        from ._sbml import lower
+
+        return cls(lower(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model file, which the `manylane` command and Rust programs read too."""
+        Path(path).write_bytes(self.text.encode())
+
+    def _native(self, outputs: tuple[str, ...] | None = None) -> _native.Model:
+        if outputs is None:
+            return _state.compiled(self._file, lambda: _native.Model(self._file))
+        return _state.compiled((self._file, outputs), lambda: self._native().with_outputs(outputs))
+
+    @property
+    def text(self) -> str:
+        """The model file."""
+        return _native.Model.text(self._file)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Each parameter's value, unless it is varied."""
+        return dict(self._native().parameters)
+
+    @property
+    def states(self) -> list[str]:
+        """The names of the states."""
+        return self._native().states
+
+    @property
+    def outputs(self) -> list[str]:
+        """What `solve` reports unless it is asked for something else."""
+        return self._native().outputs
+
+    def __repr__(self) -> str:
+        def listing(names: Sequence[str]) -> str:
+            return f"{len(names)} ({', '.join([*names[:8], *(['...'] if names[8:] else [])])})" if names else "0"
+
+        return f"Model(states: {listing(self.states)}, parameters: {listing(list(self.parameters))})"
+
+    def solve(
+        self,
+        times: Any = None,
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        outputs: Sequence[str] | None = None,
+        method: Any = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+        max_step: float | None = None,
+        max_steps: int | None = None,
+        dtype: DTypeLike | None = None,
+        backend: Backend = "auto",
+        threads: int | None = None,
+        progress: Progress = False,
+    ) -> Solution:
+        """Integrates from the first of `times`, which are the file's unless given. The result's `y` is (..., times, outputs).
+
+        `parameters` maps names of parameters, or of states for their starts, to arrays whose axes are lanes and
+        broadcast. It may be a pandas DataFrame. `outputs` names states, definitions or parameters.
+        """
+        if parameters is not None and not hasattr(parameters, "items"):
+            raise TypeError("parameters must map names to values, as in parameters={'k': k}")
+        given = {} if parameters is None else dict(parameters.items())
+        native = self._native(None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs))
+        call = Call([*given.values(), times], backend, threads, progress)
+        call.choose_dtype(dtype, given.values(), [] if times is None else [times])
+        if times is None and not native.times:
+            raise ValueError("the model file has no times, so solve needs them")
+        reported = np.array(native.times if times is None else to_host(times_of(times, "times")), np.float64)
+        if reported.ndim != 1:
+            raise ValueError(f"times has the shape {reported.shape}, but all lanes of a model share one list of times")
+        # Starts and doses are formulas of the parameters, which the host evaluates.
+        values = {name: to_host(as_array(value, f"the parameter {name!r}")) for name, value in given.items()}
+        for name, array in values.items():
+            call.add_lanes(repr(name), array.shape)
+        columns = [
+            (name, np.asarray(np.broadcast_to(a, call.lane_shape), np.float64).ravel()) for name, a in values.items()
+        ]
+        variation = _Variation(reported.tolist(), columns, call.dtype == FLOAT32)
+        arrays, notes = call.run(native.solve, variation, stepping_of(method, rtol, atol, None, max_step, max_steps))
+        for note in notes:
+            warnings.warn(note, RuntimeWarning, stacklevel=2)
+        return Solution(call.results(arrays) | {"t": call.from_host(reported)}, native.outputs)

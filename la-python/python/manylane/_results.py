@@ -1,0 +1,349 @@
+"""What the solvers return."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from . import _native
+from ._curve import parameter_names
+from ._libraries import Array, as_array, to_host
+
+STATUS_NAMES: tuple[str, ...] = tuple(_native.status_names())
+
+MOST_LANES_PLOTTED = 200
+
+
+class Result:
+    """Arrays whose leading axes are the lanes. They are of the inputs' library, and on their device."""
+
+    status: Array
+    """For each lane, 0 for success, or else why it failed. `manylane.STATUS_NAMES` has the meanings."""
+
+    # The arrays to print and convert, with the names of the axes that follow the lanes.
+    _axes: ClassVar[dict[str, tuple[str, ...]]]
+
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        self.__dict__.update(arrays)
+
+    @property
+    def success(self) -> Array:
+        """Whether each lane has succeeded."""
+        return self.status == 0
+
+    @property
+    def status_names(self) -> np.ndarray:
+        """Each lane's status in words, on the host."""
+        return np.array(STATUS_NAMES, object)[to_host(self.status), ...]
+
+    @property
+    def message(self) -> str:
+        """How many lanes ended in each way."""
+        codes, counts = np.unique(to_host(self.status), return_counts=True)
+        if not self.status.shape:
+            return STATUS_NAMES[codes[0]]
+        return ", ".join(f"{n:,} {STATUS_NAMES[code]}" for code, n in zip(codes, counts, strict=True)) or "no lanes"
+
+    def _heading(self) -> str:
+        lanes = f" of {' x '.join(f'{n:,}' for n in self.status.shape)} lanes" if self.status.shape else ""
+        return f"{type(self).__name__}{lanes}: {self.message}"
+
+    def __repr__(self) -> str:
+        lines = [self._heading()]
+        for name in self._axes:
+            array, prefix = getattr(self, name), f"  {name}: "
+            is_short = np.prod(array.shape) <= 24
+            shown = (
+                np.array2string(to_host(array), precision=6, prefix=prefix)
+                if is_short
+                else f"{tuple(array.shape)} {array.dtype}"
+            )
+            lines.append(prefix + shown)
+        return "\n".join(lines)
+
+    def _lane_names(self, given: Sequence[str] | None) -> list[str]:
+        count = self.status.ndim
+        if given is not None and len(given) != count:
+            raise ValueError(f"dims has {len(given)} names, but the lanes have {count} axes")
+        return list(given) if given is not None else ["lane"] if count == 1 else [f"lane_{k}" for k in range(count)]
+
+    def _coordinates(self) -> dict[str, Any]:
+        return {}
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        """Arrays of the lanes' shape."""
+        columns = {}
+        for name in self._axes:
+            array = to_host(getattr(self, name))
+            for index in np.ndindex(array.shape[self.status.ndim :]):
+                columns["_".join([name, *map(str, index)])] = array[(..., *index)]
+        return columns
+
+    def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
+        """An `xarray.Dataset` on the host. `dims` names the lanes' axes."""
+        import xarray
+
+        lanes = self._lane_names(dims)
+        variables: dict[str, Any] = {"status": (lanes, to_host(self.status), _STATUS_ATTRIBUTES)}
+        for name, axes in self._axes.items():
+            array = to_host(getattr(self, name))
+            variables[name] = ([*lanes, *axes[: array.ndim - len(lanes)]], array)
+        return xarray.Dataset(variables, self._coordinates())
+
+    def to_pandas(self, *, dims: Sequence[str] | None = None) -> Any:
+        """A `pandas.DataFrame` on the host, with a row for each lane. `dims` names the lanes' axes."""
+        levels = dict(zip(self._lane_names(dims), map(range, self.status.shape), strict=True))
+        return _frame(levels or {"lane": range(1)}, list(self._columns().items()), to_host(self.status))
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draws each number of a lane against the lane, on Matplotlib axes, and returns those."""
+        ax = _axes_or_new(ax)
+        for name, values in list(self._columns().items())[:10]:
+            ax.plot(values.ravel(), ".", label=name)
+        ax.set_xlabel("lane")
+        ax.legend()
+        return ax
+
+
+# As the CF conventions describe a variable of codes.
+_STATUS_ATTRIBUTES = {
+    "flag_values": list(range(len(STATUS_NAMES))),
+    "flag_meanings": " ".join(name.replace(" ", "_") for name in STATUS_NAMES),
+}
+
+
+def _frame(levels: dict[str, Any], columns: list[tuple[str, np.ndarray]], status: np.ndarray) -> Any:
+    import pandas
+
+    index = pandas.MultiIndex.from_product(list(levels.values()), names=list(levels))
+    frame = pandas.DataFrame(
+        dict(enumerate(np.ravel(values) for _, values in columns)),
+        index if len(levels) > 1 else index.get_level_values(0),
+    )
+    frame[len(columns)] = pandas.Categorical.from_codes(np.ravel(status), list(STATUS_NAMES))
+    return frame.set_axis([*(name for name, _ in columns), "status"], axis="columns")
+
+
+def _axes_or_new(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots()[1]
+
+
+def _as_text(name: str) -> str:
+    """Matplotlib would read a name between dollar signs as mathematics, and drop one that starts with `_`."""
+    return name.replace("$", r"\$") if not name.startswith("_") else " " + name.replace("$", r"\$")
+
+
+class Fits(Result):
+    """The results of `curve_fit`. Like SciPy's, they unpack into the parameters and their covariance.
+
+    A lane that failed is NaN throughout, but for `last_parameters`.
+    """
+
+    parameters: Array
+    """(..., parameters)"""
+    standard_errors: Array
+    """(..., parameters). It is NaN for a parameter that ended on a bound."""
+    covariance: Array
+    """(..., parameters, parameters)"""
+    rss: Array
+    """The sum of the squared weighted residuals, or of the loss."""
+    last_parameters: Array
+    """The best point that each lane reached, whatever its status."""
+
+    _axes = {
+        "parameters": ("parameter",),
+        "standard_errors": ("parameter",),
+        "covariance": ("parameter", "other_parameter"),
+        "rss": (),
+    }
+
+    def __init__(self, arrays: dict[str, Array], f: Callable[..., Any], x: Any, y: Any) -> None:
+        super().__init__(arrays)
+        self._source: Any = (f, x, y)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The parameters' names, from the signature of the model."""
+        return parameter_names(self._source[0], self.parameters.shape[-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"names": self.names, "_source": None}
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.parameters, self.covariance))
+
+    def __getitem__(self, index: int) -> Array:
+        return (self.parameters, self.covariance)[index]
+
+    def __repr__(self) -> str:
+        good = to_host(self.success)
+        values, errors = to_host(self.parameters)[good], to_host(self.standard_errors)[good]
+        lines, width = [self._heading()], max(map(len, self.names))
+        for name, value, error in zip(self.names, values.T, errors.T, strict=True) if len(values) else ():
+            spread = f"median {np.median(value):.6g}, from {value.min():.6g} to {value.max():.6g}"
+            lines.append(f"  {name:{width}}  " + (spread if good.ndim else f"{value[0]:.6g} +/- {error[0]:.3g}"))
+        return "\n".join(lines)
+
+    def _coordinates(self) -> dict[str, Any]:
+        return {"parameter": self.names, "other_parameter": self.names}
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        values, errors = to_host(self.parameters), to_host(self.standard_errors)
+        columns = {name: values[..., k] for k, name in enumerate(self.names)}
+        return (
+            columns | {f"{name}_se": errors[..., k] for k, name in enumerate(self.names)} | {"rss": to_host(self.rss)}
+        )
+
+    def plot(self, *, lane: int | tuple[int, ...] | None = None, parameter: str | None = None, ax: Any = None) -> Any:
+        """Draws the data and the curve of one `lane`, the first unless given, on Matplotlib axes, and returns those.
+
+        With `parameter`, it draws that in every lane instead: as an image if the lanes have two axes.
+        """
+        if parameter is not None:
+            return self._plot_parameter(parameter, _axes_or_new(ax))
+        if self._source is None:
+            raise ValueError("a pickled result has no data to plot: name a parameter")
+        f, x, y = self._source
+        shape, y = tuple(self.status.shape), to_host(as_array(y, "ydata"))
+        index = (0,) * len(shape) if lane is None else lane
+        parameters, observed = to_host(self.parameters)[index], np.broadcast_to(y, (*shape, y.shape[-1]))[index]
+        if parameters.ndim != 1:
+            raise ValueError(f"lane must be an index into the shape {shape}")
+        x = to_host(as_array(x, "xdata")) if hasattr(x, "dtype") or isinstance(x, list | tuple) else x
+        fitted = np.asarray(f(x, *parameters))
+        if fitted.ndim > 1:
+            x, fitted = (np.broadcast_to(array, (*shape, observed.size))[index] for array in (x, fitted))
+        along = x if np.shape(x) == observed.shape else np.arange(observed.size)
+        order, ax = np.argsort(along), _axes_or_new(ax)
+        ax.plot(along, observed, ".", label="data")
+        ax.plot(along[order], np.broadcast_to(fitted, observed.shape)[order], label=f"fit: {self.status_names[index]}")
+        ax.legend()
+        return ax
+
+    def _plot_parameter(self, name: str, ax: Any) -> Any:
+        columns = self._columns()
+        if name not in columns:
+            raise ValueError(f"parameter is {name!r}, but must be one of {', '.join(columns)}")
+        if columns[name].ndim == 2:
+            ax.figure.colorbar(ax.imshow(columns[name]), ax=ax, label=name)
+        else:
+            ax.plot(columns[name].ravel(), ".")
+            ax.set(xlabel="lane", ylabel=name)
+        return ax
+
+
+class Solution(Result):
+    """The results of `solve_ivp` and `Model.solve`. A lane that an event has stopped counts as a success."""
+
+    t: Array
+    """The times reported at."""
+    y: Array
+    """(..., times, states). It is NaN at the times that a lane did not reach."""
+    end_time: Array
+    """When each lane ended, was stopped or failed."""
+    t_events: list[Array] | None = None
+    """For each event, (..., firings). NaN follows in a lane with fewer firings than another."""
+    y_events: list[Array] | None = None
+    """For each event, (..., firings, states)."""
+    sol: Callable[[Any], Array] | None = None
+    """With `dense_output`, a function from times to (..., times, states), which solves again."""
+
+    _axes = {"y": ("time", "output"), "end_time": ()}
+
+    def __init__(self, arrays: dict[str, Array], names: list[str] | None = None) -> None:
+        super().__init__(arrays)
+        self._names = names
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the last axis of `y`."""
+        return self._names or [f"y{k}" for k in range(self.y.shape[-1])]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"sol": None}
+
+    def __getitem__(self, name: str) -> Array:
+        """One output, as (..., times)."""
+        if name not in self.names:
+            raise KeyError(f"{name!r} is not among the outputs, which are {', '.join(self.names)}")
+        return self.y[..., self.names.index(name)]
+
+    def _heading(self) -> str:
+        names = ", ".join(self.names[:8]) + (", ..." if self.names[8:] else "")
+        return f"{super()._heading()}\n  outputs: {names}, at {self.y.shape[-2]:,} times"
+
+    def _coordinates(self) -> dict[str, Any]:
+        return {"output": self.names} | ({"time": to_host(self.t)} if self.t.ndim == 1 else {})
+
+    def _times_of_lanes(self) -> np.ndarray:
+        return np.broadcast_to(to_host(self.t), tuple(self.y.shape[:-1]))
+
+    def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
+        dataset = super().to_xarray(dims=dims)
+        return (
+            dataset if self.t.ndim == 1 else dataset.assign_coords(t=(dataset["y"].dims[:-1], self._times_of_lanes()))
+        )
+
+    def to_pandas(self, *, dims: Sequence[str] | None = None) -> Any:
+        """A `pandas.DataFrame` on the host, with a row for each lane and time. `dims` names the lanes' axes."""
+        levels: dict[str, Any] = dict(zip(self._lane_names(dims), map(range, self.status.shape), strict=True))
+        columns = list(zip(self.names, np.moveaxis(to_host(self.y), -1, 0), strict=True))
+        if self.t.ndim == 1:
+            levels["time"] = to_host(self.t)
+        else:
+            levels["sample"] = range(self.y.shape[-2])
+            columns.insert(0, ("time", self._times_of_lanes()))
+        return _frame(levels, columns, np.broadcast_to(to_host(self.status)[..., None], tuple(self.y.shape[:-1])))
+
+    def plot(self, *, outputs: Sequence[str] | None = None, ax: Any = None) -> Any:
+        """Draws the outputs against time for up to 200 evenly spread lanes, on Matplotlib axes, and returns those."""
+        ax, times = _axes_or_new(ax), self._times_of_lanes().reshape(-1, self.y.shape[-2])
+        chosen = np.linspace(0, len(times) - 1, min(len(times), MOST_LANES_PLOTTED)).astype(int)
+        for number, name in enumerate(self.names if outputs is None else outputs):
+            values = to_host(self[name]).reshape(times.shape)[chosen].real
+            lines = ax.plot(
+                times[chosen].T, values.T, color=f"C{number}", alpha=max(0.1, 1 / max(1, len(chosen)) ** 0.5)
+            )
+            for line in lines[:1]:
+                line.set_label(_as_text(name))
+        ax.set_xlabel("time")
+        ax.legend()
+        return ax
+
+
+class Roots(Result):
+    """The results of `root`."""
+
+    x: Array
+    """(..., unknowns). It is NaN in a lane that failed."""
+    residual: Array
+    """The largest absolute value of the equations where each lane stopped."""
+
+    _axes = {"x": ("unknown",), "residual": ()}
+
+
+class LinearSolution(Result):
+    """The results of `solve`."""
+
+    x: Array
+    """(..., columns) or (..., columns, sides). It is NaN in a lane that failed."""
+
+    _axes = {"x": ("unknown", "side")}
+
+
+class Routing(Result):
+    """The results of `route`, best first. A row that failed has the index -1 and NaN."""
+
+    indices: Array
+    """(..., k)"""
+    gates: Array
+    """(..., k)"""
+    codes: Array
+    """(..., k, block)"""
+
+    _axes = {"indices": ("rank",), "gates": ("rank",), "codes": ("rank", "atom")}

@@ -1,0 +1,204 @@
+//! Lending results to Python: by NumPy's array interface, or by DLPack.
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use dlpark::ffi::{DLDataType, DLDevice, DLManagedTensor};
+use dlpark::metadata::Dynamic;
+use dlpark::{DlpackElement, Managed};
+use manylane::{Buffer, Context, Cuda, CudaStream, Element, Result, Scalar};
+use pyo3::exceptions::PyBufferError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::error::{guarded, invalid};
+
+/// What a result may hold, as Python sees it.
+pub trait Exported: Element {
+    const DLPACK: DLDataType;
+    const NUMPY: &'static str;
+}
+
+impl Exported for f32 {
+    const DLPACK: DLDataType = Self::DTYPE;
+    const NUMPY: &'static str = "=f4";
+}
+
+impl Exported for f64 {
+    const DLPACK: DLDataType = Self::DTYPE;
+    const NUMPY: &'static str = "=f8";
+}
+
+/// Statuses and indices appear as signed, which every library can index with. `NO_BLOCK` is then −1.
+impl Exported for u32 {
+    const DLPACK: DLDataType = i32::DTYPE;
+    const NUMPY: &'static str = "=i4";
+}
+
+pub trait Real: Scalar + Exported {}
+
+impl<T: Scalar + Exported> Real for T {}
+
+/// One buffer of a solution, which it keeps alive.
+struct Field<S, B> {
+    solution: Arc<S>,
+    get: fn(&S) -> &B,
+}
+
+impl<S, E: Element> Borrow<Buffer<E, Cuda>> for Field<S, Buffer<E, Cuda>> {
+    fn borrow(&self) -> &Buffer<E, Cuda> {
+        (self.get)(&self.solution)
+    }
+}
+
+/// Keeps memory valid. Dropping it on any thread leaves that thread's CUDA device alone.
+struct Owner(Option<Box<dyn Send + Sync>>);
+
+impl Owner {
+    fn of(value: impl Send + Sync + 'static) -> Self {
+        Self(Some(Box::new(value)))
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        Cuda::keeping_current_device(|| drop(self.0.take()));
+    }
+}
+
+/// A result, which one array of a Python library takes over.
+#[pyclass(frozen, module = "manylane._native")]
+pub struct Array {
+    shape: Vec<usize>,
+    dlpack_type: DLDataType,
+    numpy_type: &'static str,
+    address: usize,
+    gpu: Option<Cuda>,
+    owner: Arc<Owner>,
+}
+
+#[pymethods]
+impl Array {
+    #[getter]
+    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        if self.gpu.is_some() {
+            return Err(PyBufferError::new_err("the array is on a GPU"));
+        }
+        let interface = PyDict::new(py);
+        interface.set_item(intern!(py, "version"), 3)?;
+        interface.set_item(intern!(py, "shape"), PyTuple::new(py, &self.shape)?)?;
+        interface.set_item(intern!(py, "typestr"), self.numpy_type)?;
+        interface.set_item(intern!(py, "data"), (self.address, false))?;
+        Ok(interface)
+    }
+
+    fn __dlpack_device__(&self) -> (u32, i32) {
+        (self.device().device_type.0, self.device().device_id)
+    }
+
+    /// The other options can only ask for a newer capsule, which is optional, or a copy, which the package never does.
+    #[pyo3(signature = (*, stream = None, **_options))]
+    fn __dlpack__(
+        &self,
+        stream: Option<isize>,
+        _options: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Managed<DLManagedTensor>> {
+        guarded(|| {
+            // No stream means the legacy default one, and −1 that the consumer orders its own work.
+            if let (Some(cuda), Ok(handle)) = (&self.gpu, usize::try_from(stream.unwrap_or(1))) {
+                // SAFETY: by DLPack's protocol, this is a live stream of the consumer's.
+                cuda.signal(unsafe { CudaStream::from_raw(handle) })?;
+            }
+            let shape: Vec<i64> = self.shape.iter().map(|&len| len as i64).collect();
+            let strides: Vec<i64> = (1..=shape.len()).map(|next| shape[next..].iter().product()).collect();
+            let prepared = Dynamic::new(&shape[..], &strides[..]).prepare_as::<DLManagedTensor>();
+            let mut tensor = prepared.map_err(|error| invalid(error.to_string()))?.initialize(Arc::clone(&self.owner));
+            let data = std::ptr::with_exposed_provenance_mut(self.address);
+            tensor.set_device(self.device()).set_dtype(self.dlpack_type).set_data(data);
+            // SAFETY: the tensor holds the owner of its contiguous elements, which Rust does not read again.
+            Ok(unsafe { tensor.finish() })
+        })
+    }
+}
+
+impl Array {
+    fn device(&self) -> DLDevice {
+        self.gpu.as_ref().map_or(DLDevice::CPU, |cuda| DLDevice::cuda(cuda.info().ordinal as i32))
+    }
+}
+
+/// The arrays that a call returns.
+pub struct Results {
+    /// The leading axes of every array.
+    lane_shape: Vec<usize>,
+    /// The GPU on which they stay, or `None` to have them on the host.
+    pub resident: Option<Cuda>,
+    pub arrays: HashMap<&'static str, Array>,
+}
+
+impl Results {
+    pub fn new(lane_shape: Vec<usize>, resident: Option<Cuda>) -> Self {
+        Self { lane_shape, resident, arrays: HashMap::new() }
+    }
+
+    /// Adds a buffer of a solution, with these `axes` in each lane. It is copied only if it must leave a GPU.
+    pub fn share<S: Send + Sync + 'static, E: Exported, C: Context>(
+        &mut self,
+        name: &'static str,
+        axes: &[usize],
+        solution: &Arc<S>,
+        get: fn(&S) -> &Buffer<E, C>,
+    ) -> Result<()> {
+        let buffer = get(solution);
+        let field: Box<dyn Any> = Box::new(Field { solution: Arc::clone(solution), get });
+        let (address, owner) = match (buffer.as_slice(), &self.resident, field.downcast::<Field<S, Buffer<E, Cuda>>>())
+        {
+            (Some(values), ..) => (values.as_ptr().expose_provenance(), Owner::of(Arc::clone(solution))),
+            (None, Some(cuda), Ok(field)) => {
+                let loan = cuda.lend::<E, _>(*field, cuda.stream())?.for_any_stream();
+                (loan.address() as usize, Owner::of((loan, ReleaseInputs(cuda.clone()))))
+            }
+            _ => return self.add(name, axes, buffer.to_vec()?),
+        };
+        self.insert::<E>(name, axes, buffer.len(), address, owner)
+    }
+
+    /// Adds values from the host, with these `axes` in each lane.
+    pub fn add<E: Exported>(&mut self, name: &'static str, axes: &[usize], mut values: Vec<E>) -> Result<()> {
+        if let Some(cuda) = &self.resident {
+            return self.share(name, axes, &Arc::new(Buffer::from_vec(cuda, values)?), |buffer| buffer);
+        }
+        self.insert::<E>(name, axes, values.len(), values.as_mut_ptr().expose_provenance(), Owner::of(values))
+    }
+
+    fn insert<E: Exported>(
+        &mut self,
+        name: &'static str,
+        axes: &[usize],
+        len: usize,
+        address: usize,
+        owner: Owner,
+    ) -> Result<()> {
+        let shape = [&self.lane_shape, axes].concat();
+        if shape.iter().product::<usize>() != len {
+            return Err(invalid(format!("`{name}` has {len} values, which do not make an array of {shape:?}")));
+        }
+        let (gpu, owner) = (self.resident.clone(), Arc::new(owner));
+        self.arrays.insert(name, Array { shape, dlpack_type: E::DLPACK, numpy_type: E::NUMPY, address, gpu, owner });
+        Ok(())
+    }
+}
+
+/// A context keeps the inputs of queued work until its next call. This lets go of them when a result is dropped, after
+/// its loan has waited for the GPU.
+struct ReleaseInputs(Cuda);
+
+impl Drop for ReleaseInputs {
+    fn drop(&mut self) {
+        // A fault is sticky, so the next call reports it.
+        let _ = self.0.synchronize();
+    }
+}
