@@ -53,7 +53,7 @@ class Polynomial:
 
 def chebyshev(function: Function, *, low: mp.mpf, high: mp.mpf, terms: int) -> list[mp.mpf]:
     """Return the polynomial that interpolates `function` at the Chebyshev nodes from `low` to `high`."""
-    return list(reversed(mp.chebyfit(function, [low, high], terms, asc=True)))
+    return list(mp.chebyfit(function, [low, high], terms))
 
 
 def exp_remainder(r: mp.mpf) -> mp.mpf:

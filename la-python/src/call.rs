@@ -1,12 +1,13 @@
 //! Running a task without the interpreter's lock, while Python can still be interrupted.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use manylane::{Progress, Result, ScalarKind, Work};
 use pyo3::exceptions::PyRuntimeError;
@@ -19,6 +20,8 @@ use crate::output::{Array, Real, Results};
 
 /// A task that cannot take longer than this runs on the caller's thread, which saves starting another.
 const BRIEF_SECONDS: f64 = 0.5;
+/// So does one up to this long on arrays that are on a GPU, where it reports between launches and needs no thread for that.
+const BRIEF_RESIDENT_SECONDS: f64 = 10.0;
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// That of a process's main thread.
 const STACK_BYTES: usize = 8 << 20;
@@ -54,18 +57,21 @@ pub fn identity(parts: impl Hash) -> u64 {
 
 /// A solver's call, which owns all that it reads.
 pub trait Task: Send + Sync + 'static {
-    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<&Watch>, results: &mut Results) -> Result<()>;
+    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<Watch<'_>>, results: &mut Results) -> Result<()>;
 }
+
+/// Is told a task's progress, and can cancel it.
+pub type Watch<'a> = &'a dyn Fn(Progress) -> ControlFlow<()>;
 
 /// What a task shares with the thread that waits for it.
 #[derive(Default)]
-pub struct Watch {
+struct Shared {
     finished_lanes: AtomicU64,
     is_cancelled: AtomicBool,
 }
 
-impl Watch {
-    pub fn report(&self, progress: Progress) -> ControlFlow<()> {
+impl Shared {
+    fn report(&self, progress: Progress) -> ControlFlow<()> {
         self.finished_lanes.store(progress.done, Relaxed);
         if self.is_cancelled.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
@@ -95,12 +101,19 @@ impl Call {
         let most_seconds = size.most_operations * lanes.max(speed.lanes_at_once) as f64 / speed.operations_per_second;
         // This thread keeps a share of the task, so that Python's arrays are let go with the lock held.
         let job = Job { task: Arc::clone(&task), place, kind: size.kind, lane_shape: self.lane_shape };
-        let report = |finished: u64| self.progress.iter().try_for_each(|f| f.call1(py, (finished, lanes)).map(drop));
-        let arrays = match most_seconds <= BRIEF_SECONDS && !must_compile {
-            true => py.detach(|| job.run(None)),
-            false => job.run_aside(py, report),
+        let answer = |py: Python<'_>, finished: u64| {
+            py.check_signals()?;
+            self.progress.iter().try_for_each(|progress| progress.call1(py, (finished, lanes)).map(drop))
+        };
+        let arrays = match job.place {
+            _ if must_compile => job.run_aside(py, answer),
+            Place::Gpu { is_resident: true, .. } if most_seconds <= BRIEF_RESIDENT_SECONDS => {
+                py.detach(|| job.run_answering(answer))
+            }
+            _ if most_seconds <= BRIEF_SECONDS => py.detach(|| job.run(None)),
+            _ => job.run_aside(py, answer),
         }?;
-        report(lanes as u64).map(|()| arrays)
+        answer(py, lanes as u64).map(|()| arrays)
     }
 }
 
@@ -112,7 +125,7 @@ struct Job<K> {
 }
 
 impl<K: Task> Job<K> {
-    fn run(self, watch: Option<&Watch>) -> PyResult<Arrays> {
+    fn run(self, watch: Option<Watch<'_>>) -> PyResult<Arrays> {
         let Self { task, place, kind, lane_shape } = self;
         guarded(move || {
             let resident = if let Place::Gpu { cuda, is_resident: true } = &place { Some(cuda.clone()) } else { None };
@@ -127,21 +140,37 @@ impl<K: Task> Job<K> {
         })
     }
 
+    /// Runs on this thread, which must have released the lock, and takes it now and then to `answer` with the lanes finished.
+    fn run_answering(self, answer: impl Fn(Python<'_>, u64) -> PyResult<()>) -> PyResult<Arrays> {
+        let (last_answer, interruption) = (Cell::new(Instant::now()), Cell::new(None));
+        let outcome = self.run(Some(&|progress| {
+            if last_answer.get().elapsed() >= SIGNAL_INTERVAL {
+                if let Err(error) = Python::attach(|py| answer(py, progress.done)) {
+                    interruption.set(Some(error));
+                    return ControlFlow::Break(());
+                }
+                last_answer.set(Instant::now());
+            }
+            ControlFlow::Continue(())
+        }));
+        interruption.take().map_or(outcome, Err)
+    }
+
     /// Runs on another thread. An interrupt is raised at once, and the job then ends by itself at its next report.
-    fn run_aside(self, py: Python<'_>, report: impl Fn(u64) -> PyResult<()>) -> PyResult<Arrays> {
-        let (watch, (sender, receiver)) = (Arc::new(Watch::default()), mpsc::channel());
-        let (shared, receiver) = (Arc::clone(&watch), Mutex::new(receiver));
+    fn run_aside(self, py: Python<'_>, answer: impl Fn(Python<'_>, u64) -> PyResult<()>) -> PyResult<Arrays> {
+        let (shared, (sender, receiver)) = (Arc::new(Shared::default()), mpsc::channel());
+        let (theirs, receiver) = (Arc::clone(&shared), Mutex::new(receiver));
         let thread = std::thread::Builder::new().name("manylane".into()).stack_size(STACK_BYTES);
         // Sending fails only if the caller has been interrupted.
-        thread.spawn(move || drop(sender.send(self.run(Some(&shared)))))?;
+        thread.spawn(move || drop(sender.send(self.run(Some(&|progress| theirs.report(progress))))))?;
         loop {
             match py.detach(|| receiver.lock().expect("only this thread locks it").recv_timeout(SIGNAL_INTERVAL)) {
                 Ok(outcome) => return outcome,
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Err(ended) => return Err(PyRuntimeError::new_err(format!("a fault inside manylane: {ended}"))),
             }
-            let answered = py.check_signals().and_then(|()| report(watch.finished_lanes.load(Relaxed)));
-            answered.inspect_err(|_| watch.is_cancelled.store(true, Relaxed))?;
+            answer(py, shared.finished_lanes.load(Relaxed))
+                .inspect_err(|_| shared.is_cancelled.store(true, Relaxed))?;
         }
     }
 }

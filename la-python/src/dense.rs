@@ -35,7 +35,7 @@ struct Solving {
 }
 
 impl Task for Solving {
-    fn run<T: Real, C: Borrower>(&self, context: &C, _: Option<&Watch>, results: &mut Results) -> Result<()> {
+    fn run<T: Real, C: Borrower>(&self, context: &C, _: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
         let (rows, cols) = (self.a.axis_from_end(1), self.a.axis_from_end(0));
         let a = RowMajor::new(rows, cols, self.a.vector::<T, C>(context, 2)?)?;
         let b = RowMajor::new(rows, self.sides.unwrap_or(1), self.b.vector(context, 1 + self.sides.iter().len())?)?;

@@ -90,7 +90,7 @@ struct Fitting {
 }
 
 impl Task for Fitting {
-    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<&Watch>, results: &mut Results) -> Result<()> {
+    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
         let vector = |input: &Input| input.vector::<T, C>(context, 1);
         let (y, start) = (vector(&self.data.y)?, vector(&self.start)?);
         let predictors = self.data.predictors.iter().map(vector).collect::<Result<Vec<_>>>()?;
@@ -100,7 +100,7 @@ impl Task for Fitting {
         let data = self.data.offsets.as_deref().into_iter().fold(data, FitData::offsets);
         let (fit, p) = (&self.curve.get().fit, start.len());
         let fits = Arc::new(match watch {
-            Some(watch) => fit.fit_with_progress(&data, &start, &self.options, |progress| watch.report(progress)),
+            Some(watch) => fit.fit_with_progress(&data, &start, &self.options, watch),
             None => fit.fit_with(&data, &start, &self.options),
         }?);
         results.share("parameters", &[p], &fits, |fits| fits.parameters().as_buffer())?;

@@ -25,7 +25,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         backend::Backend, dense::solve, fit::Curve, model::Model, ode::Ode, output::Array, root::Equations,
-        route::route,
+        route::Prepared,
     };
 
     /// The name of each status, by its code.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use manylane::model::{Lanes, OdeModel, OdeOptions, Simulation};
 use manylane::{Buffer, Error, Result, ScalarKind};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::{Arrays, Call, Size, Task, Watch, identity};
@@ -69,8 +70,7 @@ impl Model {
         stepping: Stepping,
     ) -> PyResult<(Arrays, Vec<String>)> {
         let Variation { times, columns, is_f32 } = variation;
-        let (model, options) =
-            (guarded(|| Ok(slf.get().0.clone().with_times(times)?))?, guarded(|| options(&stepping))?);
+        let (model, options) = (guarded(|| Ok(slf.get().0.clone().with_times(times)?))?, options(&stepping)?);
         let mut workload = guarded(|| Ok(Simulation::<f64>::new(Lanes::new(&model), options.clone())?.workload()))?;
         workload.lanes = call.lanes();
         let size = Size {
@@ -85,11 +85,11 @@ impl Model {
     }
 }
 
-fn options(stepping: &Stepping) -> Result<OdeOptions> {
+fn options(stepping: &Stepping) -> PyResult<OdeOptions> {
     if stepping.atol.len() > 1 {
-        return Err(invalid("atol must be one number: a state's own goes in the model file"));
+        return Err(PyValueError::new_err("atol must be one number: a state's own goes in the model file"));
     }
-    let mut options = OdeOptions::new().method(stepping.method);
+    let mut options = OdeOptions::new().method(stepping.method()?);
     options = stepping.rtol.into_iter().fold(options, OdeOptions::rtol);
     options = stepping.atol.iter().copied().fold(options, OdeOptions::atol);
     options = stepping.max_step.into_iter().fold(options, OdeOptions::max_step);
@@ -104,7 +104,7 @@ struct Sweeping {
 }
 
 impl Task for Sweeping {
-    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<&Watch>, results: &mut Results) -> Result<()> {
+    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
         let on_host = |(_, column): &(String, Input)| column.on_host()?.ok_or_else(|| invalid("a column is on a GPU"));
         let columns = self.columns.iter().map(on_host).collect::<Result<Vec<_>>>()?;
         let mut lanes = Lanes::new(&self.model);
@@ -117,7 +117,7 @@ impl Task for Sweeping {
         let mut y = Gathered::new(context, simulation.lanes().saturating_mul(per_lane), results.resident.is_some())?;
         let (mut status, mut end_times) = (Vec::new(), Vec::new());
         while let Some(chunk) = match watch {
-            Some(watch) => chunks.next_with_progress(|progress| watch.report(progress)),
+            Some(watch) => chunks.next_with_progress(watch),
             None => chunks.next(),
         } {
             let chunk = chunk?;

@@ -18,8 +18,7 @@ const USUAL_MAX_STEPS: usize = 100_000;
 /// How to integrate, for traced functions and for model files.
 #[derive(FromPyObject)]
 pub struct Stepping {
-    #[pyo3(from_py_with = method)]
-    pub method: OdeMethod,
+    method: String,
     pub rtol: Option<f64>,
     /// None, one for all states, or one for each.
     pub atol: Vec<f64>,
@@ -28,16 +27,16 @@ pub struct Stepping {
     pub max_steps: Option<usize>,
 }
 
-/// SciPy's names stand for our method of the same kind.
-fn method(name: &Bound<'_, PyAny>) -> PyResult<OdeMethod> {
-    use OdeMethod::{Auto, Bdf, Rosenbrock, Tsit5, Vern9};
-    let ours = [("auto", Auto), ("tsit5", Tsit5), ("vern9", Vern9), ("rosenbrock", Rosenbrock), ("bdf", Bdf)];
-    let scipys =
-        [("LSODA", Auto), ("RK23", Tsit5), ("RK45", Tsit5), ("DOP853", Vern9), ("Radau", Rosenbrock), ("BDF", Bdf)];
-    choose("method", &name.extract::<String>()?, &[&ours[..], &scipys].concat())
-}
-
 impl Stepping {
+    /// SciPy's names stand for our method of the same kind.
+    pub fn method(&self) -> PyResult<OdeMethod> {
+        use OdeMethod::{Auto, Bdf, Rosenbrock, Tsit5, Vern9};
+        let ours = [("auto", Auto), ("tsit5", Tsit5), ("vern9", Vern9), ("rosenbrock", Rosenbrock), ("bdf", Bdf)];
+        let scipys =
+            [("LSODA", Auto), ("RK23", Tsit5), ("RK45", Tsit5), ("DOP853", Vern9), ("Radau", Rosenbrock), ("BDF", Bdf)];
+        choose("method", &self.method, &[&ours[..], &scipys].concat())
+    }
+
     /// The [most operations](Size::most_operations) of a system of this size.
     pub fn most_operations(&self, states: usize, rate_operations: usize, times: usize) -> f64 {
         let steps = self.max_steps.unwrap_or(USUAL_MAX_STEPS).saturating_add(times);
@@ -46,7 +45,7 @@ impl Stepping {
 
     /// The options that can change which kernels run.
     pub fn identity(&self) -> u64 {
-        identity((self.method, self.rtol.map(f64::to_bits), self.atol.len(), self.max_step.is_some()))
+        identity((&self.method, self.rtol.map(f64::to_bits), self.atol.len(), self.max_step.is_some()))
     }
 }
 
@@ -124,19 +123,24 @@ impl Ode {
             most_operations: stepping.most_operations(states, operations, times),
             identity: identity((slf.as_ptr(), &problem.chosen, stepping.identity())),
         };
-        call.run(slf.py(), size, Integration { system: slf.clone().unbind(), problem, stepping })
+        call.run(
+            slf.py(),
+            size,
+            Integration { system: slf.clone().unbind(), problem, method: stepping.method()?, stepping },
+        )
     }
 }
 
 struct Integration {
     system: Py<Ode>,
     problem: Problem,
+    method: OdeMethod,
     stepping: Stepping,
 }
 
 impl Task for Integration {
-    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<&Watch>, results: &mut Results) -> Result<()> {
-        let Self { system, problem, stepping } = self;
+    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
+        let Self { system, problem, method, stepping } = self;
         let vector = |input: &Input| input.vector::<T, C>(context, 1);
         let (start, parameters, times) =
             (vector(&problem.start)?, vector(&problem.parameters)?, vector(&problem.times)?);
@@ -144,7 +148,7 @@ impl Task for Integration {
         let matrix = |input: &Input| input.vector::<T, C>(context, 2)?.into_matrix(n, chosen);
         let start_sensitivities = problem.start_sensitivities.as_ref().map(matrix).transpose()?;
 
-        let mut solver = system.get().ode.solver(stepping.method).sensitivities_by(&problem.chosen);
+        let mut solver = system.get().ode.solver(*method).sensitivities_by(&problem.chosen);
         solver = solver.record_events(logged).log_events(logged > 0);
         solver = start_sensitivities.iter().fold(solver, ode::OdeSolver::start_sensitivities);
         solver = stepping.rtol.into_iter().fold(solver, ode::OdeSolver::rtol);
@@ -155,7 +159,7 @@ impl Task for Integration {
             solver = solver.atol_per_state(&stepping.atol);
         }
         let solution = Arc::new(match watch {
-            Some(watch) => solver.solve_with_progress(&start, &parameters, &times, |progress| watch.report(progress)),
+            Some(watch) => solver.solve_with_progress(&start, &parameters, &times, watch),
             None => solver.solve(&start, &parameters, &times),
         }?);
         if logged > 0 {

@@ -42,6 +42,25 @@ pub trait Real: Scalar + Exported {}
 
 impl<T: Scalar + Exported> Real for T {}
 
+/// Keeps memory valid. Dropping it on any thread leaves that thread's CUDA device alone.
+pub struct Owner(Option<Box<dyn Any + Send + Sync>>);
+
+impl Owner {
+    pub fn of(value: impl Any + Send + Sync) -> Self {
+        Self(Some(Box::new(value)))
+    }
+
+    pub fn get<V: Any>(&self) -> Option<&V> {
+        self.0.as_ref()?.downcast_ref()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        Cuda::keeping_current_device(|| drop(self.0.take()));
+    }
+}
+
 /// One buffer of a solution, which it keeps alive.
 struct Field<S, B> {
     solution: Arc<S>,
@@ -54,44 +73,71 @@ impl<S, E: Element> Borrow<Buffer<E, Cuda>> for Field<S, Buffer<E, Cuda>> {
     }
 }
 
-/// Keeps memory valid. Dropping it on any thread leaves that thread's CUDA device alone.
-struct Owner(Option<Box<dyn Send + Sync>>);
+/// Memory that Python may use for as long as it holds the owner.
+#[derive(Clone)]
+struct Lent {
+    address: usize,
+    owner: Arc<Owner>,
+}
 
-impl Owner {
-    fn of(value: impl Send + Sync + 'static) -> Self {
-        Self(Some(Box::new(value)))
+/// Makes a stream wait for a buffer on a GPU, and lends it.
+type Lend = Box<dyn Fn(&Cuda, CudaStream<'_>) -> Result<Lent> + Send + Sync>;
+
+impl<S: Send + Sync + 'static, E: Element> Field<S, Buffer<E, Cuda>> {
+    fn lender(self) -> Lend {
+        let field = Owner::of(self);
+        Box::new(move |cuda, stream| {
+            let Self { solution, get } = field.get().expect("it was made of one");
+            let loan = cuda.lend::<E, _>(Self { solution: Arc::clone(solution), get: *get }, stream)?.for_any_stream();
+            Ok(Lent {
+                address: loan.address() as usize,
+                owner: Arc::new(Owner::of((loan, ReleaseInputs(cuda.clone())))),
+            })
+        })
     }
 }
 
-impl Drop for Owner {
+/// A context keeps the inputs of queued work until its next call. This lets go of them when a result is dropped, after
+/// its loan has waited for the GPU.
+struct ReleaseInputs(Cuda);
+
+impl Drop for ReleaseInputs {
     fn drop(&mut self) {
-        Cuda::keeping_current_device(|| drop(self.0.take()));
+        // A fault is sticky, so the next call reports it.
+        let _ = self.0.synchronize();
     }
 }
 
-/// A result, which one array of a Python library takes over.
+enum Memory {
+    Host(Lent),
+    Gpu(Cuda, Lend),
+}
+
+impl Memory {
+    fn host(address: usize, owner: impl Any + Send + Sync) -> Self {
+        Self::Host(Lent { address, owner: Arc::new(Owner::of(owner)) })
+    }
+}
+
+/// A result, which an array of a Python library takes over.
 #[pyclass(frozen, module = "manylane._native")]
 pub struct Array {
     shape: Vec<usize>,
     dlpack_type: DLDataType,
     numpy_type: &'static str,
-    address: usize,
-    gpu: Option<Cuda>,
-    owner: Arc<Owner>,
+    memory: Memory,
 }
 
 #[pymethods]
 impl Array {
     #[getter]
     fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        if self.gpu.is_some() {
-            return Err(PyBufferError::new_err("the array is on a GPU"));
-        }
+        let Memory::Host(lent) = &self.memory else { return Err(PyBufferError::new_err("the array is on a GPU")) };
         let interface = PyDict::new(py);
         interface.set_item(intern!(py, "version"), 3)?;
         interface.set_item(intern!(py, "shape"), PyTuple::new(py, &self.shape)?)?;
         interface.set_item(intern!(py, "typestr"), self.numpy_type)?;
-        interface.set_item(intern!(py, "data"), (self.address, false))?;
+        interface.set_item(intern!(py, "data"), (lent.address, false))?;
         Ok(interface)
     }
 
@@ -108,15 +154,17 @@ impl Array {
     ) -> PyResult<Managed<DLManagedTensor>> {
         guarded(|| {
             // No stream means the legacy default one, and −1 that the consumer orders its own work.
-            if let (Some(cuda), Ok(handle)) = (&self.gpu, usize::try_from(stream.unwrap_or(1))) {
-                // SAFETY: by DLPack's protocol, this is a live stream of the consumer's.
-                cuda.signal(unsafe { CudaStream::from_raw(handle) })?;
-            }
+            let Lent { address, owner } = match (&self.memory, usize::try_from(stream.unwrap_or(1))) {
+                (Memory::Host(lent), _) => lent.clone(),
+                // SAFETY: by DLPack's protocol, this is a live stream of the consumer's. The loan does not keep it.
+                (Memory::Gpu(cuda, lend), Ok(handle)) => lend(cuda, unsafe { CudaStream::from_raw(handle) })?,
+                (Memory::Gpu(cuda, lend), Err(_)) => lend(cuda, cuda.stream())?,
+            };
             let shape: Vec<i64> = self.shape.iter().map(|&len| len as i64).collect();
             let strides: Vec<i64> = (1..=shape.len()).map(|next| shape[next..].iter().product()).collect();
             let prepared = Dynamic::new(&shape[..], &strides[..]).prepare_as::<DLManagedTensor>();
-            let mut tensor = prepared.map_err(|error| invalid(error.to_string()))?.initialize(Arc::clone(&self.owner));
-            let data = std::ptr::with_exposed_provenance_mut(self.address);
+            let mut tensor = prepared.map_err(|error| invalid(error.to_string()))?.initialize(owner);
+            let data = std::ptr::with_exposed_provenance_mut(address);
             tensor.set_device(self.device()).set_dtype(self.dlpack_type).set_data(data);
             // SAFETY: the tensor holds the owner of its contiguous elements, which Rust does not read again.
             Ok(unsafe { tensor.finish() })
@@ -126,7 +174,10 @@ impl Array {
 
 impl Array {
     fn device(&self) -> DLDevice {
-        self.gpu.as_ref().map_or(DLDevice::CPU, |cuda| DLDevice::cuda(cuda.info().ordinal as i32))
+        match &self.memory {
+            Memory::Host(_) => DLDevice::CPU,
+            Memory::Gpu(cuda, _) => DLDevice::cuda(cuda.info().ordinal as i32),
+        }
     }
 }
 
@@ -154,16 +205,12 @@ impl Results {
     ) -> Result<()> {
         let buffer = get(solution);
         let field: Box<dyn Any> = Box::new(Field { solution: Arc::clone(solution), get });
-        let (address, owner) = match (buffer.as_slice(), &self.resident, field.downcast::<Field<S, Buffer<E, Cuda>>>())
-        {
-            (Some(values), ..) => (values.as_ptr().expose_provenance(), Owner::of(Arc::clone(solution))),
-            (None, Some(cuda), Ok(field)) => {
-                let loan = cuda.lend::<E, _>(*field, cuda.stream())?.for_any_stream();
-                (loan.address() as usize, Owner::of((loan, ReleaseInputs(cuda.clone()))))
-            }
+        let memory = match (buffer.as_slice(), &self.resident, field.downcast::<Field<S, Buffer<E, Cuda>>>()) {
+            (Some(values), ..) => Memory::host(values.as_ptr().expose_provenance(), Arc::clone(solution)),
+            (None, Some(cuda), Ok(field)) => Memory::Gpu(cuda.clone(), field.lender()),
             _ => return self.add(name, axes, buffer.to_vec()?),
         };
-        self.insert::<E>(name, axes, buffer.len(), address, owner)
+        self.insert::<E>(name, axes, buffer.len(), memory)
     }
 
     /// Adds values from the host, with these `axes` in each lane.
@@ -171,34 +218,15 @@ impl Results {
         if let Some(cuda) = &self.resident {
             return self.share(name, axes, &Arc::new(Buffer::from_vec(cuda, values)?), |buffer| buffer);
         }
-        self.insert::<E>(name, axes, values.len(), values.as_mut_ptr().expose_provenance(), Owner::of(values))
+        self.insert::<E>(name, axes, values.len(), Memory::host(values.as_mut_ptr().expose_provenance(), values))
     }
 
-    fn insert<E: Exported>(
-        &mut self,
-        name: &'static str,
-        axes: &[usize],
-        len: usize,
-        address: usize,
-        owner: Owner,
-    ) -> Result<()> {
+    fn insert<E: Exported>(&mut self, name: &'static str, axes: &[usize], len: usize, memory: Memory) -> Result<()> {
         let shape = [&self.lane_shape, axes].concat();
         if shape.iter().product::<usize>() != len {
             return Err(invalid(format!("`{name}` has {len} values, which do not make an array of {shape:?}")));
         }
-        let (gpu, owner) = (self.resident.clone(), Arc::new(owner));
-        self.arrays.insert(name, Array { shape, dlpack_type: E::DLPACK, numpy_type: E::NUMPY, address, gpu, owner });
+        self.arrays.insert(name, Array { shape, dlpack_type: E::DLPACK, numpy_type: E::NUMPY, memory });
         Ok(())
-    }
-}
-
-/// A context keeps the inputs of queued work until its next call. This lets go of them when a result is dropped, after
-/// its loan has waited for the GPU.
-struct ReleaseInputs(Cuda);
-
-impl Drop for ReleaseInputs {
-    fn drop(&mut self) {
-        // A fault is sticky, so the next call reports it.
-        let _ = self.0.synchronize();
     }
 }

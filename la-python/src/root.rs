@@ -41,6 +41,7 @@ impl Equations {
         start: Input,
         parameters: Input,
         rtol: Option<f64>,
+        atol: Option<f64>,
         max_iterations: usize,
     ) -> PyResult<Arrays> {
         let (operations, lanes) = (slf.get().operations, call.lanes() as f64);
@@ -52,6 +53,7 @@ impl Equations {
             identity: identity(slf.as_ptr()),
         };
         let options = rtol.into_iter().fold(NewtonOptions::new().max_iterations(max_iterations), NewtonOptions::rtol);
+        let options = atol.into_iter().fold(options, NewtonOptions::atol);
         call.run(slf.py(), size, Solving { equations: slf.clone().unbind(), start, parameters, options })
     }
 }
@@ -64,11 +66,11 @@ struct Solving {
 }
 
 impl Task for Solving {
-    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<&Watch>, results: &mut Results) -> Result<()> {
+    fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
         let (start, parameters) = (self.start.vector::<T, C>(context, 1)?, self.parameters.vector(context, 1)?);
         let (newton, options) = (&self.equations.get().newton, &self.options);
         let roots = Arc::new(match watch {
-            Some(watch) => newton.solve_with_progress(&start, &parameters, options, |progress| watch.report(progress)),
+            Some(watch) => newton.solve_with_progress(&start, &parameters, options, watch),
             None => newton.solve_with(&start, &parameters, options),
         }?);
         results.share("x", &[start.len()], &roots, |roots| roots.x().as_buffer())?;

@@ -20,6 +20,11 @@ pub fn roots_match_closed_forms<T: Scalar, C: Context>(context: &C) -> Outcome {
     let again = newton.solve(roots.x(), &parameters)?;
     assert_near(&widened(again.x())?, &expected, tolerance::<T>(1e-14, 1e-5));
     assert!(again.iterations()?.iter().all(|&count| count <= 1));
+    let watched = newton.solve_with_progress(roots.x(), &parameters, &NewtonOptions::new(), |progress| {
+        assert!(progress.done <= 200 && progress.total == 200);
+        std::ops::ControlFlow::Continue(())
+    })?;
+    assert_eq!(watched.x().to_vec()?, again.x().to_vec()?);
     assert!(Newton::new(2, 0, |x, _| [x[0]]).is_err() && newton.solve(&parameters, parameters.elements(..1)?).is_err());
     Ok(())
 }

@@ -19,10 +19,11 @@ from ._ivp import solve_ivp
 from ._model import Model
 from ._results import STATUS_NAMES, Fits, LinearSolution, Roots, Routing, Solution
 from ._root import root
-from ._route import route
+from ._route import Atoms, route
 
 __all__ = [
     "STATUS_NAMES",
+    "Atoms",
     "Fits",
     "LinearSolution",
     "Model",

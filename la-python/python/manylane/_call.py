@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from . import _native, _state
-from ._libraries import NUMPY, Array, as_array, library_of, to_host
+from ._libraries import NUMPY, Array, Library, as_array, library_of, to_host
 from ._progress import Bar
 
 Backend = Literal["auto", "cpu", "cuda"]
@@ -19,6 +19,7 @@ Returned = TypeVar("Returned")
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # float32 holds times or predictors if rounding moves none by more than this share of their range.
 COARSEST_ROUNDING = 1e-5
+TIGHTEST_IN_FLOAT32 = 1e-6
 
 
 def count(value: Any, name: str) -> int:
@@ -28,6 +29,19 @@ def count(value: Any, name: str) -> int:
     if not 1 <= operator.index(value) < 2**63:
         raise ValueError(f"{name} is {value}, but must be at least 1 and below 2**63")
     return operator.index(value)
+
+
+def real(value: Any, name: str) -> float:
+    if not hasattr(value, "__float__") or getattr(value, "shape", ()) != ():
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def first_lane(array: Array, axes: int) -> np.ndarray:
+    """A copy on the host, in float64 or complex128. It is NaN if there are no lanes."""
+    lanes = array.ndim - axes
+    lane = np.full(array.shape[lanes:], np.nan) if 0 in array.shape[:lanes] else to_host(array[(0,) * lanes + (...,)])
+    return lane.astype(complex if library_of(array).dtype_of(array).kind == "c" else float, order="C")
 
 
 def _is_coarse_in_float32(array: Array) -> bool:
@@ -59,17 +73,20 @@ class Call:
         if self.progress is not None and not callable(self.progress):
             raise TypeError("progress must be True, False, or a function of the lanes done and the lanes in all")
         self.lane_shape: Shape = ()
-        self.dtype = FLOAT64
+        self.dtype = FLOAT64 if self.library.has_float64() else FLOAT32
 
-    def choose_dtype(self, asked: Any, data: Iterable[Any], positions: Sequence[Any] = ()) -> None:
-        """float32 if the `data` have it, no array of the leading library has more, and it resolves the `positions`."""
+    def choose_dtype(
+        self, asked: Any, data: Iterable[Any], positions: Sequence[Any] = (), rtol: float | None = None
+    ) -> None:
+        """float32 if the `data` have it, no array of their library has more, and it suits `positions` and `rtol`."""
         if asked is not None:
             self.dtype = np.dtype(asked)
             if self.dtype not in (FLOAT32, FLOAT64):
                 raise ValueError(f"dtype is {self.dtype}, but must be float32 or float64")
         elif not self.library.has_float64() or self._float_bytes(data) == 4 >= self._float_bytes(positions):
             unsure = (as_array(x, "a position") for x in positions if self._float_bytes([x]) == 0)
-            self.dtype = FLOAT64 if any(map(_is_coarse_in_float32, unsure)) else FLOAT32
+            is_tight = rtol is not None and rtol < TIGHTEST_IN_FLOAT32
+            self.dtype = FLOAT64 if is_tight or any(map(_is_coarse_in_float32, unsure)) else FLOAT32
 
     def _float_bytes(self, values: Iterable[Any]) -> int:
         """Of the widest real part among the leading library's arrays, from 4. It is 0 if none has one."""
@@ -112,11 +129,15 @@ class Call:
             padded.pop()
         return tuple(padded) == self.lane_shape[: len(padded)]
 
+    def in_library(self, array: Array) -> Array:
+        """The array in the leading library and on its device."""
+        if library_of(array) is self.library and self.library.gpu_of(array) == self.gpu:
+            return array
+        return self.from_host(np.asarray(to_host(array), self.dtype))
+
     def gathered(self, array: Array) -> Array:
-        """The array in the leading library and on its device, in the call's precision."""
-        if library_of(array) is not self.library or self.library.gpu_of(array) != self.gpu:
-            array = self.library.from_host(np.asarray(to_host(array), self.dtype), self.gpu)
-        return self.library.contiguous(array, self.dtype)
+        """The same in the call's precision."""
+        return self.library.contiguous(self.in_library(array), self.dtype)
 
     def joined(self, arrays: Sequence[Array]) -> Array:
         """Concatenates along the last axis, with the leading axes broadcast."""
@@ -148,17 +169,30 @@ class Call:
             if isinstance(self.progress, Bar):
                 self.progress.close()
 
-    def results(self, arrays: dict[str, _native.Array]) -> dict[str, Array]:
-        """In the leading library, and on its device."""
-        if self.gpu is None:
-            return {name: self.library.adopt(array) for name, array in arrays.items()}
-        if not self.is_resident:
-            return {name: self.from_host(NUMPY.adopt(array)) for name, array in arrays.items()}
-        with self.library.using(self.gpu):
-            return {name: self.library.adopt(array) for name, array in arrays.items()}
+    def results(self, arrays: dict[str, _native.Array]) -> "Results":
+        return Results(arrays, self.library, self.gpu, self.is_resident)
 
     def from_host(self, array: np.ndarray) -> Array:
         return self.library.from_host(array, self.gpu)
+
+
+class Results(dict[str, Array]):
+    """A call's arrays, in the leading library and on its device. Each is handed over when it is first asked for."""
+
+    def __init__(self, arrays: dict[str, _native.Array], library: Library, gpu: int | None, is_resident: bool) -> None:
+        self.arrays, self.library, self.gpu, self.is_resident = arrays, library, gpu, is_resident
+        # This also makes the caller's stream wait for the call, which may still be reading its inputs.
+        self["status"] = self.__missing__("status")
+
+    def __missing__(self, name: str) -> Array:
+        if self.gpu is None:
+            array = self.library.adopt(self.arrays[name])
+        elif self.is_resident:
+            with self.library.using(self.gpu):
+                array = self.library.adopt(self.arrays[name])
+        else:
+            array = self.library.from_host(NUMPY.adopt(self.arrays[name]), self.gpu)
+        return self.setdefault(name, array)
 
 
 def has_arrays(items: Sequence[Any]) -> bool:
@@ -170,7 +204,7 @@ def has_arrays(items: Sequence[Any]) -> bool:
 
 def with_items(*values: Any) -> list[Any]:
     """The values, with the items of each list of arrays in its place."""
-    found = []
+    found: list[Any] = []
     for value in values:
         found += value if type(value) in (list, tuple) and has_arrays(value) else [value]
     return found

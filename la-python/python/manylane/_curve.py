@@ -5,28 +5,26 @@ Whatever array then meets a parameter becomes a column. An `x` that differs betw
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._attempts import Adapt, trace
-from ._call import Call, has_arrays
+from . import _native, _state
+from ._attempts import Adapt, check_once, near, trace
+from ._call import Call, first_lane, has_arrays
+from ._fingerprint import fingerprint
 from ._libraries import NUMPY, Array, as_array, library_of, to_host
-from ._trace import Points, Tape, Untraceable, Value, elements_of, roll, step_of
+from ._trace import Points, Tape, Untraceable, Value, check, elements_of, roll, step_of
 from ._trace.rolling import COUPLED, MOST_COLUMNS
 
 
 class Curve(NamedTuple):
-    tape: Tape
-    # The step of the model's value.
-    value: int
-    # The arrays among the user's `x`.
-    positions: list[Any]
-
-    @property
-    def columns(self) -> list[Array]:
-        return self.tape.columns
+    native: _native.Curve
+    # Its predictors.
+    columns: list[Array]
+    # Whether the leading axes of `x` are lanes, rather than predictors.
+    x_has_lanes: bool = False
 
 
 def parameter_names(f: Callable[..., Any], count: int | None) -> list[str]:
@@ -41,64 +39,88 @@ def parameter_names(f: Callable[..., Any], count: int | None) -> list[str]:
     return names if count is None else names[:count] + [f"p{k}" for k in range(len(names), count)]
 
 
+def arrays_in(x: Any) -> list[Any]:
+    """There are none in an object that only the model understands, such as a DataFrame."""
+    if type(x) is tuple and has_arrays(x):
+        return list(x)
+    is_array = isinstance(x, Sequence) or hasattr(x, "__array__") and not hasattr(x, "columns")
+    return [x] if is_array or library_of(x) is not NUMPY else []
+
+
 def trace_curve(
-    call: Call, f: Callable[..., Any], x: Any, points: int, parameters: int, whitening: np.ndarray | None
+    call: Call, f: Callable[..., Any], x: Any, points: int, start: Array, whitening: np.ndarray | None
 ) -> Curve:
     """This adds the lanes of `x` to the call's."""
     if whitening is not None and points > MOST_COLUMNS:
         raise ValueError(f"a full covariance matrix as sigma may be of at most {MOST_COLUMNS} points, not {points}")
+    parameters = start.shape[-1]
 
-    def traced(argument: Callable[[Tape], Any]) -> Curve:
+    def traced(x_on: Callable[[Tape], Any], x_of_first_lane: Callable[[], Any]) -> Curve:
+        def on_numbers(values: np.ndarray) -> Any:
+            model = f(x_of_first_lane(), *values)
+            return model if whitening is None else whitening @ np.broadcast_to(model, points)
+
+        def check_all(tape: Tape, step: int) -> None:
+            columns = [first_lane(column, 1) for column in tape.columns]
+            for values in near(first_lane(start, 1)):
+                check(tape, [*values, *columns], [step], lambda: on_numbers(values))
+
         def attempt(adapt: Adapt) -> tuple[Tape, int]:
             with Tape(parameters, points) as tape:
-                value = adapt(f)(argument(tape), *[Value(tape, k) for k in range(parameters)])
-                return tape, _step_of_model(tape, value, whitening)
+                value = adapt(f)(x_on(tape), *[Value(tape, k) for k in range(parameters)])
+                step = _step_of_model(tape, value, whitening)
+            check_once(f, tape, step, lambda: check_all(tape, step))
+            return tape, step
 
-        return Curve(*trace(attempt), given)
+        tape, value = trace(attempt)
+        parts = (tuple(tape.steps), parameters, len(tape.columns), value)
+        return Curve(_state.compiled(("curve", parts), lambda: _native.Curve(*parts)), tape.columns)
 
     is_tuple = type(x) is tuple and has_arrays(x)
-    is_array = isinstance(x, list | tuple) or hasattr(x, "__array__") and not hasattr(x, "columns")
-    given = list(x) if is_tuple else [x] if is_array or library_of(x) is not NUMPY else []
-    arrays = [as_array(item, "xdata") for item in given]
+    arrays = [as_array(item, "xdata") for item in arrays_in(x)]
     if not arrays:
-        return traced(lambda _: x)
+        return traced(lambda _: x, lambda: x)
     refusal = None
-    if any(_may_differ_between_lanes(array, points) for array in arrays):
+    if any(_is_tried_as_symbol(array, points) for array in arrays):
 
-        def as_symbols(tape: Tape) -> Any:
-            columns = [Points(tape, tape.column(a), (points,)) if a.shape[-1:] == (points,) else a for a in arrays]
+        def with_each(convert: Callable[[Array], Any]) -> Any:
+            columns = [convert(array) if array.shape[-1:] == (points,) else array for array in arrays]
             return tuple(columns) if is_tuple else columns[0]
 
         try:
-            curve = traced(as_symbols)
+            curve = traced(
+                lambda tape: with_each(lambda array: Points(tape, tape.column(array), (points,))),
+                lambda: with_each(lambda array: first_lane(array, 1)),
+            )
         except (TypeError, ValueError) as error:
             refusal = error
         else:
             for array in arrays:
                 call.add_lanes("xdata", array.shape[:-1])
-            return curve
+            return curve._replace(x_has_lanes=True)
 
     # This is SciPy's meaning, in which leading axes may be several predictors.
     shared = [to_host(array) for array in arrays]
     if is_tuple and len({array.shape for array in shared}) == 1:
         shared, is_tuple = [np.stack(shared)], False
 
-    def as_numbers(tape: Tape) -> Any:
+    def as_numbers() -> Any:
         # SciPy's models are given float64. One that changes its `x` must not change the user's.
         own = [np.array(array, np.float64) for array in shared]
         return tuple(own) if is_tuple else own[0]
 
     try:
-        return traced(as_numbers)
+        key = fingerprint("curve", parameters, points, is_tuple, whitening, f, *shared)
+        return _state.traced(key, lambda: traced(lambda _: as_numbers(), as_numbers))
     except (TypeError, ValueError):
         if refusal is None or (isinstance(refusal, Untraceable) and refusal.axes and not call.lane_shape):
             raise
     raise refusal
 
 
-def _may_differ_between_lanes(x: Array, points: int) -> bool:
-    """An array on a GPU is treated as such too, so that it stays there."""
-    return x.shape[-1:] == (points,) and (x.ndim > 1 or library_of(x).gpu_of(x) is not None)
+def _is_tried_as_symbol(x: Array, points: int) -> bool:
+    """Whether it may differ between lanes, or is another library's, whose functions and device it should keep."""
+    return x.shape[-1:] == (points,) and (x.ndim > 1 or library_of(x) is not NUMPY)
 
 
 def _step_of_model(tape: Tape, value: Any, whitening: np.ndarray | None) -> int:

@@ -7,13 +7,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _native, _state
-from ._call import Backend, Call, Progress, count, with_items
-from ._curve import parameter_names, trace_curve
+from ._call import Backend, Call, Progress, count, real, with_items
+from ._curve import Curve, arrays_in, parameter_names, trace_curve
 from ._libraries import Array, as_array, library_of, to_host
 from ._results import Fits
 
 DEFAULT_MAX_ITERATIONS = 1000
+MOST_ITERATIONS = 10_000_000
 UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -51,6 +51,9 @@ def curve_fit(
     method: Literal["lm", "trf", "dogbox"] | None = None,
     jac: Any = None,
     x_scale: Any = None,
+    ftol: float | None = None,
+    xtol: float | None = None,
+    gtol: float | None = None,
     check_finite: bool | None = None,
     dtype: DTypeLike | None = None,
     backend: Backend = "auto",
@@ -63,8 +66,8 @@ def curve_fit(
     are lanes, and broadcast. `shared` names or numbers the parameters that have one value for all lanes.
     A lane with a NaN fails alone, unless `nan_policy` or `check_finite` says otherwise.
 
-    `method`, `jac` and `x_scale` steer SciPy's search but not its answer, and are not needed: the method is
-    Levenberg-Marquardt, with exact derivatives and its own scaling.
+    `method`, `jac`, `x_scale` and the tolerances steer SciPy's search, and are not used: the method is
+    Levenberg-Marquardt, with exact derivatives and its own scaling, to within 1e-7 of a standard error.
     """
     if method not in (None, "lm", "trf", "dogbox"):
         raise ValueError(f"method is {method!r}, but must be 'lm', 'trf' or 'dogbox'")
@@ -77,20 +80,25 @@ def curve_fit(
     call.add_lanes("ydata", y.shape[:-1])
     start, limits = _start_and_bounds(call, f, p0, bounds)
     call.add_lanes("p0", start.shape[:-1])
+    x, policy = xdata, "finite" if check_finite else nan_policy
+    if policy == "omit" and y.ndim == 1 and (kept := _without_missing_points(x, y, sigma)):
+        x, y, sigma = kept
     sigma, whitening = (None, None) if sigma is None else _uncertainty(call, sigma, y.shape[-1])
-    curve = trace_curve(call, f, xdata, y.shape[-1], start.shape[-1], whitening)
-    call.choose_dtype(dtype, [ydata], curve.positions)
+    curve = trace_curve(call, f, x, y.shape[-1], start, whitening)
+    call.choose_dtype(dtype, [ydata], arrays_in(xdata))
+    is_known = None if policy is None else _known_points(call, curve, x, y, policy)
     if whitening is not None:
-        y = call.gathered(y) @ call.gathered(whitening.T)
-    data = _observations(call, y, curve.columns, sigma, nan_policy, check_finite)
+        if is_known is not None:
+            raise ValueError("with a full covariance matrix as sigma, points can be omitted only from a single fit")
+        # A GPU's library might round this product to fewer bits.
+        y = to_host(y) @ whitening.T
+    data = _observations(call, y, curve.columns, sigma, is_known)
 
-    steps, sizes = tuple(curve.tape.steps), (start.shape[-1], len(curve.columns), curve.value)
-    native = _state.compiled(("curve", steps, sizes), lambda: _native.Curve(steps, *sizes))
-    most = maxfev or max_nfev
-    most = DEFAULT_MAX_ITERATIONS if most is None else min(count(most, "maxfev"), 10_000_000)
+    most = maxfev or max_nfev or DEFAULT_MAX_ITERATIONS
+    most = count(int(min(real(most, "maxfev"), MOST_ITERATIONS)), "maxfev")
     numbers = [_parameter_number(f, start.shape[-1], name) for name in shared]
-    settings = _Settings(limits, numbers, bool(absolute_sigma), loss, f_scale, most)
-    arrays = call.run(native.fit, data, call.operand(start), settings)
+    settings = _Settings(limits, numbers, bool(absolute_sigma), str(loss), real(f_scale, "f_scale"), most)
+    arrays = call.run(curve.native.fit, data, call.operand(start), settings)
     return Fits(call.results(arrays), f, xdata, ydata)
 
 
@@ -114,7 +122,7 @@ def _start_and_bounds(
         lower, upper = (
             np.broadcast_to(to_host(as_array(side, "bounds")), start.shape[-1:]).astype(float) for side in pair
         )
-    except ValueError:
+    except (TypeError, ValueError):
         raise ValueError(f"bounds must be (lower, upper), each one number or {start.shape[-1]} of them") from None
     limits = list(zip(lower.tolist(), upper.tolist(), strict=True))
     if p0 is None:
@@ -140,36 +148,64 @@ def _within(lower: float, upper: float) -> float:
 def _uncertainty(call: Call, given: Any, points: int) -> tuple[Array, np.ndarray | None]:
     """Either standard deviations, or the matrix that makes correlated errors independent and of size 1."""
     sigma = as_array(given, "sigma")
-    if tuple(sigma.shape) != (points, points) or call.lane_shape[-1:] == (points,):
-        if sigma.ndim and sigma.shape[-1] not in (1, points):
-            raise ValueError(f"sigma has {sigma.shape[-1]} points, but ydata has {points}")
-        call.add_lanes("sigma", sigma.shape[:-1])
-        if not sigma.ndim or sigma.shape[-1] != points:
-            sigma = library_of(sigma).module.broadcast_to(sigma, (*sigma.shape[:-1], points))
-        return sigma, None
-    covariance = to_host(sigma).astype(float)
+    factor = _cholesky(to_host(sigma).astype(float)) if tuple(sigma.shape) == (points, points) else None
+    if factor is not None:
+        is_diagonal = np.count_nonzero(factor) == points
+        return (factor.diagonal(), None) if is_diagonal else (None, np.linalg.inv(factor))
+    if tuple(sigma.shape) == (points, points) != (1, 1) and call.lane_shape[-1:] != (points,):
+        raise ValueError("sigma is a covariance matrix here, and must be symmetric and positive definite")
+    if sigma.ndim and sigma.shape[-1] not in (1, points):
+        raise ValueError(f"sigma has {sigma.shape[-1]} points, but ydata has {points}")
+    call.add_lanes("sigma", sigma.shape[:-1])
+    return library_of(sigma).module.broadcast_to(sigma, (*sigma.shape[:-1], points)), None
+
+
+def _cholesky(matrix: np.ndarray) -> np.ndarray | None:
+    """`None` unless it can be a covariance matrix."""
     try:
-        factor = np.linalg.cholesky(covariance)
+        return np.linalg.cholesky(matrix) if abs(matrix - matrix.T).max() <= 1e-6 * abs(matrix).max() else None
     except np.linalg.LinAlgError:
-        raise ValueError("sigma is a covariance matrix here, and must be positive definite") from None
-    is_diagonal = np.count_nonzero(factor) == points
-    return (factor.diagonal(), None) if is_diagonal else (None, np.linalg.inv(factor))
+        return None
 
 
-def _observations(
-    call: Call, y: Array, predictors: list[Array], sigma: Array, nan_policy: str | None, check_finite: bool | None
-) -> _Observations:
+def _without_missing_points(x: Any, y: Array, sigma: Any) -> tuple[Any, Array, Any] | None:
+    """For a single fit, the model sees only the points that are left, as in SciPy."""
+    arrays = [to_host(as_array(item, "xdata")) for item in arrays_in(x)]
+    if len(arrays) != 1 or arrays[0].shape != tuple(y.shape):
+        return None
+    is_known = ~(np.isnan(arrays[0]) | np.isnan(to_host(y)))
+    if not is_known.any():
+        return None
+    if sigma is not None and (sigma := to_host(as_array(sigma, "sigma"))).shape[-1:] == is_known.shape:
+        sigma = sigma[np.ix_(is_known, is_known)] if sigma.shape == is_known.shape * 2 else sigma[..., is_known]
+    return arrays[0][is_known], to_host(y)[is_known], sigma
+
+
+def _known_points(call: Call, curve: Curve, x: Any, y: Array, policy: str) -> Array | None:
+    """Which points to fit in each lane, or `None` for all."""
+    module, points = call.library.module, y.shape[-1]
+
+    def is_missing(array: Array) -> Array:
+        array = call.in_library(array)
+        return ~module.isfinite(array) if policy == "finite" else module.isnan(array)
+
+    missing = is_missing(y)
+    for array in (as_array(item, "xdata") for item in arrays_in(x)):
+        if curve.x_has_lanes and array.shape[-1:] == (points,):
+            missing = missing | is_missing(array)
+        elif math.prod(array.shape) % points == 0:
+            missing = missing | is_missing(array).reshape(-1, points).any(0)
+    if not missing.any():
+        return None
+    if policy != "omit":
+        raise ValueError("xdata or ydata holds a NaN" + " or an infinity" * (policy == "finite"))
+    return module.broadcast_to(~missing, (*call.lane_shape, points))
+
+
+def _observations(call: Call, y: Array, predictors: list[Array], sigma: Array, is_known: Array | None) -> _Observations:
     columns, offsets = [y, *predictors] + ([] if sigma is None else [sigma]), None
-    if nan_policy or check_finite:
-        module = call.library.module
-        columns = [module.broadcast_to(call.gathered(column), (*call.lane_shape, y.shape[-1])) for column in columns]
-        is_known = ~sum((module.isnan(column) for column in columns[1 : 1 + len(predictors)]), module.isnan(columns[0]))
-        if check_finite and not all(module.isfinite(column).all() for column in columns[: 1 + len(predictors)]):
-            raise ValueError("xdata or ydata holds a NaN or an infinity")
-        if nan_policy == "raise" and not is_known.all():
-            raise ValueError("xdata or ydata holds a NaN")
-        if nan_policy == "omit":
-            columns = [column[is_known] for column in columns]
-            offsets = [0, *np.cumsum(to_host(is_known.sum(-1))).tolist()]
+    if is_known is not None:
+        columns = [call.library.module.broadcast_to(call.gathered(each), is_known.shape)[is_known] for each in columns]
+        offsets = [0, *np.cumsum(to_host(is_known.sum(-1))).tolist()]
     first, *rest = map(call.operand, columns)
     return _Observations(first, rest[: len(predictors)], None if sigma is None else rest[-1], offsets)

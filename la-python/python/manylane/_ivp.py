@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._attempts import Arguments
-from ._call import FLOAT32, Backend, Call, Progress, count, with_items
+from ._arguments import Arguments
+from ._call import FLOAT32, Backend, Call, Progress, Results, count, real, with_items
 from ._libraries import Array, as_array, library_of, to_host
 from ._results import Solution
 from ._system import System, trace_system
@@ -40,10 +40,15 @@ def stepping_of(
     tolerances = (
         [] if atol is None else [atol] if type(atol) is float else to_host(as_array(atol, "atol")).ravel().tolist()
     )
-    max_steps = None if max_steps is None else count(max_steps, "max_steps")
     # SciPy also takes the class of a method.
-    name = getattr(method, "__name__", method)
-    return Stepping(name, rtol, tolerances, first_step, None if max_step == math.inf else max_step, max_steps)
+    return Stepping(
+        str(getattr(method, "__name__", method)),
+        None if rtol is None else real(rtol, "rtol"),
+        tolerances,
+        None if first_step is None else real(first_step, "first_step"),
+        None if max_step is None or max_step == math.inf else real(max_step, "max_step"),
+        None if max_steps is None else count(max_steps, "max_steps"),
+    )
 
 
 def times_of(value: Any, name: str) -> Array:
@@ -58,12 +63,6 @@ def _check_shared_times(times: Array, name: str) -> None:
     rising = times if times[0] <= times[-1] else times[::-1]
     if not (math.isfinite(times[0]) and math.isfinite(times[-1]) and (rising[:-1] <= rising[1:]).all()):
         raise ValueError(f"{name} must be finite, and must rise or fall")
-
-
-def arguments_of(args: Any) -> Arguments:
-    if args is not None and not isinstance(args, tuple | list):
-        raise TypeError("args must be a tuple, such as args=(k,)")
-    return Arguments(args or ())
 
 
 def solve_ivp(
@@ -89,7 +88,7 @@ def solve_ivp(
     threads: int | None = None,
     progress: Progress = False,
 ) -> Solution:
-    """Integrates `y' = fun(t, y, *args)` in each lane, from `y0` at the first time. The result's `y` is (..., times, states).
+    """Integrates `y' = fun(t, y, *args)` in each lane, from `y0` at the first time, giving (..., times, states).
 
     `t_span` holds the times to report at: two or more. With `t_eval` it holds the two ends, as in SciPy.
     Leading axes of the times, `y0` and each of `args` are lanes, and broadcast.
@@ -97,16 +96,17 @@ def solve_ivp(
     The other arguments mean what they do in `scipy.integrate.solve_ivp`. The defaults are tighter, and choose between
     an explicit and a stiff method for each lane. `jac` and `jac_sparsity` are not needed: both follow from `fun`.
     """
-    arguments = arguments_of(args)
-    data = with_items(y0, *(args or ()))
+    arguments, stepping = Arguments(args), stepping_of(method, rtol, atol, first_step, max_step, max_steps)
+    data = with_items(y0) + arguments.leaves
     call = Call([*data, t_span, t_eval], backend, threads, progress)
-    call.choose_dtype(dtype, data, [t_span] if t_eval is None else [t_span, t_eval])
+    call.choose_dtype(dtype, data, [t_span] if t_eval is None else [t_span, t_eval], stepping.rtol)
     start, span = call.vector(y0, "y0", "biufc"), times_of(t_span, "t_span")
     times = span if t_eval is None else _around(call, span, as_array(t_eval, "t_eval"))
     states, is_complex = start.shape[-1], library_of(start).dtype_of(start).kind == "c"
-    watched = [] if events is None else [events] if callable(events) else list(events)
-    system = trace_system(fun, watched, arguments, states, is_complex=is_complex, is_vectorized=vectorized)
-    stepping = stepping_of(method, rtol, atol, first_step, max_step, max_steps)
+    watched = [] if events is None else list(events) if isinstance(events, Sequence) else [events]
+    if not all(map(callable, watched)):
+        raise TypeError("events must be a function, or a list of functions")
+    system = trace_system(call, fun, times, start, arguments, events=watched, is_vectorized=vectorized)
     if len(stepping.atol) not in (0, 1, states):
         raise ValueError(f"atol has {len(stepping.atol)} values, but there are {states} states")
     if is_complex:
@@ -116,15 +116,13 @@ def solve_ivp(
         stepping = stepping._replace(atol=np.repeat(stepping.atol, 1 + is_complex).tolist() + [1.0] * system.counters)
     reals = start.shape[-1]
     start = call.joined([start, np.zeros(system.counters)]) if system.counters else start
-    call.add_lanes("y0", start.shape[:-1])
-    call.add_lanes("the times", times.shape[:-1])
     parameters = arguments.values(call)
 
     def states_of(array: Array) -> Array:
         array = array[..., :reals] if system.counters else array
         return library_of(array).complex_of_pairs(array) if is_complex else array
 
-    def solve(times: Array, logged_events: int) -> dict[str, Array]:
+    def solve(times: Array, logged_events: int) -> Results:
         problem = Problem(call.operand(start), call.operand(parameters), call.operand(times), logged_events)
         return call.results(call.run(system.native.solve, problem, stepping))
 
@@ -135,11 +133,10 @@ def solve_ivp(
     while watched and _may_have_lost_firings(found):
         logged_events *= 8
         found = solve(times, logged_events)
-    y, reported = states_of(found["y"]), times
-    if t_eval is not None:
-        y, reported = y[..., 1:-1, :], times[..., 1:-1]
-    reported = reported if call.library.name == "numpy" else call.gathered(reported)
-    solution = Solution({"t": reported, "y": y, "end_time": found["end_time"], "status": found["status"]})
+    reported = times if t_eval is None else times[..., 1:-1]
+    found["t"] = call.in_library(reported)
+    found["y"] = states_of(found["y"] if t_eval is None else found["y"][..., 1:-1, :])
+    solution = Solution(found)
     if watched:
         t_events, y_events = _firings(system, found)
         solution.t_events = [call.from_host(array) for array in t_events]

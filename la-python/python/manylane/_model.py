@@ -108,17 +108,18 @@ class Model:
         threads: int | None = None,
         progress: Progress = False,
     ) -> Solution:
-        """Integrates from the first of `times`, which are the file's unless given. The result's `y` is (..., times, outputs).
+        """Integrates from the first of `times`, which are the file's unless given, to give (..., times, outputs).
 
         `parameters` maps names of parameters, or of states for their starts, to arrays whose axes are lanes and
         broadcast. It may be a pandas DataFrame. `outputs` names states, definitions or parameters.
         """
         if parameters is not None and not hasattr(parameters, "items"):
             raise TypeError("parameters must map names to values, as in parameters={'k': k}")
-        given = {} if parameters is None else dict(parameters.items())
+        given = {} if parameters is None else {str(name): value for name, value in parameters.items()}
         native = self._native(None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs))
         call = Call([*given.values(), times], backend, threads, progress)
-        call.choose_dtype(dtype, given.values(), [] if times is None else [times])
+        stepping = stepping_of(method, rtol, atol, None, max_step, max_steps)
+        call.choose_dtype(dtype, given.values(), [] if times is None else [times], stepping.rtol)
         if times is None and not native.times:
             raise ValueError("the model file has no times, so solve needs them")
         reported = np.array(native.times if times is None else to_host(times_of(times, "times")), np.float64)
@@ -132,7 +133,9 @@ class Model:
             (name, np.asarray(np.broadcast_to(a, call.lane_shape), np.float64).ravel()) for name, a in values.items()
         ]
         variation = _Variation(reported.tolist(), columns, call.dtype == FLOAT32)
-        arrays, notes = call.run(native.solve, variation, stepping_of(method, rtol, atol, None, max_step, max_steps))
+        arrays, notes = call.run(native.solve, variation, stepping)
         for note in notes:
             warnings.warn(note, RuntimeWarning, stacklevel=2)
-        return Solution(call.results(arrays) | {"t": call.from_host(reported)}, native.outputs)
+        found = call.results(arrays)
+        found["t"] = call.from_host(reported)
+        return Solution(found, native.outputs)

@@ -1,12 +1,14 @@
 """What the solvers return."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from . import _native
+from ._call import Results
 from ._curve import parameter_names
 from ._libraries import Array, as_array, to_host
 
@@ -23,9 +25,27 @@ class Result:
 
     # The arrays to print and convert, with the names of the axes that follow the lanes.
     _axes: ClassVar[dict[str, tuple[str, ...]]]
+    _array_names: ClassVar[tuple[str, ...]]
 
-    def __init__(self, arrays: dict[str, Array]) -> None:
-        self.__dict__.update(arrays)
+    def __init__(self, arrays: Results) -> None:
+        self._arrays = arrays
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Array:
+            if name not in self._array_names:
+                raise AttributeError(f"{type(self).__name__} has no {name!r}. It has {', '.join(self._array_names)}")
+            return self._arrays[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._array_names]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_arrays": {name: self._arrays[name] for name in self._array_names}}
+
+    def __init_subclass__(cls) -> None:
+        annotations = inspect.get_annotations(cls).items()
+        cls._array_names = (*(name for name, kind in annotations if kind is Array), "status")
 
     @property
     def success(self) -> Array:
@@ -162,7 +182,7 @@ class Fits(Result):
         "rss": (),
     }
 
-    def __init__(self, arrays: dict[str, Array], f: Callable[..., Any], x: Any, y: Any) -> None:
+    def __init__(self, arrays: Results, f: Callable[..., Any], x: Any, y: Any) -> None:
         super().__init__(arrays)
         self._source: Any = (f, x, y)
 
@@ -172,7 +192,7 @@ class Fits(Result):
         return parameter_names(self._source[0], self.parameters.shape[-1])
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"names": self.names, "_source": None}
+        return super().__getstate__() | {"names": self.names, "_source": None}
 
     def __iter__(self) -> Iterator[Array]:
         return iter((self.parameters, self.covariance))
@@ -255,7 +275,7 @@ class Solution(Result):
 
     _axes = {"y": ("time", "output"), "end_time": ()}
 
-    def __init__(self, arrays: dict[str, Array], names: list[str] | None = None) -> None:
+    def __init__(self, arrays: Results, names: list[str] | None = None) -> None:
         super().__init__(arrays)
         self._names = names
 
@@ -265,7 +285,7 @@ class Solution(Result):
         return self._names or [f"y{k}" for k in range(self.y.shape[-1])]
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"sol": None}
+        return super().__getstate__() | {"sol": None}
 
     def __getitem__(self, name: str) -> Array:
         """One output, as (..., times)."""

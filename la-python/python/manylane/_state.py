@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 from . import _native
 
-MOST_COMPILED = 256
+MOST_KEPT = 256
 
 Kept = TypeVar("Kept")
 
 _backends: dict[Hashable, _native.Backend] = {}
 _compiled: dict[Hashable, Any] = {}
+_traced: dict[Hashable, Any] = {}
 _inherited: list[object] = []
 _parent_had_gpu = False
 
@@ -23,9 +24,9 @@ def _forget_after_fork() -> None:
     """The child has none of the parent's threads, so its pools and locks can be neither used nor dropped."""
     global _parent_had_gpu
     _parent_had_gpu |= any(backend.has_used_gpu for backend in _backends.values())
-    _inherited.extend([*_backends.values(), *_compiled.values()])
-    _backends.clear()
-    _compiled.clear()
+    for kept in (_backends, _compiled, _traced):
+        _inherited.extend(kept.values())
+        kept.clear()
 
 
 if hasattr(os, "register_at_fork"):
@@ -34,12 +35,21 @@ if hasattr(os, "register_at_fork"):
 
 def compiled(key: Hashable, make: Callable[[], Kept]) -> Kept:
     """The value for this key, among those most recently used. Threads that miss together each make their own."""
-    value = _compiled.pop(key, None)
+    return _recent(_compiled, key, make)
+
+
+def traced(key: Hashable | None, make: Callable[[], Kept]) -> Kept:
+    """The same for traces, by the fingerprint of what was traced. Without one, the trace is made afresh."""
+    return make() if key is None else _recent(_traced, key, make)
+
+
+def _recent(values: dict[Hashable, Any], key: Hashable, make: Callable[[], Kept]) -> Kept:
+    value = values.pop(key, None)
     if value is None:
         value = make()
-        for oldest in list(_compiled)[:-MOST_COMPILED]:
-            _compiled.pop(oldest, None)
-    _compiled[key] = value
+        for oldest in list(values)[:-MOST_KEPT]:
+            values.pop(oldest, None)
+    values[key] = value
     return value
 
 

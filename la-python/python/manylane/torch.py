@@ -8,8 +8,10 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from . import _dense
+from ._arguments import Arguments
 from ._call import Backend, Call, with_items
-from ._ivp import Problem, arguments_of, stepping_of, times_of
+from ._ivp import Problem, stepping_of, times_of
+from ._libraries import as_array
 from ._system import trace_system
 
 __all__ = ["solve", "solve_ivp"]
@@ -70,7 +72,7 @@ class _WithSensitivities(torch.autograd.Function):
     def forward(ctx: Any, solved: dict[str, torch.Tensor], *inputs: torch.Tensor) -> torch.Tensor:
         ctx.save_for_backward(solved["sensitivities"])
         ctx.inputs = [(tensor.shape, tensor.dtype, tensor.device) for tensor in inputs]
-        return solved["y"]
+        return solved["y"].detach()
 
     @staticmethod
     @once_differentiable
@@ -106,27 +108,20 @@ def solve_ivp(
     def is_wanted(value: Any) -> bool:
         return torch.is_grad_enabled() and getattr(value, "requires_grad", False)
 
-    def whole(value: Any) -> Any:
-        """A list of tensors as one, with its gradients."""
-        if not isinstance(value, list | tuple) or not any(isinstance(item, torch.Tensor) for item in value):
-            return value
-        like = next(item for item in value if isinstance(item, torch.Tensor))
-        items = [torch.as_tensor(item, dtype=like.dtype, device=like.device) for item in value]
-        is_ragged = len({item.shape for item in items}) > 1
-        return torch.stack(torch.broadcast_tensors(*items), -1 if is_ragged else 0)
-
     if is_wanted(t_span):
         raise ValueError("the solution cannot be differentiated by its times: detach t_span")
-    y0, args = whole(y0), [whole(argument.given) for argument in arguments_of(args).all]
-    arguments, data = arguments_of(args), with_items(y0, *args)
+    arguments, stepping = Arguments(args), stepping_of(method, rtol, atol, first_step, max_step, max_steps)
+    data = with_items(y0) + arguments.leaves
     call = Call([*data, t_span, torch.empty(0, device="cpu")], backend, threads, False)
-    call.choose_dtype(None, data, [t_span])
+    call.choose_dtype(None, data, [t_span], stepping.rtol)
+    if isinstance(y0, list | tuple) and any(map(is_wanted, y0)):
+        # As `Call.vector` reads such a list, but with its gradients.
+        items = [item if is_wanted(item) else call.gathered(as_array(item, "y0")) for item in y0]
+        y0 = torch.stack(torch.broadcast_tensors(*items), -1 if len({item.shape for item in items}) > 1 else 0)
     start, times = call.vector(y0, "y0"), times_of(t_span, "t_span")
     states, by_start = start.shape[-1], is_wanted(y0)
     # A parameter that has no effect stands for each start.
-    system = trace_system(fun, [], arguments, states, spare=int(by_start))
-    call.add_lanes("y0", start.shape[:-1])
-    call.add_lanes("t_span", times.shape[:-1])
+    system = trace_system(call, fun, times, start, arguments, spare=int(by_start))
     parameters = arguments.values(call, spare=int(by_start))
 
     inputs, chosen = ([start], [arguments.parameters - 1] * states) if by_start else ([], [])
@@ -136,6 +131,5 @@ def solve_ivp(
             chosen += [number - 1 - states for number in argument.inputs]
     seeds = call.export(np.eye(len(chosen), states)) if by_start else None
     problem = Problem(call.operand(start), call.operand(parameters), call.operand(times), 0, chosen, seeds)
-    stepping = stepping_of(method, rtol, atol, first_step, max_step, max_steps)
     solved = call.results(call.run(system.native.solve, problem, stepping))
     return _WithSensitivities.apply(solved, *inputs) if chosen else solved["y"]

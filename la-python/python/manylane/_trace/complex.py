@@ -57,6 +57,13 @@ def _log(z: Complex) -> Complex:
     return Complex(0.5 * apply("log", z.real * z.real + z.imag * z.imag), apply("arctan2", z.imag, z.real))
 
 
+def _tanh(z: Complex) -> Complex:
+    # The exponent's real part is not positive, so nothing overflows.
+    sign = apply("where", apply("less", z.real, 0), -1.0, 1.0)
+    small = _exp(-2 * sign * z)
+    return sign * (1 - small) / (1 + small)
+
+
 def _power(z: Complex, exponent: Complex) -> Complex:
     is_number = not isinstance(exponent.real, Symbol) and not isinstance(exponent.imag, Symbol) and exponent.imag == 0
     if not (is_number and float(exponent.real).is_integer() and abs(exponent.real) <= LARGEST_EXPANDED_POWER):
@@ -84,6 +91,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sqrt": lambda z: _power(z, Complex(0.5, 0.0)),
     "exp": _exp,
     "log": _log,
+    "sinh": lambda z: (_exp(z) - _exp(-z)) / 2,
+    "cosh": lambda z: (_exp(z) + _exp(-z)) / 2,
+    "tanh": _tanh,
     "where": lambda test, a, b: Complex(
         apply("where", test.real, a.real, b.real), apply("where", test.real, a.imag, b.imag)
     ),

@@ -18,6 +18,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 TORCH_NAMES = {"mul": "multiply", "sub": "subtract", "div": "divide", "neg": "negative", "clamp": "clip"}
 TORCH_NAMES |= {"cat": "concatenate", "pow": "power", "sigmoid": "expit", "abs": "absolute", "atan": "arctan"}
 
+# Nobody means these for a single number.
+NEED_AXES = {*"sum prod mean std var max min amax amin any all cumsum diff roll flip diag outer norm reshape".split()}
+
 _NUMBERS = frozenset((float, int, bool, np.float64))
 
 
@@ -63,6 +66,8 @@ def _apply_to_arrays(name: str, given: tuple[Any, ...]) -> Any:
                 shape = own
         operands.append(operand)
     if not fits_points:
+        if tape.narrowed and any(type(operand) is symbols.Value for operand in operands):
+            tape.lengths_met.update(shape or ())
         return each(lambda *elements: apply(name, *elements), *operands)
     if not is_complex:
         return REAL[name](*[as_points(operand) if type(operand) is np.ndarray else operand for operand in operands])
@@ -99,7 +104,10 @@ def as_points(array: np.ndarray) -> "symbols.Points":
 def on_host(constant: Any) -> Any:
     """A constant that the function has brought in, which may be another library's array."""
     if getattr(constant, "requires_grad", False):
-        raise Untraceable("the function uses a tensor that requires a gradient. Pass it in `args`, or detach it")
+        raise Untraceable(
+            "the function uses a tensor that requires a gradient. Detach it, or pass it in `args`, "
+            "by itself or in a tuple, a list or a dict"
+        )
     library = library_of(constant)
     return constant if library is NUMPY else library.to_host(constant)
 
@@ -129,13 +137,7 @@ def ufunc(called: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[
     if method != "__call__" and name in REAL:
         if isinstance(inputs[0], symbols.Value):
             inputs[0].claim_axes(1)
-
-        def combine(first: Any, *rest: Any) -> Any:
-            # A sum of truth values counts them, where `+` would give their `or`.
-            is_counted = name == "add" and isinstance(first, symbols.Value) and first.is_test()
-            return apply(name, first * 1.0 if is_counted else first, *rest)
-
-        elementwise = np.frompyfunc(combine, called.nin, 1, identity=called.identity)
+        elementwise = np.frompyfunc(lambda *xs: apply(name, *xs), called.nin, 1, identity=called.identity)
         arrays = [x if method == "at" and k == 1 else plain_elements(x) for k, x in enumerate(inputs)]
         if method == "at" and not isinstance(inputs[0], symbols.TracedArray):
             raise Untraceable(symbols.CONVERSION)
@@ -156,14 +158,8 @@ def _written(result: Any, target: Any) -> Any:
     if isinstance(target, symbols.Points) or (target.dtype == object and target.flags.writeable):
         target[...] = result
         return target
-    # An array of numbers cannot hold symbols. `+=` rebinds its name to the result, and any other name for the array
-    # now gives NaN rather than a stale value.
-    if target.flags.writeable and target.dtype.kind in "fc":
-        target[...] = np.nan
-    elif target.dtype == object:
-        raise Untraceable(
-            "a slice of the model's values cannot be changed in place. Write y[a:b] = y[a:b] + ... instead"
-        )
+    # This array cannot take the symbols, but `+=` rebinds its name to the result. If the function goes on to read
+    # the array by another name, the check of the trace finds that.
     return result
 
 
@@ -179,9 +175,9 @@ def by_numpy(called: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -
     def convert(argument: Any) -> Any:
         if type(argument) in (list, tuple):
             return type(argument)(map(convert, argument))
-        return symbols.elements_of(argument) if isinstance(argument, symbols.Symbol) else argument
+        return symbols.read_only(symbols.elements_of(argument)) if isinstance(argument, symbols.Symbol) else argument
 
-    if arguments and isinstance(arguments[0], symbols.Value):
+    if called.__name__ in NEED_AXES and arguments and isinstance(arguments[0], symbols.Value):
         arguments[0].claim_axes(1)
     options = {name: convert(value) for name, value in options.items()}
     result = as_traced(np.empty(0).__array_function__(called, (np.ndarray,), convert(arguments), options))

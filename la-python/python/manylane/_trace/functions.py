@@ -75,6 +75,8 @@ def _nan_to_num(x: Any, *, nan: float = 0.0, posinf: float | None = None, neginf
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     if isinstance(a, Points) and shape is None:
         return apply("where", True, fill_value, a)
+    if type(a) is np.ndarray and shape is None and a.ndim:
+        return apply("where", True, fill_value, np.zeros(a.shape))
     shape = a.shape if shape is None else shape
     return np.broadcast_to(plain_elements(fill_value), shape).copy().view(TracedArray) if shape != () else fill_value
 

@@ -16,7 +16,7 @@ BRANCHING = (
 )
 CONVERSION = (
     "a traced value is not a Python number. Write np.exp(x) instead of math.exp(x), and likewise for the rest of "
-    "`math`; leave out float() and int(); and collect results in a list, np.array([...]) or np.zeros_like(y)"
+    "`math`; leave out int(); and collect results in a list, np.array([...]) or np.zeros_like(y)"
 )
 MASKING = "an array cannot be indexed by a traced test. Write np.where(test, a, b) instead"
 STALE = "a traced value was kept from another call. The function must not store or cache what it computes"
@@ -147,9 +147,8 @@ class Value(Symbol):
         return self.tape.steps[self.step][0] in TESTS
 
     def claim_axes(self, axes: int) -> None:
-        """Notes its use as an array. If it comes from an argument whose axes were taken for lanes, that ends the trace."""
-        inputs = self.tape.inputs_of(self.step) if self.tape.narrowed else set()
-        if inputs & self.tape.narrowed and inputs.isdisjoint(self.tape.variables):
+        """Notes its use as an array, which ends the trace if it is from an argument that was taken for lanes."""
+        if self.tape.narrowed and self.tape.inputs_of(self.step) & self.tape.narrowed:
             raise Untraceable("an argument is used as an array", self.step, axes=axes)
 
     def copy(self) -> "Value":
@@ -157,7 +156,9 @@ class Value(Symbol):
 
     def astype(self, dtype: Any, **_: Any) -> Any:
         kind = np.dtype(dtype).kind
-        return self != 0 if kind == "b" else dispatch.apply("trunc", self) if kind in "iu" else self * 1.0
+        if kind in "iu":
+            return dispatch.apply("trunc", self)
+        return self != 0 if kind == "b" else self * (1 + 0j if kind == "c" else 1.0)
 
     def _refuse_axes(self, axes: int) -> NoReturn:
         raise Untraceable(
@@ -214,16 +215,16 @@ class Points(Value):
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         if self.is_test():
             raise Untraceable(MASKING, self.step)
-        return np.asarray(elements_of(self), dtype)
+        return np.asarray(elements_of(self) if copy else read_only(elements_of(self)), dtype)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(elements_of(self))
+        return iter(read_only(elements_of(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        return self if index is ... else _read_only(elements_of(self)[index])
+        return self if index is ... else read_only(elements_of(self))[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
         is_whole = index is ... or (isinstance(index, slice) and index == slice(None))
@@ -239,11 +240,10 @@ class Points(Value):
         self.step = value.step if is_rolled else roll(self.tape, [step_of(element) for element in value.flat])
 
 
-def _read_only(part: Any) -> Any:
-    """Writing to a slice of `Points` would not reach the whole, so it raises. `whole[a:b] = ...` is still possible."""
-    if isinstance(part, np.ndarray):
-        part.flags.writeable = False
-    return part
+def read_only(elements: "TracedArray") -> "TracedArray":
+    """Writing to the elements of `Points` would not reach them, so it raises. `whole[a:b] = ...` is still possible."""
+    elements.flags.writeable = False
+    return elements
 
 
 class TracedArray(Traced, np.ndarray):  # type: ignore[misc]
@@ -261,19 +261,25 @@ class TracedArray(Traced, np.ndarray):  # type: ignore[misc]
             index, value = ..., dispatch.apply("where", index, value, self)
         super().__setitem__(index, value)
 
-    @property
-    def real(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
         return dispatch.apply("real", self)
 
-    @property
-    def imag(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
         return dispatch.apply("imag", self)
 
     def astype(self, dtype: Any, **_: Any) -> Any:  # type: ignore[override]
         def convert(element: Any) -> Any:
-            return element.astype(dtype) if isinstance(element, Value) else np.dtype(dtype).type(element)
+            if isinstance(element, Value):
+                return element.astype(dtype)
+            return (
+                element
+                if isinstance(element, Symbol) and np.dtype(dtype).kind == "c"
+                else np.dtype(dtype).type(element)
+            )
 
-        return self.copy() if np.dtype(dtype).kind in "cO" else dispatch.each(convert, self)
+        return self.copy() if np.dtype(dtype).kind == "O" else dispatch.each(convert, self)
 
     def dot(self, other: Any) -> Any:  # type: ignore[override]
         return np.dot(self, other)
@@ -308,7 +314,7 @@ def elements_of(operand: Any) -> TracedArray:
         elements = np.fromiter((Value(operand.tape, step) for step in steps), object, len(steps))
         return elements.reshape(operand.shape).view(TracedArray)
     if isinstance(operand, Symbol):
-        if not isinstance(operand, Value) and np.ndim(operand):
+        if not isinstance(operand, Value) and operand.ndim:  # type: ignore[attr-defined]
             return dispatch.each(type(operand), operand.real, operand.imag)  # type: ignore[attr-defined]
         return np.fromiter([operand], object, 1).reshape(()).view(TracedArray)
     if isinstance(operand, list | tuple) and operand:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-# A name and what follows it: an input's number, a constant's value and sign, or the positions of an operation's operands.
+# A name and what follows it: an input's number, a constant's value and sign, or the positions of the operands.
 Step = tuple[Any, ...]
 
 LEAVES = ("input", "constant")
@@ -39,6 +39,8 @@ class Tape:
         self.narrowed: set[int] = set()
         # The inputs that are the time and the states, or the unknowns.
         self.variables = range(0)
+        # The lengths of the arrays that a single symbol was broadcast against.
+        self.lengths_met: set[int] = set()
         self.has_complex = False
         self.has_unrolled = False
         self._column_steps: dict[Any, int] = {}

@@ -9,9 +9,9 @@ from .symbols import Symbol, Value
 
 # The native module knows these. The rest are written with them.
 PRIMITIVES = """
-    negative absolute sign floor ceil sqrt exp expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh tanh
-    arcsinh arccosh arctanh erf erfc gamma gammaln subtract multiply divide power arctan2 minimum maximum less less_equal
-    greater greater_equal equal not_equal logical_not logical_and logical_or where
+    negative absolute sign floor ceil sqrt exp expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh
+    tanh arcsinh arccosh arctanh erf erfc gamma gammaln add subtract multiply divide power arctan2 minimum maximum
+    less less_equal greater greater_equal equal not_equal logical_not logical_and logical_or where
 """.split()
 
 
@@ -22,12 +22,6 @@ def where(test: Any, then: Any, otherwise: Any) -> Any:
 def _symbol(x: Any) -> Any:
     """A number as a symbol, so that formulas follow IEEE arithmetic and not Python's exceptions."""
     return x if isinstance(x, Value) else record("multiply", x, 1.0)
-
-
-def _add(a: Any, b: Any) -> Any:
-    """NumPy's sum of two truth values is their `or`."""
-    are_tests = isinstance(a, Value) and a.is_test() and isinstance(b, Value) and b.is_test()
-    return record("logical_or" if are_tests else "add", a, b)
 
 
 def _trunc(x: Any) -> Any:
@@ -92,7 +86,7 @@ def _on_symbols(formula: Any, *operands: Any) -> Any:
     return formula(*map(_symbol, operands))
 
 
-REAL.update({name: partial(record, name) for name in PRIMITIVES}, add=_add)
+REAL.update({name: partial(record, name) for name in PRIMITIVES})
 REAL.update({name: partial(_on_symbols, formula) for name, formula in COMPOSITES.items()})
 REAL.update(bitwise_and=REAL["logical_and"], bitwise_or=REAL["logical_or"], bitwise_xor=REAL["logical_xor"])
 REAL.update(invert=REAL["logical_not"])
