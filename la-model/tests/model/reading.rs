@@ -40,7 +40,8 @@ tables.light = { x = [0, 1], y = [1, 0], between = "step" }
 states = { x = { start = 1, rate = "if(x > 0.5, -C, 0)" }, y = { start = 0 } }
 reactions = [{ equation = "2 x + y -> y", rate = "k*x" }]
 doses = [{ time = 0, add = { y = 1 }, every = 1, count = 2, over = "1/k" }]
-events = [{ when = "C > 5 and t > 1", set = { x = "k/2" } }]
+events = [{ when = "C > 5 and t > 1", set = { x = "k/2" } },
+    { when = "y > 1", cascade = true, at_start = true, remember = { old = "x" }, set = { y = "old" } }]
 "#,
 ];
 
@@ -113,6 +114,9 @@ fn faults_in_definitions_tables_reactions_and_doses_carry_their_lines() {
         ("-> y", "-> z", 9, "`z`"),
         ("every = 1, ", "", 10, "`count` needs `every`"),
         ("1/k", "D", 10, "`D` depends on `x`"),
+        ("cascade = true, ", "", 12, "need `cascade = true`"),
+        ("at_start = true", "direction = 1", 12, "takes no `direction`"),
+        ("old = \"x\"", "old = \"old\"", 12, "unknown name `old`"),
     ] {
         let error = OdeModel::parse(&MODELS[2].replace(from, to)).expect_err(to);
         let Error::Text { line, cause, .. } = &error else { panic!("{error:?}") };

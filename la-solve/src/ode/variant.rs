@@ -3,7 +3,7 @@
 use la_core::Result;
 use la_core::backend::check;
 
-use super::system::{MAX_STATES, System};
+use super::system::{Event, MAX_STATES, System};
 use super::{OPERATION, invalid};
 
 /// The most states for the method that factors inside a lane program, unless the system is sparse.
@@ -81,7 +81,10 @@ impl Variant {
 
     /// Whether steps are kept short enough to see what the error estimate cannot.
     pub fn is_paced(&self, system: &System) -> bool {
-        !self.max_step && (system.rate.uses(0) || !system.events.is_empty() || system.tests.len() > 0)
+        // A trigger that follows no moving state changes only at a jump, or at a switch that is found in advance.
+        let follows_motion = |event: &Event| (0..system.states).any(|i| system.is_moving(i) && event.root.uses(1 + i));
+        let has_crossings = system.events.iter().any(|event| event.trigger.is_none() || follows_motion(event));
+        !self.max_step && (system.rate.uses(0) || has_crossings || system.tests.len() > 0)
     }
 
     pub fn check(&self, system: &System) -> Result<()> {
