@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 PLAIN_NAME = re.compile(r"(?!(and|or|not)\Z)[A-Za-z_][A-Za-z0-9_.]*")
@@ -50,6 +51,7 @@ def number(value: float) -> Term:
 ZERO, ONE, NAN = number(0.0), number(1.0), number(math.nan)
 
 
+@lru_cache(maxsize=4096)
 def name(text: str) -> Term:
     names = frozenset([text])
     return Term(text if PLAIN_NAME.fullmatch(text) else f"`{text}`", Binding.ATOM, names, names)
