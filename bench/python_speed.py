@@ -84,6 +84,7 @@ CASES = {
     "cuda": [
         ("fit", "fit/gaussian/f64/lanes1000000/points64", partial(fits, 1_000_000, "float64")),
         ("ode", "ode/lorenz/lanes1000000", partial(sweep, 1_000_000)),
+        ("dense", "lu_solve/n32/lanes100000", partial(solves, 32, 100_000)),
         ("dense", "lu_solve/n64/lanes20000", partial(solves, 64, 20_000)),
         ("route", "route/m8192/p768/atoms32768/b1/k32", partial(routing, 8192, 768, 32_768, 1, 32)),
         ("route", "route/m4096/p4096/atoms131072/b2/k64", partial(routing, 4096, 4096, 131_072, 2, 64)),

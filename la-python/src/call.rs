@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use manylane::{Progress, Result, ScalarKind, Work};
+use manylane::{CudaStream, Progress, Result, ScalarKind, Work};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
@@ -82,6 +82,8 @@ impl Shared {
 pub struct Call {
     backend: Py<Backend>,
     lane_shape: Vec<usize>,
+    /// The stream to come after, and to go before, unless the arrays' library sees to that by DLPack.
+    callers_stream: Option<usize>,
     /// Is called with the lanes finished and the lanes in all.
     progress: Option<Py<PyAny>>,
 }
@@ -100,7 +102,13 @@ impl Call {
         };
         let most_seconds = size.most_operations * lanes.max(speed.lanes_at_once) as f64 / speed.operations_per_second;
         // This thread keeps a share of the task, so that Python's arrays are let go with the lock held.
-        let job = Job { task: Arc::clone(&task), place, kind: size.kind, lane_shape: self.lane_shape };
+        let job = Job {
+            task: Arc::clone(&task),
+            place,
+            kind: size.kind,
+            lane_shape: self.lane_shape,
+            callers_stream: self.callers_stream,
+        };
         let answer = |py: Python<'_>, finished: u64| {
             py.check_signals()?;
             self.progress.iter().try_for_each(|progress| progress.call1(py, (finished, lanes)).map(drop))
@@ -122,21 +130,26 @@ struct Job<K> {
     place: Place,
     kind: ScalarKind,
     lane_shape: Vec<usize>,
+    callers_stream: Option<usize>,
 }
 
 impl<K: Task> Job<K> {
     fn run(self, watch: Option<Watch<'_>>) -> PyResult<Arrays> {
-        let Self { task, place, kind, lane_shape } = self;
+        let Self { task, place, kind, lane_shape, callers_stream } = self;
         guarded(move || {
             let resident = if let Place::Gpu { cuda, is_resident: true } = &place { Some(cuda.clone()) } else { None };
+            // SAFETY: the package has just asked PyTorch for this stream, and PyTorch never destroys one.
+            let ordered = resident.clone().zip(callers_stream.map(|handle| unsafe { CudaStream::from_raw(handle) }));
+            ordered.iter().try_for_each(|(cuda, stream)| cuda.wait_for(*stream))?;
             let mut results = Results::new(lane_shape, resident);
-            match (&place, kind) {
+            let outcome = match (&place, kind) {
                 (Place::Cpu(cpu), ScalarKind::F32) => task.run::<f32, _>(cpu, watch, &mut results),
                 (Place::Cpu(cpu), _) => task.run::<f64, _>(cpu, watch, &mut results),
                 (Place::Gpu { cuda, .. }, ScalarKind::F32) => task.run::<f32, _>(cuda, watch, &mut results),
                 (Place::Gpu { cuda, .. }, _) => task.run::<f64, _>(cuda, watch, &mut results),
-            }?;
-            Ok(results.arrays)
+            };
+            ordered.iter().try_for_each(|(cuda, stream)| cuda.signal(*stream))?;
+            outcome.map(|()| results.arrays)
         })
     }
 

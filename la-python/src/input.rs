@@ -113,8 +113,8 @@ impl Borrower for Cpu {
 
 impl Borrower for Cuda {
     fn borrow_from_gpu<T: Scalar>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>> {
-        // SAFETY: the owner keeps the values alive. Their producer was given this context's stream, so its writes come
-        // first, and its stream waits for ours when it takes a result.
+        // SAFETY: the owner keeps the values alive. This context's stream has waited for the producer's, which
+        // waits for ours in turn: by DLPack's protocol, or by `Call::callers_stream`.
         unsafe { self.borrow_address(input.address as u64, len, Access::ReadOnly, Arc::clone(&input.owner)) }
     }
 }

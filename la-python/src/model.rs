@@ -114,7 +114,8 @@ impl Task for Sweeping {
         let simulation = Simulation::<T>::new(lanes, self.options.clone())?;
         let axes = [simulation.times().len(), simulation.outputs().len()];
         let (mut chunks, per_lane) = (simulation.chunks(context)?, axes[0] * axes[1]);
-        let mut y = Gathered::new(context, simulation.lanes().saturating_mul(per_lane), results.resident.is_some())?;
+        let (len, is_resident) = (simulation.lanes().saturating_mul(per_lane), results.resident.is_some());
+        let mut y = Gathered::OnHost(Vec::new());
         let (mut status, mut end_times) = (Vec::new(), Vec::new());
         while let Some(chunk) = match watch {
             Some(watch) => chunks.next_with_progress(watch),
@@ -123,13 +124,21 @@ impl Task for Sweeping {
             let chunk = chunk?;
             status.extend(chunk.reports().iter().map(|report| report.status.code()));
             end_times.extend(chunk.reports().iter().map(|report| report.end_time));
-            y.put(chunk.lanes().start * per_lane, chunk.into_outputs()?.as_buffer())?;
+            let (offset, outputs) = (chunk.lanes().start * per_lane, chunk.into_outputs()?.into_buffer());
+            if outputs.len() == len {
+                y = Gathered::OnContext(outputs);
+                continue;
+            }
+            if offset == 0 {
+                y = Gathered::new(context, len, is_resident)?;
+            }
+            y.put(offset, &outputs)?;
         }
         let warnings = chunks.warnings().iter().map(ToString::to_string).collect();
         *self.warnings.lock().unwrap_or_else(PoisonError::into_inner) = warnings;
         match y {
             Gathered::OnHost(values) => results.add("y", &axes, values),
-            Gathered::Resident(buffer) => results.share("y", &axes, &Arc::new(buffer), |buffer| buffer),
+            Gathered::OnContext(buffer) => results.share("y", &axes, &Arc::new(buffer), |buffer| buffer),
         }?;
         results.add("end_time", &[], end_times)?;
         results.add("status", &[], status)
@@ -139,13 +148,13 @@ impl Task for Sweeping {
 /// The outputs of all chunks. Those bound for the host need not fit on a GPU together.
 enum Gathered<T: Real, C: Borrower> {
     OnHost(Vec<T>),
-    Resident(Buffer<T, C>),
+    OnContext(Buffer<T, C>),
 }
 
 impl<T: Real, C: Borrower> Gathered<T, C> {
     fn new(context: &C, len: usize, is_resident: bool) -> Result<Self> {
         if is_resident {
-            return Buffer::scratch(context, len).map(Self::Resident);
+            return Buffer::scratch(context, len).map(Self::OnContext);
         }
         let mut values = Vec::new();
         values.try_reserve_exact(len).map_err(|_| Error::allocation::<T>("host", len))?;
@@ -154,7 +163,7 @@ impl<T: Real, C: Borrower> Gathered<T, C> {
 
     fn put(&mut self, offset: usize, chunk: &Buffer<T, C>) -> Result<()> {
         match self {
-            Self::Resident(all) => all.copy_from(offset, chunk, 0, chunk.len()),
+            Self::OnContext(all) => all.copy_from(offset, chunk, 0, chunk.len()),
             Self::OnHost(all) => {
                 all.resize(offset + chunk.len(), T::zero());
                 chunk.read(0, &mut all[offset..])

@@ -300,3 +300,9 @@ def still(t, y):
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call()
+
+
+def test_a_sweep_of_several_chunks():
+    rates, times = np.linspace(0, 1, 20_000), np.linspace(0, 1, 1000)
+    solution = ml.Model.parse(TEXT).solve(times, parameters={"k": rates}, backend="cpu")
+    assert_allclose(solution.y[:, -1, 0], np.exp(-rates), 1e-5)

@@ -15,15 +15,45 @@ const TILE_BYTES: usize = 1 << 20;
 
 /// Where each register is written and read, by instruction.
 struct Usage {
-    writes: Vec<Vec<usize>>,
-    reads: Vec<Vec<usize>>,
+    writes: Occurrences,
+    reads: Occurrences,
     /// The last instruction that needs a register written once, allowing for loops.
     end: Vec<usize>,
 }
 
+/// For each register, the rising positions of some instructions. All are in one list, which saves an allocation for each.
+struct Occurrences {
+    starts: Vec<usize>,
+    positions: Vec<usize>,
+}
+
+impl Occurrences {
+    /// `found` has registers with their positions, by rising position.
+    fn new(registers: usize, found: &[(usize, usize)]) -> Self {
+        let mut starts = vec![0; registers + 1];
+        found.iter().for_each(|&(register, _)| starts[register] += 1);
+        (0..registers).for_each(|register| starts[register + 1] += starts[register]);
+        // Each start is now the end of its register's run, and moves back as that is filled.
+        let mut positions = vec![0; found.len()];
+        for &(register, at) in found.iter().rev() {
+            starts[register] -= 1;
+            positions[starts[register]] = at;
+        }
+        Self { starts, positions }
+    }
+}
+
+impl std::ops::Index<usize> for Occurrences {
+    type Output = [usize];
+
+    fn index(&self, register: usize) -> &[usize] {
+        &self.positions[self.starts[register]..self.starts[register + 1]]
+    }
+}
+
 impl Usage {
     fn of(instructions: &mut [Instruction], registers: usize) -> Self {
-        let (mut writes, mut reads) = (vec![Vec::new(); registers], vec![Vec::new(); registers]);
+        let (mut writes, mut reads, mut first_write) = (Vec::new(), Vec::new(), vec![None; registers]);
         let mut end = vec![0; registers];
         let mut loop_ends = vec![None; instructions.len()];
         for (at, instruction) in instructions.iter().enumerate() {
@@ -37,17 +67,18 @@ impl Usage {
             loops.extend(loop_ends[at].map(|last| (at, last)));
             instruction.for_each_source(|register| {
                 let r = register.at as usize;
-                let made = writes[r].first().copied().unwrap_or(0);
+                let made = first_write[r].unwrap_or(0);
                 let outermost = loops.iter().find(|&&(first, _)| first > made);
                 end[r] = end[r].max(outermost.map_or(at, |&(_, last)| last));
-                reads[r].push(at);
+                reads.push((r, at));
             });
             if let Some(to) = instruction.target() {
-                writes[to.at as usize].push(at);
+                writes.push((to.at as usize, at));
+                first_write[to.at as usize].get_or_insert(at);
                 end[to.at as usize] = end[to.at as usize].max(at);
             }
         }
-        Self { writes, reads, end }
+        Self { writes: Occurrences::new(registers, &writes), reads: Occurrences::new(registers, &reads), end }
     }
 }
 

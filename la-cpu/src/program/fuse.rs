@@ -2,8 +2,7 @@
 //!
 //! That saves storing and loading the value between them. It rounds exactly as they would.
 
-use std::collections::HashSet;
-
+use foldhash::HashSet;
 use la_core::program::ir::{Code, Loop, Node, NodeId, Op, Statement};
 
 use super::bytecode::{Combination, Finish, Form, Instruction, MAX_TERMS, Register, Signs, Term};
@@ -31,7 +30,7 @@ impl<'a> Fusions<'a> {
 
     fn block(&mut self, block: &[Statement]) {
         // `private` holds the nodes of this block that have one use, and so may be taken into their user.
-        let (mut defined, mut private) = (Vec::new(), HashSet::new());
+        let (mut defined, mut private) = (Vec::new(), HashSet::default());
         for statement in block {
             match *statement {
                 Statement::Define(id) => {

@@ -52,7 +52,7 @@ def _is_coarse_in_float32(array: Array) -> bool:
 
 
 class Call:
-    """The native module reads `backend`, `lane_shape` and `progress`."""
+    """The native module reads `backend`, `lane_shape`, `callers_stream` and `progress`."""
 
     def __init__(self, given: Iterable[Any], backend: str, threads: int | None, progress: Progress) -> None:
         if backend not in ("auto", "cpu", "cuda"):
@@ -67,6 +67,7 @@ class Call:
                 if self.library is NUMPY or (self.gpu is None and gpu is not None):
                     self.library, self.gpu = library, gpu
         self.is_resident = self.gpu is not None and backend != "cpu"
+        self.callers_stream = self.library.current_stream(self.gpu) if self.gpu is not None else None
         threads = None if threads is None else count(threads, "threads")
         self.backend = _state.backend(backend, threads, self.gpu if self.is_resident else None)
         self.progress = Bar() if progress is True else progress or None
@@ -118,7 +119,8 @@ class Call:
         library = library_of(array)
         if library is not NUMPY and not self.is_resident and library.gpu_of(array) is not None:
             array, library = library.to_host(array), NUMPY
-        return library.export(library.contiguous(array, self.dtype), self.backend.stream)
+        is_ordered = library is self.library and self.callers_stream is not None
+        return library.export(library.contiguous(array, self.dtype), None if is_ordered else self.backend.stream)
 
     def _repeats_in_runs(self, shape: Shape) -> bool:
         """Whether consecutive lanes share each of an array's, which is how the solvers broadcast."""
@@ -170,7 +172,11 @@ class Call:
                 self.progress.close()
 
     def results(self, arrays: dict[str, _native.Array]) -> "Results":
-        return Results(arrays, self.library, self.gpu, self.is_resident)
+        results = Results(arrays, self.library, self.gpu, self.is_resident)
+        if self.is_resident and self.callers_stream is None:
+            # Handing over an array makes the caller's stream wait for the call, which may still be reading its inputs.
+            results.__missing__("status")
+        return results
 
     def from_host(self, array: np.ndarray) -> Array:
         return self.library.from_host(array, self.gpu)
@@ -181,11 +187,13 @@ class Results(dict[str, Array]):
 
     def __init__(self, arrays: dict[str, _native.Array], library: Library, gpu: int | None, is_resident: bool) -> None:
         self.arrays, self.library, self.gpu, self.is_resident = arrays, library, gpu, is_resident
-        # This also makes the caller's stream wait for the call, which may still be reading its inputs.
-        self["status"] = self.__missing__("status")
+        # Further results, which are on the host so far.
+        self.on_host: dict[str, np.ndarray] = {}
 
     def __missing__(self, name: str) -> Array:
-        if self.gpu is None:
+        if name in self.on_host:
+            array = self.library.from_host(self.on_host[name], self.gpu)
+        elif self.gpu is None:
             array = self.library.adopt(self.arrays[name])
         elif self.is_resident:
             with self.library.using(self.gpu):

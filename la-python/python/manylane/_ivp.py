@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ._arguments import Arguments
 from ._call import FLOAT32, Backend, Call, Progress, Results, count, real, with_items
-from ._libraries import Array, as_array, library_of, to_host
+from ._libraries import NUMPY, Array, as_array, library_of, to_host
 from ._results import Solution
 from ._system import System, trace_system
 
@@ -134,7 +134,10 @@ def solve_ivp(
         logged_events *= 8
         found = solve(times, logged_events)
     reported = times if t_eval is None else times[..., 1:-1]
-    found["t"] = call.in_library(reported)
+    if isinstance(reported, np.ndarray):
+        found.on_host["t"] = reported.astype(call.dtype if call.library is not NUMPY else float)
+    else:
+        found["t"] = call.in_library(reported)
     found["y"] = states_of(found["y"] if t_eval is None else found["y"][..., 1:-1, :])
     solution = Solution(found)
     if watched:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from . import _native
 
 # NumPy's, PyTorch's, CuPy's or JAX's.
 Array = Any
+# DLPack's number for that kind of device.
+CUDA = 2
 
 
 class Library:
@@ -29,6 +32,10 @@ class Library:
     def using(self, gpu: int | None) -> AbstractContextManager[Any]:
         """Makes a GPU the current one for a while, if the library needs that."""
         return nullcontext()
+
+    def current_stream(self, gpu: int) -> int | None:
+        """The stream that a call should order itself against, or `None` to leave that to `export` and `adopt`."""
+        return None
 
     def has_float64(self) -> bool:
         return True
@@ -76,24 +83,48 @@ class _ByDLPack(Library):
         return self.module.from_dlpack(result)
 
 
+@cache
+def _like_torchs(dtype: Any) -> np.dtype:
+    """Of the same kind, and where NumPy has one of the same size."""
+    kind = "c" if dtype.is_complex else "f" if dtype.is_floating_point else "i"
+    return np.dtype(f"{kind}{max(dtype.itemsize, 8 if kind == 'c' else 2)}")
+
+
 class _Torch(_ByDLPack):
+    """Its `__dlpack__` and `from_dlpack` cost more than a small solve. So capsules pass directly, and the native module
+    orders the streams once for each call."""
+
     name = "torch"
 
     def gpu_of(self, array: Array) -> int | None:
-        if not array.is_cuda and not array.is_cpu:
+        if array.is_cuda:
+            return array.get_device()
+        if not array.is_cpu:
             raise TypeError(f"a tensor is on {array.device}, but must be on the CPU or a CUDA GPU")
-        return array.get_device() if array.is_cuda else None
+        return None
+
+    def current_stream(self, gpu: int) -> int | None:
+        return self.module.cuda.current_stream(gpu).cuda_stream
+
+    def export(self, array: Array, stream: int | None) -> Any:
+        return self.module.to_dlpack(array) if stream is None else super().export(array, stream)
+
+    def adopt(self, result: _native.Array) -> Array:
+        device_type, gpu = result.__dlpack_device__()
+        return self.module.from_dlpack(
+            result.__dlpack__(stream=self.current_stream(gpu) if device_type == CUDA else None)
+        )
 
     def using(self, gpu: int | None) -> AbstractContextManager[Any]:
         cuda = self.module.cuda
         return nullcontext() if gpu is None or gpu == cuda.current_device() else cuda.device(gpu)
 
     def dtype_of(self, array: Array) -> np.dtype:
-        kind = "c" if array.is_complex() else "f" if array.is_floating_point() else "i"
-        return np.dtype(f"{kind}{max(array.element_size(), 8 if kind == 'c' else 2)}")
+        return _like_torchs(array.dtype)
 
     def contiguous(self, array: Array, dtype: np.dtype) -> Array:
-        return self._plain(array).to(getattr(self.module, dtype.type.__name__)).contiguous()
+        wanted, array = getattr(self.module, dtype.type.__name__), self._plain(array)
+        return (array if array.dtype is wanted else array.to(wanted)).contiguous()
 
     def _plain(self, array: Array) -> Array:
         array = array.detach() if array.requires_grad else array

@@ -33,7 +33,7 @@ class Model:
         if not isinstance(text, str | bytes):
             raise TypeError(f"a model is made from its text, not from {type(text).__name__}: Model.load reads a file")
         self._file = text.encode() if isinstance(text, str) else text
-        self._native()
+        self._parameter_names = frozenset(self.parameters)
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -65,6 +65,12 @@ class Model:
         if outputs is None:
             return _state.compiled(self._file, lambda: _native.Model(self._file))
         return _state.compiled((self._file, outputs), lambda: self._native().with_outputs(outputs))
+
+    def _key(self, name: str) -> str:
+        """In a model from SBML, the start of `S` is the parameter `init(S)`, which initial assignments follow."""
+        return (
+            f"init({name})" if f"init({name})" in self._parameter_names and name not in self._parameter_names else name
+        )
 
     @property
     def text(self) -> str:
@@ -115,7 +121,9 @@ class Model:
         """
         if parameters is not None and not hasattr(parameters, "items"):
             raise TypeError("parameters must map names to values, as in parameters={'k': k}")
-        given = {} if parameters is None else {str(name): value for name, value in parameters.items()}
+        given = {} if parameters is None else {self._key(str(name)): value for name, value in parameters.items()}
+        if parameters is not None and len(given) < len(parameters.keys()):
+            raise ValueError("parameters names a value twice")
         native = self._native(None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs))
         call = Call([*given.values(), times], backend, threads, progress)
         stepping = stepping_of(method, rtol, atol, None, max_step, max_steps)
@@ -137,5 +145,5 @@ class Model:
         for note in notes:
             warnings.warn(note, RuntimeWarning, stacklevel=2)
         found = call.results(arrays)
-        found["t"] = call.from_host(reported)
+        found.on_host["t"] = reported
         return Solution(found, native.outputs)

@@ -1,7 +1,8 @@
 //! Builds the code of one function or program, and checks its types, scopes and limits.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::HashMap;
 
 use super::{Port, Stamp, Value};
 use crate::backend::check;
@@ -82,7 +83,7 @@ impl Recorder {
             places: Vec::new(),
             variable_places: Vec::new(),
             known: Vec::new(),
-            interned: HashMap::new(),
+            interned: HashMap::default(),
             scopes: Vec::new(),
             scopes_opened: 0,
             fault: None,

@@ -7,6 +7,7 @@
 mod assembler;
 mod encode;
 mod liveness;
+mod register_file;
 mod registers;
 mod step;
 mod translate;

@@ -7,20 +7,13 @@ use std::ops::Range;
 
 use super::encode::{Encoder, Source, VectorRegister};
 use super::liveness::{Fate, fates};
+use super::register_file::RegisterFile;
 use super::step::{Place, Step, VectorOp};
 use crate::program::bytecode::Bytecode;
 
-#[derive(Clone, Copy)]
-struct Resident {
-    place: Place,
-    fate: Fate,
-    /// Whether its place in memory is out of date.
-    is_dirty: bool,
-}
-
 struct Allocator<'a> {
     encoder: &'a mut Encoder,
-    residents: Vec<Option<Resident>>,
+    file: RegisterFile,
     /// A bit for each register that the present step cannot give away.
     in_use: u32,
     /// Consecutive instructions that will share one call of the interpreter.
@@ -39,7 +32,7 @@ pub(super) fn encode_part(steps: &[Step], code: &Bytecode, encoder: &mut Encoder
     let mut fates = fates(steps, code.pinned_rows * code.stride, encoder.vector_bytes());
     let entry = encoder.begin_function();
     let mut allocator =
-        Allocator { residents: vec![None; encoder.registers()], in_use: 0, to_interpret: None, encoder };
+        Allocator { file: RegisterFile::new(encoder.registers()), in_use: 0, to_interpret: None, encoder };
     let mut operands = Vec::new();
     for step in steps {
         if !matches!(step, Step::Interpret { .. }) {
@@ -132,32 +125,31 @@ impl Allocator<'_> {
     }
 
     fn find(&self, place: Place) -> Option<VectorRegister> {
-        self.residents.iter().position(|resident| resident.is_some_and(|resident| resident.place == place))
+        self.file.find(place)
     }
 
     fn write_back(&mut self, register: VectorRegister) {
-        if let Some(resident) = self.residents[register].as_mut().filter(|resident| resident.is_dirty) {
-            resident.is_dirty = false;
-            self.encoder.store(resident.place, register);
+        if let Some(place) = self.file.clean(register) {
+            self.encoder.store(place, register);
         }
     }
 
     fn write_back_all(&mut self) {
-        (0..self.residents.len()).for_each(|register| self.write_back(register));
+        while let Some(register) = self.file.first_dirty() {
+            self.write_back(register);
+        }
     }
 
     fn empty(&mut self) {
         self.write_back_all();
-        self.residents.fill(None);
+        self.file.clear();
     }
 
     /// A register that holds nothing, and that this step has no other use for.
     fn vacate(&mut self) -> VectorRegister {
-        let candidates = (0..self.residents.len()).rev().filter(|register| self.in_use & (1 << register) == 0);
-        let fate = |&register: &usize| self.residents[register].map_or(Fate::Dead, |resident| resident.fate);
-        let register = candidates.max_by_key(fate).expect("a step has fewer operands than there are registers");
+        let register = self.file.needed_last(self.in_use);
         self.write_back(register);
-        self.residents[register] = None;
+        self.file.free(register);
         self.in_use |= 1 << register;
         register
     }
@@ -167,7 +159,7 @@ impl Allocator<'_> {
         let register = self.find(place).unwrap_or_else(|| {
             let register = self.vacate();
             self.encoder.load(register, Source::Memory(place));
-            self.residents[register] = Some(Resident { place, fate, is_dirty: false });
+            self.file.hold(register, place, fate);
             register
         });
         self.in_use |= 1 << register;
@@ -177,8 +169,7 @@ impl Allocator<'_> {
     /// Notes that this step has read a value, and frees its register if that was the last time.
     fn release(&mut self, Operand { place, fate }: Operand) {
         let Some(register) = self.find(place) else { return };
-        self.residents[register] =
-            self.residents[register].filter(|_| fate != Fate::Dead).map(|resident| Resident { fate, ..resident });
+        if fate == Fate::Dead { self.file.free(register) } else { self.file.set_fate(register, fate) }
     }
 
     fn read(&mut self, operand: Operand) -> VectorRegister {
@@ -195,13 +186,17 @@ impl Allocator<'_> {
     }
 
     fn forget(&mut self, place: Place) {
-        self.find(place).into_iter().for_each(|register| self.residents[register] = None);
+        self.find(place).into_iter().for_each(|register| self.file.free(register));
     }
 
     /// Makes a register the holder of a value that is about to be computed.
     fn assign(&mut self, register: VectorRegister, Operand { place, fate }: Operand) {
         self.forget(place);
-        self.residents[register] = (fate != Fate::Dead).then_some(Resident { place, fate, is_dirty: true });
+        self.file.free(register);
+        if fate != Fate::Dead {
+            self.file.hold(register, place, fate);
+            self.file.make_dirty(register);
+        }
     }
 
     fn define(&mut self, result: Operand) -> VectorRegister {

@@ -3,10 +3,10 @@
 //! The vectors of a row take turns step by step, so that each fills the others' latency.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
 
+use foldhash::HashMap;
 use la_core::{Scalar, ScalarKind};
 
 use super::Target;

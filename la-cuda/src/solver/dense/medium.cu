@@ -51,6 +51,42 @@ struct Elimination {
 
     __device__ real upper_entry(int row, int column) const { return upper[start_of(row) + column - row]; }
 
+    // How many entries of a row are read.
+    __device__ int length_of(int row) const { return row >= n ? 0 : METHOD == CHOLESKY ? row + 1 : n; }
+
+#ifdef ROW_MAJOR
+    // Threads that each read their own row would each touch another cache line. So they read along the rows
+    // together, half the columns at a time, and pass the entries through the memory of the upper factor.
+    __device__ __forceinline__ void load_rows(const real* matrix) {
+        constexpr int HALF = N / 2, PITCH = HALF + 1;
+        static_assert(N % 2 == 0 && N * PITCH <= start_of(N), "half the matrix must fit");
+#pragma unroll
+        for (int first = 0; first < N; first += HALF) {
+#pragma unroll
+            for (int base = 0; base < N * HALF; base += GROUP) {
+                const int r = (base + thread) / HALF, c = (base + thread) % HALF;
+                const real entry = first + c < length_of(r) ? matrix[r * n + first + c] : 0;
+                if (r < N) upper[r * PITCH + c] = entry;
+            }
+            sync_group();
+#pragma unroll
+            for (int i = 0; i < ROWS; ++i)
+#pragma unroll
+                for (int c = 0; c < HALF; ++c) a[i][first + c] = row(i) < N ? upper[row(i) * PITCH + c] : 0;
+            sync_group();
+        }
+    }
+#else
+    __device__ __forceinline__ void load_rows(const real* matrix) {
+#pragma unroll
+        for (int i = 0; i < ROWS; ++i) {
+            const int end = length_of(row(i));
+#pragma unroll
+            for (int j = 0; j < N; ++j) a[i][j] = j < end ? matrix[j * n + row(i)] : 0;
+        }
+    }
+#endif
+
     // Says whether any lane of the warp is wanted.
     __device__ __forceinline__ bool load(const Dense& job) {
         __shared__ Pair uppers[THREADS / GROUP][start_of(N) / 2 + 1];
@@ -59,12 +95,9 @@ struct Elimination {
         thread = threadIdx.x % GROUP;
         if (!find_lane<GROUP>(job, blockIdx.x, lane, wanted)) return false;
         result = job.result_of(lane);
-        const real* matrix = job.matrices.lane(lane);
+        load_rows(job.matrices.lane(lane));
 #pragma unroll
         for (int i = 0; i < ROWS; ++i) {
-            const int end = row(i) >= n ? 0 : METHOD == CHOLESKY ? row(i) + 1 : n;
-#pragma unroll
-            for (int j = 0; j < N; ++j) a[i][j] = j < end ? matrix[INPUT_INDEX(row(i), j, n, n)] : 0;
             b[i] = FUSED && row(i) < n ? job.rhs.lane(lane)[row(i)] : 0;
             position[i] = row(i) < n ? -1 : N;
         }

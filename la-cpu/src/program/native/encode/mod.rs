@@ -4,9 +4,9 @@ mod gather;
 mod scalar;
 mod vector;
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use iced_x86::{Code, Register};
 
 use super::Target;
@@ -71,7 +71,7 @@ impl Encoder {
             constants,
             faulted: code.interface.faulted.at,
             spare_row: code.interface.spare.at,
-            labels: HashMap::new(),
+            labels: HashMap::default(),
             detours: Vec::new(),
         }
     }

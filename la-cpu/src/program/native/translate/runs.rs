@@ -1,7 +1,6 @@
 //! Loads or stores of consecutive elements, which share one check. Those of a bound array move 16 bytes at a time.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use la_core::ScalarKind;
 use la_core::program::ir::{Op, Type};
 
@@ -43,10 +42,10 @@ pub(super) fn positions(code: &Bytecode) -> Vec<Option<Position>> {
     let constants = code.interface.shared.iter().zip(&code.integers);
     let constants: HashMap<_, _> = constants.filter_map(|(register, &value)| Some((register.at, value?))).collect();
     let labels: HashSet<_> = code.instructions.iter().filter_map(Instruction::jump).collect();
-    let (mut rows, mut found) = (HashMap::new(), Vec::new());
+    let (mut rows, mut found) = (HashMap::default(), Vec::new());
     for (at, instruction) in code.instructions.iter().enumerate() {
         if labels.contains(&at) {
-            rows = HashMap::new();
+            rows = HashMap::default();
         }
         let mut of = |register: Register| *rows.entry(register.at).or_insert(Position { origin: Some(at), offset: 0 });
         let access = as_access(instruction).map(|(access, _)| access);
