@@ -100,6 +100,27 @@ pub fn events_of_a_file_can_cascade<C: Context>(context: &C) -> Outcome {
     Ok(())
 }
 
+pub fn a_test_that_holds_only_briefly_fires<C: Context>(context: &C) -> Outcome {
+    let model = OdeModel::parse(
+        r#"
+        times = [0, 100]
+        outputs = ["plain", "cascading", "timed", "never"]
+        parameters = { plain = 0, cascading = 0, timed = 0, never = 0 }
+        states.x = { start = 0, rate = "1" }
+        events = [
+            { when = "x > 30.11 and x < 30.12", set = { plain = "plain + x" } },
+            { cascade = true, when = "40.11 <= x <= 40.12", set = { cascading = "cascading + x" } },
+            { cascade = true, when = "x > 50.11 and t < 50.12", set = { timed = "timed + x" } },
+            { when = "x > 60.12 and x < 60.11", set = { never = 1 } },
+        ]
+        "#,
+    )?;
+    for method in [OdeMethod::Tsit5, OdeMethod::Bdf] {
+        assert_near(&solve(context, Lanes::new(&model), method, &[])?.0[4..], &[30.11, 40.11, 50.11, 0.0], 1e-8);
+    }
+    Ok(())
+}
+
 /// Random points of a model in which a start, a lag, an infusion's length, an event and a test all move.
 pub fn sensitivities_match_finite_differences<C: Context>(context: &C) -> Outcome {
     const NAMES: [&str; 6] = ["k", "first", "lag", "length", "level", "gut"];
@@ -351,7 +372,7 @@ macro_rules! model_cases {
                 the_language_has_its_closed_forms, sensitivities_match_finite_differences,
                 a_trial_that_blows_up_is_rejected, an_undetermined_rate_leaves_the_others_visible,
                 a_stack_fits_from_its_own_starts, doses_fire_events_and_meet_their_outputs,
-                a_group_of_noise_stops_no_shared_fit, events_of_a_file_can_cascade,
+                a_group_of_noise_stops_no_shared_fit, events_of_a_file_can_cascade, a_test_that_holds_only_briefly_fires,
             ],
         );
     };

@@ -186,6 +186,18 @@ def test_an_algebraic_rule_decides_its_unknown() -> None:
     )
 
 
+def test_the_stated_start_chooses_among_the_roots_of_an_algebraic_rule() -> None:
+    two_roots = rule("algebraic", None, "(y - 0.02) * (y - 3)")
+    fixed = tag("compartment", id="V", size=100, constant=True)
+    check(load(document(fixed, species("y", initialAmount=2), two_roots)), {"[y]": 0.02})
+    start = tag("initialAssignment", mathml("0 - 2"), symbol="y")
+    check(load(document(parameter("y"), start, rule("algebraic", None, "y^2 - 4"))), {"y": -2})
+
+
+def test_ids_that_model_files_reserve_can_be_asked_for() -> None:
+    check(load(document(parameter("t", 4, True), parameter("pi", 3, True))), {"t": 5, "pi": 3}, {"t": 5})
+
+
 def test_events_cascade_and_may_fire_at_the_start() -> None:
     counters = [parameter(name, 0) for name in ("a", "b", "begun", "never")]
     events = [event("a > 0", b="a + time"), event("time >= 1", a="5")]

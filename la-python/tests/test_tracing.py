@@ -232,7 +232,7 @@ def masks_in_place(x, a):
 )
 def test_a_function_that_would_trace_as_another_is_refused(model):
     for _ in range(2):
-        with pytest.raises((TypeError, ValueError), match="its trace gives|read-only"):
+        with pytest.raises((TypeError, ValueError), match="its trace gives|read-only|two truth values"):
             ml.curve_fit(model, X, X, [1.0])
 
 
@@ -309,3 +309,9 @@ def test_a_changed_x_is_never_stale():
     for scale in (1, 2):
         x *= scale
         assert_allclose(ml.curve_fit(lambda x, a: a * x, x, X).parameters, 1 / scale)
+
+
+def test_the_check_does_not_rely_on_the_first_arguments_given():
+    for dose in (0.0, 5.0):
+        y = ml.solve_ivp(lambda t, y, d: [d if np.isscalar(d) else 0.0], [0, 1], [0], args=(dose,)).y
+        assert_allclose(y[-1], dose)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _state
-from ._attempts import Attempt, Traced, symbols, trace
+from ._attempts import Attempt, Traced, near, symbols, trace
 from ._call import Call, Shape, first_lane, has_arrays
 from ._fingerprint import fingerprint
 from ._libraries import NUMPY, Array, as_array, library_of
@@ -116,13 +116,14 @@ class Arguments:
         self.parameters = tape.add_inputs(spare).stop - variables
         return tape, _rebuilt(self._given, iter(values))
 
-    def of_first_lane(self) -> tuple[list[float], tuple[Any, ...]]:
-        """The parameters, and the `args` that SciPy would be given for that lane."""
+    def of_first_lane(self, *, is_moved: bool) -> tuple[list[float], tuple[Any, ...]]:
+        """The parameters, and the `args` that SciPy would be given for that lane, or for a lane near it."""
         parameters, values = [], []
         for argument in self.all:
             values.append(argument.given)
             if argument.array is not None:
                 own = first_lane(argument.array, argument.axes)
+                own = near(own.ravel())[0].reshape(own.shape) if is_moved else own
                 parameters += own.ravel().tolist()
                 is_python = type(argument.given) in (float, list)
                 values[-1] = own.tolist() if is_python else own[()]

@@ -17,6 +17,8 @@ from ._results import Solution
 
 # One byte more than a model file may have, so that the reader can refuse a longer one.
 MOST_BYTES_READ = (64 << 20) + 1
+# No model file can have these names, so SBML's are renamed.
+RENAMED = {"t": "id(t)", "pi": "id(pi)"}
 
 
 class _Variation(NamedTuple):
@@ -64,13 +66,15 @@ class Model:
     def _native(self, outputs: tuple[str, ...] | None = None) -> _native.Model:
         if outputs is None:
             return _state.compiled(self._file, lambda: _native.Model(self._file))
-        return _state.compiled((self._file, outputs), lambda: self._native().with_outputs(outputs))
+        return _state.compiled(
+            (self._file, outputs), lambda: self._native().with_outputs([RENAMED.get(n, n) for n in outputs])
+        )
 
     def _key(self, name: str) -> str:
         """In a model from SBML, the start of `S` is the parameter `init(S)`, which initial assignments follow."""
-        return (
-            f"init({name})" if f"init({name})" in self._parameter_names and name not in self._parameter_names else name
-        )
+        name = RENAMED.get(name, name)
+        is_start = f"init({name})" in self._parameter_names and name not in self._parameter_names
+        return f"init({name})" if is_start else name
 
     @property
     def text(self) -> str:
@@ -124,7 +128,8 @@ class Model:
         given = {} if parameters is None else {self._key(str(name)): value for name, value in parameters.items()}
         if parameters is not None and len(given) < len(parameters.keys()):
             raise ValueError("parameters names a value twice")
-        native = self._native(None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs))
+        asked = None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs)
+        native = self._native(asked)
         call = Call([*given.values(), times], backend, threads, progress)
         stepping = stepping_of(method, rtol, atol, None, max_step, max_steps)
         call.choose_dtype(dtype, given.values(), [] if times is None else [times], stepping.rtol)
@@ -146,4 +151,4 @@ class Model:
             warnings.warn(note, RuntimeWarning, stacklevel=2)
         found = call.results(arrays)
         found.on_host["t"] = reported
-        return Solution(found, native.outputs)
+        return Solution(found, list(asked or native.outputs))

@@ -50,8 +50,8 @@ def root(
         return returned[0] if jac is True else returned
 
     def check_all(tape: Tape, steps: tuple[int, ...]) -> None:
-        for x in near(first_lane(start, 1)):
-            parameters, values = arguments.of_first_lane()
+        for x, is_moved in zip(near(first_lane(start, 1)), (True, False), strict=True):
+            parameters, values = arguments.of_first_lane(is_moved=is_moved)
             check(tape, [*x, *parameters], steps, lambda: residuals_of(fun(x.copy(), *values)))
 
     def attempt(adapt: Adapt) -> tuple[Tape, tuple[int, ...]]:

@@ -94,7 +94,10 @@ def trace_system(
         def check_all() -> None:
             first, last = first_lane(times, 1)[[0, -1]].tolist()
             for share, y in zip(CHECKED_TIMES, near(first_lane(start, 1).view(float)), strict=True):
-                t, (parameters, args) = first + share * (last - first), arguments.of_first_lane()
+                t, (parameters, args) = (
+                    first + share * (last - first),
+                    arguments.of_first_lane(is_moved=share == CHECKED_TIMES[0]),
+                )
                 check(tape, [t, *y, *[0] * counters, *parameters], steps, lambda: on_numbers(t, y, args))
 
         check_once(function, tape, steps, check_all)

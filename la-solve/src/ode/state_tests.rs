@@ -10,6 +10,8 @@ use la_core::Result;
 use la_core::program::ir::{Node, NodeId, Op};
 use la_core::program::{Expr, Function, Use};
 
+use crate::lane::depends;
+
 /// In a rate with more tests than this, all are left to error control.
 const MOST_LOCATED: usize = 256;
 /// Keeps a root off zero, on the side of its test's outcome.
@@ -32,6 +34,25 @@ impl Test {
             _ => None,
         }
     }
+
+    /// Positive where it holds and else negative, given the values of the nodes.
+    fn root(self, values: &[Expr]) -> Expr {
+        let (less, greater) = (values[self.less], values[self.greater]);
+        let distance = (greater - less).is_finite().select(greater - less, 0.0);
+        distance + less.lt(greater).select(LEAST_MARGIN, -LEAST_MARGIN)
+    }
+}
+
+/// The roots of the comparisons of moving states in an event's function, if that combines several.
+///
+/// A test such as `x > 3 and x < 3.01` can come and go within a step, while each of its parts changes only once.
+pub(super) fn parts_of_test(function: &Function, moving: &[bool]) -> Result<Vec<Function>> {
+    if StateTests::of(function, &depends(function, |_| true)).len() < 2 {
+        return Ok(Vec::new());
+    }
+    let is_moving = |argument: usize| argument.checked_sub(1).and_then(|i| moving.get(i)) == Some(&true);
+    let root = |test: Test| Function::trace(function.inputs(), |all| [test.root(&function.node_values(all))]);
+    StateTests::of(function, &depends(function, is_moving)).0.into_iter().map(root).collect()
 }
 
 #[derive(Clone, Debug, Default)]
@@ -101,10 +122,7 @@ impl StateTests {
     pub fn roots(&self, rate: &Function) -> Result<Vec<Function>> {
         let root = |(k, test): (usize, &Test)| {
             Function::trace(rate.inputs() + self.len(), |all| {
-                let values = rate.node_values(&all[..rate.inputs()]);
-                let (less, greater) = (values[test.less], values[test.greater]);
-                let distance = (greater - less).is_finite().select(greater - less, 0.0);
-                let root: Expr = distance + less.lt(greater).select(LEAST_MARGIN, -LEAST_MARGIN);
+                let root = test.root(&rate.node_values(&all[..rate.inputs()]));
                 [all[rate.inputs() + k].is_nan().select(1.0, root)]
             })
         };

@@ -74,6 +74,11 @@ pub(super) struct Event {
 }
 
 impl Event {
+    /// Whether its function stands for a test, and is positive where that holds.
+    pub fn is_test(&self) -> bool {
+        self.trigger.is_some() || self.crossing == Crossing::RisingOrDosed
+    }
+
     /// The states that its reset can change.
     pub fn targets(&self) -> Vec<usize> {
         let Some(reset) = &self.reset else { return Vec::new() };

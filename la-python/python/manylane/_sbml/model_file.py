@@ -34,7 +34,7 @@ class State:
     # `None` if only events change it.
     rate: Term | None
     # Set for an algebraic state, whose `rate` is a constraint that must stay zero. The search for it begins here.
-    guess: float | None = None
+    guess: Term | None = None
 
     @property
     def is_algebraic(self) -> bool:
@@ -135,7 +135,7 @@ class ModelFile:
 
     def _needed(self) -> Iterator[str]:
         for name, state in self.states.items():
-            yield from [] if state.is_algebraic else [initial(name)]
+            yield from [initial(name)] if state.guess is None else sorted(state.guess.uses)
             yield from sorted(state.rate.uses) if state.rate else []
         for event in self.events:
             for term in (event.when, *event.remember.values(), *event.assign.values()):
@@ -157,7 +157,7 @@ class ModelFile:
         lines += ["", "[definitions]", *(f'{_key(name)} = "{term.text}"' for name, term in definitions.items())]
         lines += ["", "[states]"]
         for name, state in self.states.items():
-            start = terms.name(initial(name)) if state.guess is None else terms.number(state.guess)
+            start = terms.name(initial(name)) if state.guess is None else state.guess
             fields = _table({"start": start, "rate": state.rate} if state.rate else {"start": start})
             lines.append(f"{_key(aliases.get(name, name))} = {{ {fields}{', mass = 0' * state.is_algebraic} }}")
         if not self.states:

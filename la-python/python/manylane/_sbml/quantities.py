@@ -166,11 +166,24 @@ class Quantities:
 
     def _add_state(self, identifier: str) -> None:
         if identifier in self.roles.algebraic:
-            stated = _stated_value(self.roles.quantities[identifier])
-            state = State(self.formula(self.roles.algebraic[identifier], Moment.ANY), 1.0 if stated is None else stated)
+            state = State(self.formula(self.roles.algebraic[identifier], Moment.ANY), self._guess(identifier))
         else:
             state = State(self._rate_of_held(identifier, Moment.ANY))
         self.file.states[self.held(identifier)] = state
+
+    def _guess(self, identifier: str) -> Term:
+        """Where the search for the unknown of an algebraic rule begins, which decides among several roots."""
+        if identifier in self.roles.initial:
+            return self.formula(self.roles.initial[identifier], Moment.START)
+        element, species = self.roles.quantities[identifier], self.species.get(identifier)
+        stated = _stated_value(element)
+        guess = terms.ONE if stated is None else terms.number(stated)
+        if stated is None or species is None or species.size is None:
+            return guess
+        if element.isSetInitialAmount() == (species.held == species.amount):
+            return guess
+        size = self.file.value(species.size, Moment.START)
+        return terms.divide(guess, size) if element.isSetInitialAmount() else terms.multiply(guess, size)
 
     def _rate_of_held(self, identifier: str, moment: Moment) -> Term | None:
         if identifier in self.roles.rates:

@@ -68,6 +68,6 @@ def check(tape: Tape, inputs: Sequence[Any], outputs: Sequence[int], call: Calla
         at = differs.argmax()
         raise Mismatch(
             f"the function gives {expected[at]:.8g} for numbers where its trace gives {found[at]:.8g}. It must not "
-            "test the types of its arguments, catch their errors, draw random numbers, add truth values to mean `|`, "
+            "test the types of its arguments, catch their errors, draw random numbers, "
             "or write through a view or into an array from outside"
         )

@@ -21,6 +21,10 @@ TORCH_NAMES |= {"cat": "concatenate", "pow": "power", "sigmoid": "expit", "abs":
 # Nobody means these for a single number.
 NEED_AXES = {*"sum prod mean std var max min amax amin any all cumsum diff roll flip diag outer norm reshape".split()}
 
+SUM_OF_TESTS = (
+    "the sum of two truth values is their `or` in NumPy, but their count in Python. Write `a | b`, or `1.0 * a + b`"
+)
+
 _NUMBERS = frozenset((float, int, bool, np.float64))
 
 
@@ -65,6 +69,8 @@ def _apply_to_arrays(name: str, given: tuple[Any, ...]) -> Any:
                 fits_points &= shape in (None, own)
                 shape = own
         operands.append(operand)
+    if name == "add" and all(map(symbols.is_truth, operands)):
+        raise Untraceable(SUM_OF_TESTS)
     if not fits_points:
         if tape.narrowed and any(type(operand) is symbols.Value for operand in operands):
             tape.lengths_met.update(shape or ())
@@ -137,7 +143,13 @@ def ufunc(called: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[
     if method != "__call__" and name in REAL:
         if isinstance(inputs[0], symbols.Value):
             inputs[0].claim_axes(1)
-        elementwise = np.frompyfunc(lambda *xs: apply(name, *xs), called.nin, 1, identity=called.identity)
+
+        def combine(first: Any, *rest: Any) -> Any:
+            # NumPy's `sum` counts truth values.
+            is_counted = name == "add" and isinstance(first, symbols.Value) and first.is_test()
+            return apply(name, first * 1.0 if is_counted else first, *rest)
+
+        elementwise = np.frompyfunc(combine, called.nin, 1, identity=called.identity)
         arrays = [x if method == "at" and k == 1 else plain_elements(x) for k, x in enumerate(inputs)]
         if method == "at" and not isinstance(inputs[0], symbols.TracedArray):
             raise Untraceable(symbols.CONVERSION)

@@ -41,9 +41,17 @@ def _converting(own: Callable[..., np.ndarray]) -> Callable[..., Any]:
             value = own(np.asarray(elements_of(value)), **options).view(TracedArray)
         elif own is np.array and isinstance(value, Points):
             value = value.copy()
-        return value if dtype is None or np.dtype(dtype).kind in "fO" else value.astype(dtype)
+        return value if dtype is None or np.dtype(dtype).kind == "O" else value.astype(dtype)
 
     return convert
+
+
+def _reducing(own: Callable[..., Any]) -> Callable[..., Any]:
+    def reduce(array: Any, *arguments: Any, **options: Any) -> Any:
+        is_hidden = _holds_symbols(array) and not isinstance(array, Traced)
+        return own(elements_of(array) if is_hidden else array, *arguments, **options)
+
+    return reduce
 
 
 def _diverting(own: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,6 +126,7 @@ class StandIn:
     def __init__(self, *, has_buffers: bool) -> None:
         ours = {own.__name__: _diverting(own) for own in FUNCTIONS if getattr(own, "__module__", "") == "numpy"}
         ours |= {name: _converting(getattr(np, name)) for name in ("array", "asarray", "asanyarray")}
+        ours |= {name: _reducing(getattr(np, name)) for name in "sum mean max min any all".split()}
         allocators = "zeros ones full eye zeros_like ones_like full_like" + " array diag" * has_buffers
         ours |= {name: _allocating(ours.get(name, getattr(np, name))) for name in allocators.split()}
         ours |= {"empty": ours["zeros"], "empty_like": ours["zeros_like"]}

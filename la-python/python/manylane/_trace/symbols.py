@@ -289,6 +289,14 @@ def is_traced_mask(index: Any) -> bool:
     return isinstance(index, Value) and index.is_test() or isinstance(index, np.ndarray) and index.dtype == object
 
 
+def is_truth(operand: Any) -> bool:
+    return (
+        operand.is_test()
+        if isinstance(operand, Value)
+        else isinstance(operand, np.ndarray) and operand.dtype.kind == "b"
+    )
+
+
 def is_mask(index: Any) -> bool:
     return is_traced_mask(index) or isinstance(index, np.ndarray) and index.dtype == bool
 

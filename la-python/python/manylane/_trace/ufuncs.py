@@ -4,13 +4,14 @@ import math
 from functools import partial
 from typing import Any
 
-from .dispatch import REAL, apply, record
+from .dispatch import REAL, SUM_OF_TESTS, apply, record
 from .symbols import Symbol, Value
+from .tape import Untraceable
 
 # The native module knows these. The rest are written with them.
 PRIMITIVES = """
     negative absolute sign floor ceil sqrt exp expm1 log log1p log2 log10 sin cos tan arcsin arccos arctan sinh cosh
-    tanh arcsinh arccosh arctanh erf erfc gamma gammaln add subtract multiply divide power arctan2 minimum maximum
+    tanh arcsinh arccosh arctanh erf erfc gamma gammaln subtract multiply divide power arctan2 minimum maximum
     less less_equal greater greater_equal equal not_equal logical_not logical_and logical_or where
 """.split()
 
@@ -22,6 +23,12 @@ def where(test: Any, then: Any, otherwise: Any) -> Any:
 def _symbol(x: Any) -> Any:
     """A number as a symbol, so that formulas follow IEEE arithmetic and not Python's exceptions."""
     return x if isinstance(x, Value) else record("multiply", x, 1.0)
+
+
+def _add(a: Any, b: Any) -> Any:
+    if isinstance(a, Value) and a.is_test() and isinstance(b, Value) and b.is_test():
+        raise Untraceable(SUM_OF_TESTS)
+    return record("add", a, b)
 
 
 def _trunc(x: Any) -> Any:
@@ -86,7 +93,7 @@ def _on_symbols(formula: Any, *operands: Any) -> Any:
     return formula(*map(_symbol, operands))
 
 
-REAL.update({name: partial(record, name) for name in PRIMITIVES})
+REAL.update({name: partial(record, name) for name in PRIMITIVES}, add=_add)
 REAL.update({name: partial(_on_symbols, formula) for name, formula in COMPOSITES.items()})
 REAL.update(bitwise_and=REAL["logical_and"], bitwise_or=REAL["logical_or"], bitwise_xor=REAL["logical_xor"])
 REAL.update(invert=REAL["logical_not"])

@@ -229,9 +229,10 @@ impl<'a> Events<'a> {
         }))
     }
 
-    /// Leaves out the events that [take turns](super::triggers).
+    /// Leaves out the events that [take turns](super::triggers), and the parts of tests.
     pub fn without_triggers(&self, fired: &[Condition]) -> Vec<Condition> {
-        let own = |(watch, &fired): (&Watch<'_>, _)| if watch.event.trigger.is_some() { false.into() } else { fired };
+        let is_plain = |watch: &Watch<'_>| watch.event.trigger.is_none() && !watch.event.is_part;
+        let own = |(watch, &fired)| if is_plain(watch) { fired } else { false.into() };
         self.watches.iter().zip(fired).map(own).collect()
     }
 

@@ -14,6 +14,7 @@ use self::guard::guarded;
 pub(super) use self::signals::Signals;
 use self::signals::Source;
 use self::signs::Tendency;
+use super::state_tests::parts_of_test;
 use super::system::{Crossing, System, Triggered};
 use super::variant::Variant;
 use crate::lane::Elimination;
@@ -29,12 +30,20 @@ pub(super) struct GuardedEvent {
     /// The states that its reset can change.
     pub targets: Vec<usize>,
     pub trigger: Option<Triggered>,
+    /// Whether it only ends a step where [part of another's test](parts_of_test) changes. It is never recorded.
+    pub is_part: bool,
 }
 
 impl GuardedEvent {
+    /// One that fires at any crossing of `root`, and has no reset.
+    fn watching(root: Function) -> Self {
+        let crossing = Crossing::Any;
+        Self { root, crossing, reset: None, is_timed: false, targets: Vec::new(), trigger: None, is_part: false }
+    }
+
     /// Whether it changes nothing, and is there only to be recorded.
     pub fn is_passive(&self) -> bool {
-        self.reset.is_some() && self.targets.is_empty() && self.trigger.is_none()
+        self.is_part || (self.reset.is_some() && self.targets.is_empty() && self.trigger.is_none())
     }
 }
 
@@ -90,24 +99,21 @@ impl<'a> Model<'a> {
                 is_timed: graph.is_timed(event.root.output_nodes()[0]),
                 targets: event.targets(),
                 trigger: event.trigger.as_ref().map(triggered).transpose()?,
+                is_part: false,
             });
             sources.push(Source { graph, crossing: Some(event.crossing) });
+        }
+        for event in system.events.iter().filter(|event| event.is_test()) {
+            for root in parts_of_test(&event.root, &moving)? {
+                events.push(GuardedEvent { is_part: true, ..GuardedEvent::watching(prepared(&root)?) });
+            }
         }
         let (tendencies, is_implicit) = (signs::tendencies(&system.rate), !variant.method.is_explicit());
         // An explicit step that takes a decaying state below zero is too long, and must fail. At that length
         // the state would hover at its tolerance, and a root of it would add up over the span.
         let may_reach_zero: Vec<_> = tendencies.iter().map(|tendency| is_implicit || tendency.may_reach_zero).collect();
         let state_rate = guarded(&system.tests.held(&system.rate)?, &may_reach_zero)?;
-        let test = |root: &Function| {
-            Ok(GuardedEvent {
-                root: guarded(root, &every_state)?,
-                crossing: Crossing::Any,
-                reset: None,
-                is_timed: false,
-                targets: Vec::new(),
-                trigger: None,
-            })
-        };
+        let test = |root: &Function| guarded(root, &every_state).map(GuardedEvent::watching);
         // Testing a state costs little beside an implicit step, but an explicit one would notice.
         let may_dip = |i: usize| moving[i] && !system.is_algebraic(i) && (is_implicit || tendencies[i].stays_positive);
         let magnified = sources[0].graph.magnified_states(n);
