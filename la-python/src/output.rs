@@ -84,21 +84,17 @@ struct Lent {
 type Lend = Box<dyn Fn(&Cuda, CudaStream<'_>) -> Result<Lent> + Send + Sync>;
 
 impl<S: Send + Sync + 'static, E: Element> Field<S, Buffer<E, Cuda>> {
-    fn lender(self) -> Lend {
+    fn lender(self, inputs: Arc<Owner>) -> Lend {
         let field = Owner::of(self);
         Box::new(move |cuda, stream| {
             let Self { solution, get } = field.get().expect("it was made of one");
             let loan = cuda.lend::<E, _>(Self { solution: Arc::clone(solution), get: *get }, stream)?.for_any_stream();
-            Ok(Lent {
-                address: loan.address() as usize,
-                owner: Arc::new(Owner::of((loan, ReleaseInputs(cuda.clone())))),
-            })
+            Ok(Lent { address: loan.address() as usize, owner: Arc::new(Owner::of((loan, Arc::clone(&inputs)))) })
         })
     }
 }
 
-/// A context keeps the inputs of queued work until its next call. This lets go of them when a result is dropped, after
-/// its loan has waited for the GPU.
+/// A context keeps the inputs of queued work until its next call. This lets go of them when the last result is dropped.
 struct ReleaseInputs(Cuda);
 
 impl Drop for ReleaseInputs {
@@ -187,12 +183,15 @@ pub struct Results {
     lane_shape: Vec<usize>,
     /// The GPU on which they stay, or `None` to have them on the host.
     pub resident: Option<Cuda>,
+    /// The [`ReleaseInputs`] of that GPU, which the arrays share.
+    inputs: Arc<Owner>,
     pub arrays: HashMap<&'static str, Array>,
 }
 
 impl Results {
     pub fn new(lane_shape: Vec<usize>, resident: Option<Cuda>) -> Self {
-        Self { lane_shape, resident, arrays: HashMap::new() }
+        let inputs = Arc::new(Owner::of(resident.clone().map(ReleaseInputs)));
+        Self { lane_shape, resident, inputs, arrays: HashMap::new() }
     }
 
     /// Adds a buffer of a solution, with these `axes` in each lane. It is copied only if it must leave a GPU.
@@ -207,7 +206,7 @@ impl Results {
         let field: Box<dyn Any> = Box::new(Field { solution: Arc::clone(solution), get });
         let memory = match (buffer.as_slice(), &self.resident, field.downcast::<Field<S, Buffer<E, Cuda>>>()) {
             (Some(values), ..) => Memory::host(values.as_ptr().expose_provenance(), Arc::clone(solution)),
-            (None, Some(cuda), Ok(field)) => Memory::Gpu(cuda.clone(), field.lender()),
+            (None, Some(cuda), Ok(field)) => Memory::Gpu(cuda.clone(), field.lender(Arc::clone(&self.inputs))),
             _ => return self.add(name, axes, buffer.to_vec()?),
         };
         self.insert::<E>(name, axes, buffer.len(), memory)
