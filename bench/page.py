@@ -123,6 +123,24 @@ def headline(label: str, run: Run, case: str) -> tuple[str, float]:
     return f"{label} ({strongest['impl']})", strongest["ms"] / run.cases[case][OURS]["ms"]
 
 
+def from_python() -> str:
+    rows = []
+    for place, run in (("CPU", load("python")), ("H200", load("python-gpu"))):
+        for case, ours in run.ours("").items():
+            ms = run.cases[case]["python"]["ms"]
+            rows.append([place, f"`{case}`", number(ours["ms"]), number(ms), f"{ms / ours['ms']:.2f}×"])
+    return markdown(["On", "Case", "Rust", "Python", "Python's over Rust's"], rows)
+
+
+def smallest_python_calls() -> str:
+    runs = [load("python"), load("python-gpu")]
+    cases = [case for case in runs[0].cases if case.startswith("smallest/")]
+    rows = (
+        [f"`{case.split('/')[1]}`", *(number(1e3 * run.cases[case]["python"]["ms"]) for run in runs)] for case in cases
+    )
+    return markdown(["Call", "CPU, in µs", "H200, in µs"], rows)
+
+
 def render() -> dict[Path, str]:
     gpu, whole = load("gpu"), load("whole")
     vector, dense = ("axpy/", "norm2/", "error_norm/"), ("lu_solve/", "cholesky_solve/")
@@ -139,6 +157,8 @@ def render() -> dict[Path, str]:
         "cpu-train": table(load("cpu-train"), "train"),
         "break-evens": break_evens(whole),
         "growth": growth(whole),
+        "python": from_python(),
+        "python-smallest": smallest_python_calls(),
     }
     page = ROOT / "docs" / "performance.md"
     text = re.sub(
