@@ -26,7 +26,8 @@ fn inputs() -> Sandbox {
     let models = code("models", "toml");
     let (lorenz, dosing) = models.split_at(models.rfind("times =").unwrap());
     sandbox.write("lorenz.toml", lorenz);
-    sandbox.write("dosing.toml", dosing);
+    // The commands ask for sensitivities, which a model with a cascade does not have.
+    sandbox.write("dosing.toml", dosing.split_once("[[events]]\ncascade").unwrap().0);
     for (name, shape, values) in [
         ("a", &[2, 2, 2][..], &[2.0, 1.0, 1.0, 3.0, 1.0, 0.0, 0.0, 1.0][..]),
         ("b", &[2, 2], &[3.0, 4.0, 1.0, 2.0]),
