@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::sniff::{self, Format, Opened};
-use super::{Array, npz, safetensors};
+use super::{Array, npz, safetensors, torch};
 use crate::{Error, Result};
 
-/// A `.npz` or safetensors file: arrays by name.
+/// A `.npz`, safetensors or PyTorch file: arrays by name.
 #[derive(Debug)]
 pub struct Archive {
     path: PathBuf,
@@ -18,6 +18,7 @@ pub struct Archive {
 enum Index {
     Npz { len: u64 },
     Safetensors(safetensors::Header),
+    Torch { contents: torch::Contents, len: u64 },
 }
 
 impl Archive {
@@ -25,6 +26,17 @@ impl Archive {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::from_opened(path, sniff::open(path)?)
+    }
+
+    /// The same for a dictionary of tensors from `torch.save`, which [`open`](Self::open) refuses as a pickle.
+    ///
+    /// Nothing in the file is run, and anything but tensors is refused.
+    pub fn open_torch(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let len = sniff::open(path)?.len;
+        let contents = torch::Contents::read(path).map_err(|cause| Error::input(path.display(), cause))?;
+        let names = contents.tensors.iter().map(|(name, _)| name.clone()).collect();
+        Ok(Self { path: path.to_owned(), names, index: Index::Torch { contents, len } })
     }
 
     pub(super) fn from_opened(path: &Path, opened: Opened) -> Result<Self> {
@@ -69,6 +81,7 @@ impl Archive {
         match &self.index {
             Index::Npz { len } => npz::array(&self.path, *len, name, place),
             Index::Safetensors(header) => header.array(&self.path, name, place),
+            Index::Torch { contents, len } => contents.array(&self.path, *len, name, place),
         }
     }
 

@@ -4,4 +4,5 @@ mod bytes;
 mod fuzz;
 mod malformed;
 mod reading;
+mod torch;
 mod writing;
