@@ -2,7 +2,7 @@
 //!
 //! - A [`Dictionary`] selects each row's best atoms, with the same bits on every backend.
 //! - A [`Model`] adds what encodes and decodes around that. It reads and writes our checkpoints and
-//!   those of sparsify, SAELens and Gemma Scope.
+//!   those of sparsify, SAELens, dictionary_learning and Gemma Scope.
 //! - [`Training`] makes a model from rows: a TopK autoencoder, orthonormal frames, or curved atoms.
 
 mod checkpoint;

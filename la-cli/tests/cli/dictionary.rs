@@ -151,3 +151,16 @@ fn half_precision_saelens() {
         }
     }
 }
+
+#[test]
+fn a_transcoder_gives_rows_of_its_own_width_and_needs_targets() {
+    let sandbox = Sandbox::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../la-sae/tests/fixtures/version-2-skip-transcoder");
+    manylane::sae::Model::load(fixture).unwrap().save(sandbox.path("t")).unwrap();
+    sandbox.write_npy("x.npy", &[2, 2], &[3.0_f32, 1.0, 0.0, 0.0]);
+    sandbox.write_npy("y.npy", &[2, 1], &[145.0_f32, 8.0]);
+    sandbox.run("route --rows x.npy --dictionary t --reconstruct --out o").exits(0);
+    assert_eq!(sandbox.array("o/reconstruction.npy"), (vec![2, 1], vec![145.0, 8.0]));
+    sandbox.run("eval --rows x.npy --dictionary t").refused("--targets");
+    assert_eq!(sandbox.run("eval --rows x.npy --dictionary t --targets y.npy --json").exits(0).json()["fvu"], 0.0);
+}

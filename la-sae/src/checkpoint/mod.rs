@@ -1,5 +1,7 @@
-//! Models in files: our own checkpoints, and those of sparsify, SAELens and Gemma Scope.
+//! Models in files: our own checkpoints, and those of sparsify, SAELens, dictionary_learning and Gemma Scope.
 
+mod dictionary_learning;
+mod gated;
 mod gemma_scope;
 pub(crate) mod native;
 pub(crate) mod reading;
@@ -11,7 +13,7 @@ use std::path::{Path, PathBuf};
 use la_io::{OutputDir, Tensor};
 use serde_json::Value;
 
-use crate::model::{Encoder, Kind};
+use crate::model::{Encoder, Kind, Metadata};
 use crate::{Error, Model, Result};
 
 /// The config of both sparsify and SAELens. The name of the weights file tells them apart.
@@ -24,9 +26,9 @@ const DECODER: &str = "decoder.npy";
 pub enum Format {
     /// `decoder.npy`, with one atom to a row.
     Npy,
-    /// A sparsify folder: TopK autoencoders that do not normalise their rows.
+    /// A sparsify folder: TopK autoencoders and transcoders of one width, that do not normalise their rows.
     Sparsify,
-    /// A SAELens folder: any autoencoder.
+    /// A SAELens folder: autoencoders without a skip connection, and ReLU and JumpReLU transcoders.
     SaeLens,
 }
 
@@ -43,7 +45,7 @@ impl Format {
 }
 
 impl Model {
-    /// Reads a folder of manylane, sparsify or SAELens, or Gemma Scope's `params.npz` or its folder.
+    /// Reads a folder of manylane, sparsify, SAELens or dictionary_learning, or Gemma Scope's `params.npz` or its folder.
     ///
     /// A setting or a tensor that would not be honoured is refused by name.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
@@ -56,12 +58,14 @@ impl Model {
             sparsify::read(path)
         } else if holds(&saelens::WEIGHTS) {
             saelens::read(path)
+        } else if holds(&dictionary_learning::WEIGHTS) {
+            dictionary_learning::read(path)
         } else if let Some(name) = gemma_scope::FILES.into_iter().find(holds) {
             gemma_scope::read(&path.join(name))
         } else if holds(&native::CONFIG) {
             Ok(native::read(path)?.0)
         } else if path.is_dir() {
-            let names = [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS, gemma_scope::FILES[0]].join(", ");
+            let names = marks().collect::<Vec<_>>().join(", ");
             Err(Error::input(path.display(), format!("it is not a checkpoint: it holds none of {names}")))
         } else {
             Err(Error::input(path.display(), "there is no such checkpoint"))
@@ -108,7 +112,7 @@ impl Model {
         match (format, &self.kind) {
             (Format::Npy, _) => {
                 let mut out = OutputDir::create(folder)?;
-                out.write_npy(DECODER, &[self.shape.atoms(), self.shape.width], &self.decoder)?;
+                out.write_npy(DECODER, &[self.shape.atoms(), self.output_width()], &self.decoder)?;
                 Ok(out.commit()?)
             }
             (Format::Sparsify, Kind::Autoencoder(encoder)) => sparsify::write(folder, self, encoder),
@@ -119,15 +123,23 @@ impl Model {
         }
     }
 
-    fn autoencoder(width: usize, encoder: Encoder, decoder: Vec<f32>, offset: Vec<f32>) -> Result<Self> {
-        let shape = crate::DictionaryShape::of(decoder.len(), width, 1)?;
-        Ok(Self { shape, decoder, offset, kind: Kind::Autoencoder(encoder) })
+    fn of_encoder(
+        width: usize,
+        encoder: Encoder,
+        decoder: Vec<f32>,
+        offset: Vec<f32>,
+        metadata: Metadata,
+    ) -> Result<Self> {
+        let shape = crate::DictionaryShape::of(encoder.atoms.len(), width, 1)?;
+        Ok(Self { shape, decoder, offset, kind: Kind::Autoencoder(encoder), metadata })
     }
 }
 
 /// The files by which the formats are told apart.
 fn marks() -> impl Iterator<Item = &'static str> {
-    [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS].into_iter().chain(gemma_scope::FILES)
+    [native::CONFIG, sparsify::WEIGHTS, saelens::WEIGHTS, dictionary_learning::WEIGHTS]
+        .into_iter()
+        .chain(gemma_scope::FILES)
 }
 
 /// Refuses to write into a folder that holds a checkpoint of any format but that of the file `own`.

@@ -16,7 +16,8 @@ use crate::{Error, Model, Result};
 
 pub(crate) const CONFIG: &str = "config.json";
 const FORMAT: &str = "manylane-dictionary";
-const VERSION: u64 = 1;
+/// Version 2 adds transcoders and skip connections. Other models are still written as version 1, which every release opens.
+const LATEST_VERSION: u64 = 2;
 const ROLES: [&str; 2] = ["weights", "optimiser"];
 
 /// A tensor's name, shape and values.
@@ -84,11 +85,14 @@ pub(crate) fn read_parts<R>(
 pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Part<'_>])>) -> Result<()> {
     let DictionaryShape { width, blocks, block, .. } = model.shape;
     let (table, harmonics): (Vec<f32>, Vec<f32>);
-    let atoms = model.shape.atoms();
+    let (atoms, output_width) = (model.shape.atoms(), model.output_width());
     let mut config =
-        json!({"format": FORMAT, "version": VERSION, "width": width, "blocks": blocks, "block": block, "k": model.k()});
+        json!({"format": FORMAT, "version": 1, "width": width, "blocks": blocks, "block": block, "k": model.k()});
     let mut parts: Vec<Part<'_>> =
-        vec![("decoder", vec![atoms, width], &model.decoder), ("offset", vec![width], &model.offset)];
+        vec![("decoder", vec![atoms, output_width], &model.decoder), ("offset", vec![output_width], &model.offset)];
+    if !model.metadata.is_empty() {
+        config["metadata"] = json!(model.metadata);
+    }
     match &model.kind {
         Kind::Autoencoder(encoder) => {
             parts.extend([("encoder", vec![atoms, width], &encoder.atoms[..]), ("bias", vec![atoms], &encoder.bias)]);
@@ -102,6 +106,11 @@ pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Par
             });
             (config["subtracts_offset"], config["normalisation"]) =
                 (json!(encoder.subtracts_offset), json!(encoder.normalisation));
+            parts.extend(encoder.skip.iter().map(|skip| ("skip", vec![width, output_width], &skip[..])));
+            if encoder.transcodes || encoder.skip.is_some() {
+                (config["version"], config["output_width"]) = (json!(2), json!(output_width));
+                (config["transcodes"], config["skip"]) = (json!(encoder.transcodes), json!(encoder.skip.is_some()));
+            }
         }
         Kind::Frames { coder, curves, .. } => {
             (config["kind"], config["coder"]) = (json!("frames"), json!(coder));
@@ -167,7 +176,7 @@ pub(crate) fn read(folder: &Path) -> Result<(Model, Settings)> {
     if settings.value("format") != FORMAT {
         return Err(settings.error(format!("it is not a manylane checkpoint: `format` is not \"{FORMAT}\"")));
     }
-    if settings.required::<u64>("version")? != VERSION {
+    if !(1..=LATEST_VERSION).contains(&settings.required("version")?) {
         return Err(settings.unsupported("version", "it was written by a newer manylane"));
     }
     let (width, blocks, block) = (settings.size("width")?, settings.size("blocks")?, settings.size("block")?);
@@ -175,13 +184,25 @@ pub(crate) fn read(folder: &Path) -> Result<(Model, Settings)> {
     let values = values.ok_or_else(|| settings.error("`blocks` × `block` × `width` is more than any file can hold"))?;
     let shape = DictionaryShape::of(values, width, block).map_err(|error| settings.error(error))?;
     check_progress(&settings)?;
+    let transcodes = settings.optional("transcodes")? == Some(true) && settings.value("kind") != "frames";
+    let output_width = if transcodes { settings.size("output_width")? } else { width };
+    let metadata = settings.optional("metadata")?.unwrap_or_default();
     let model = read_parts(folder, &settings, "weights", |tensors| {
-        let (decoder, offset) = (tensors.take("decoder", &[shape.atoms(), width])?, tensors.take("offset", &[width])?);
+        let decoder = tensors.take("decoder", &[shape.atoms(), output_width])?;
+        let offset = tensors.take("offset", &[output_width])?;
         let kind = match settings.required::<String>("kind")?.as_str() {
             "frames" => read_frames(&settings, tensors, shape)?,
-            kind => read_encoder(&settings, tensors, shape, kind)?,
+            kind => {
+                let encoder = read_encoder(&settings, tensors, shape, kind)?;
+                if transcodes && encoder.subtracts_offset {
+                    return Err(settings.unsupported("subtracts_offset", "a transcoder's offset belongs to its output"));
+                }
+                let has_skip = settings.optional("skip")? == Some(true);
+                let skip = has_skip.then(|| tensors.take("skip", &[width, output_width])).transpose()?;
+                Kind::Autoencoder(Encoder { transcodes, skip, ..encoder })
+            }
         };
-        Ok(Model { shape, decoder, offset, kind })
+        Ok(Model { shape, decoder, offset, kind, metadata })
     })?;
     Ok((model, settings))
 }
@@ -201,9 +222,9 @@ fn check_progress(settings: &Settings) -> Result<()> {
     }
 }
 
-fn read_encoder(settings: &Settings, tensors: &mut Tensors, shape: DictionaryShape, kind: &str) -> Result<Kind> {
+fn read_encoder(settings: &Settings, tensors: &mut Tensors, shape: DictionaryShape, kind: &str) -> Result<Encoder> {
     settings.only("block", &[json!(1)], "an autoencoder has single atoms")?;
-    Ok(Kind::Autoencoder(Encoder {
+    Ok(Encoder {
         atoms: tensors.take("encoder", &[shape.blocks, shape.width])?,
         bias: tensors.take("bias", &[shape.blocks])?,
         activation: match kind {
@@ -214,7 +235,9 @@ fn read_encoder(settings: &Settings, tensors: &mut Tensors, shape: DictionarySha
         },
         subtracts_offset: settings.required("subtracts_offset")?,
         normalisation: settings.required("normalisation")?,
-    }))
+        transcodes: false,
+        skip: None,
+    })
 }
 
 fn read_frames(settings: &Settings, tensors: &mut Tensors, shape: DictionaryShape) -> Result<Kind> {

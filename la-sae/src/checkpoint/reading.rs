@@ -38,6 +38,17 @@ impl Settings {
         Ok(Self { path, values })
     }
 
+    /// The keys of the object at `key`.
+    pub(crate) fn section(self, key: &str) -> Result<Self> {
+        Ok(Self { values: self.required(key)?, path: self.path })
+    }
+
+    /// The values that it has of some keys, each under a new name.
+    pub(crate) fn renamed(&self, names: &[(&str, &str)]) -> Map<String, Value> {
+        let entries = names.iter().map(|&(key, name)| (name.to_owned(), self.value(key).clone()));
+        entries.filter(|(_, value)| !value.is_null()).collect()
+    }
+
     pub(crate) fn error(&self, cause: impl Display) -> Error {
         Error::input(self.path.display(), cause)
     }
@@ -92,8 +103,24 @@ pub(crate) struct Tensors {
 
 impl Tensors {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let archive = Archive::open(path)?;
-        Ok(Self { path: path.to_owned(), left: archive.names().to_vec(), archive, checksum: crc32fast::Hasher::new() })
+        Ok(Self::of(path, Archive::open(path)?))
+    }
+
+    pub(crate) fn open_torch(path: &Path) -> Result<Self> {
+        Ok(Self::of(path, Archive::open_torch(path)?))
+    }
+
+    fn of(path: &Path, archive: Archive) -> Self {
+        Self { path: path.to_owned(), left: archive.names().to_vec(), archive, checksum: crc32fast::Hasher::new() }
+    }
+
+    pub(crate) fn error(&self, cause: impl Display) -> Error {
+        Error::input(self.path.display(), cause)
+    }
+
+    /// Accepts a tensor, if there is one, that has no bearing on the codes.
+    pub(crate) fn ignore(&mut self, name: &str) {
+        self.left.retain(|left| left != name);
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
@@ -114,10 +141,10 @@ impl Tensors {
         }
         let values = array.read::<f32>()?;
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
-            let row = at / (values.len() / shape[0]);
+            let row = at / (values.len() / shape.first().unwrap_or(&1));
             return Err(array.error(format!("row {row} holds {}", values[at])).into());
         }
-        self.left.retain(|left| left != name);
+        self.ignore(name);
         super::native::add_to_checksum(&mut self.checksum, &values);
         Ok(values)
     }
@@ -125,7 +152,7 @@ impl Tensors {
     /// Refuses any tensor that was not taken, and returns the checksum of those that were, in order.
     pub(crate) fn finish(self) -> Result<u32> {
         match self.left.first() {
-            Some(name) => Err(Error::input(self.path.display(), format!("the tensor `{name}` is not supported"))),
+            Some(name) => Err(self.error(format!("the tensor `{name}` is not supported"))),
             None => Ok(self.checksum.finalize()),
         }
     }

@@ -6,9 +6,9 @@ use la_io::Tensor;
 use serde_json::{Value, json};
 
 use super::reading::{Settings, Tensors};
-use super::{PEER_CONFIG, transposed, write_peer};
-use crate::model::{Activation, Encoder, Normalisation};
-use crate::{Model, Result};
+use super::{PEER_CONFIG, gated, transposed, write_peer};
+use crate::model::{Activation, Encoder, Metadata, Normalisation};
+use crate::{Error, Model, Result};
 
 pub(super) const WEIGHTS: &str = "sae_weights.safetensors";
 
@@ -19,6 +19,37 @@ enum Architecture {
     Standard,
     TopK(usize),
     JumpRelu,
+    Gated,
+    /// A trainer's checkpoint, of BatchTopK or its Matryoshka form.
+    BatchTopK,
+}
+
+/// The name of each transcoder, by whether it has thresholds and then whether it has a skip connection.
+const TRANSCODERS: [[&str; 2]; 2] =
+    [["transcoder", "skip_transcoder"], ["jumprelu_transcoder", "jumprelu_skip_transcoder"]];
+
+/// The keys that have been in `metadata` since version 6.
+const OLD_METADATA: [&str; 11] = [
+    "model_name",
+    "model_class_name",
+    "model_from_pretrained_kwargs",
+    "hook_name",
+    "hook_head_index",
+    "context_size",
+    "prepend_bos",
+    "seqpos_slice",
+    "exclude_special_tokens",
+    "dataset_path",
+    "neuronpedia_id",
+];
+
+fn metadata(settings: &Settings) -> Result<Metadata> {
+    let mut metadata = settings.renamed(&[("hook_point", "hook_name"), ("hook_point_head_index", "hook_head_index")]);
+    metadata.extend(settings.renamed(&OLD_METADATA.map(|key| (key, key))));
+    metadata.extend(settings.optional::<Metadata>("metadata")?.unwrap_or_default());
+    // This says how to read the config, so it is not the model's.
+    metadata.shift_remove("sae_lens_version");
+    Ok(metadata)
 }
 
 fn is_before_version_6(settings: &Settings) -> bool {
@@ -46,7 +77,11 @@ fn architecture(settings: &Settings) -> Result<Architecture> {
         "standard" => Ok(Architecture::Standard),
         "topk" => Ok(Architecture::TopK(old_k.or(settings.optional("k")?).unwrap_or(100))),
         "jumprelu" if !old_topk => Ok(Architecture::JumpRelu),
-        _ => Err(settings.unsupported("architecture", "only \"standard\", \"topk\" and \"jumprelu\" are")),
+        "gated" if !old_topk => Ok(Architecture::Gated),
+        "batchtopk" | "matryoshka_batchtopk" => Ok(Architecture::BatchTopK),
+        name if TRANSCODERS[0].contains(&name) => Ok(Architecture::Standard),
+        name if TRANSCODERS[1].contains(&name) => Ok(Architecture::JumpRelu),
+        _ => Err(settings.unsupported("architecture", "the manual's page on checkpoints lists those that are")),
     }
 }
 
@@ -75,10 +110,20 @@ pub(super) fn read(folder: &Path) -> Result<Model> {
         }
     }
     let (width, atoms) = (settings.size("d_in")?, settings.size("d_sae")?);
+    let is_named = |name: &&str| settings.value("architecture") == *name;
+    let transcodes = TRANSCODERS.as_flattened().iter().any(is_named);
+    let has_skip = TRANSCODERS.iter().any(|[_, with_skip]| is_named(with_skip));
+    let output_width = if transcodes { settings.size("d_out")? } else { width };
+    if transcodes {
+        settings.only("apply_b_dec_to_input", &[json!(false)], "a transcoder's offset belongs to its output")?;
+    }
 
     let mut tensors = Tensors::open(&folder.join(WEIGHTS))?;
     let activation = match architecture {
-        Architecture::Standard => Activation::Relu,
+        Architecture::Standard | Architecture::Gated => Activation::Relu,
+        Architecture::BatchTopK => {
+            Activation::JumpRelu(tensors.take("topk_threshold", &[])?.repeat(tensors.matrix_shape("W_dec")?[0]))
+        }
         Architecture::TopK(k) => Activation::TopK(settings.check_k(k, atoms)?),
         Architecture::JumpRelu if tensors.has("log_threshold") => Activation::JumpRelu(
             tensors.take("log_threshold", &[atoms])?.iter().map(|log| log.exp().min(f32::MAX)).collect(),
@@ -87,26 +132,39 @@ pub(super) fn read(folder: &Path) -> Result<Model> {
     };
     let mut encoder = Encoder {
         atoms: transposed(&tensors.take("W_enc", &[width, atoms])?, atoms),
-        bias: tensors.take("b_enc", &[atoms])?,
+        bias: tensors.take(if matches!(architecture, Architecture::Gated) { "b_mag" } else { "b_enc" }, &[atoms])?,
         activation,
-        subtracts_offset: settings.optional("apply_b_dec_to_input")?.unwrap_or(true),
+        subtracts_offset: settings.optional("apply_b_dec_to_input")?.unwrap_or(!transcodes),
         normalisation,
+        transcodes,
+        skip: has_skip
+            .then(|| tensors.take("W_skip", &[output_width, width]))
+            .transpose()?
+            .map(|skip| transposed(&skip, width)),
     };
-    let (mut decoder, offset) = (tensors.take("W_dec", &[atoms, width])?, tensors.take("b_dec", &[width])?);
+    if matches!(architecture, Architecture::Gated) {
+        gated::fold(&mut encoder, &mut tensors, "b_gate")?;
+    }
+    let (mut decoder, offset) =
+        (tensors.take("W_dec", &[atoms, output_width])?, tensors.take("b_dec", &[output_width])?);
     for name in ["scaling_factor", "finetuning_scaling_factor"] {
         if tensors.has(name) && tensors.take(name, &[atoms])?.iter().any(|&factor| factor != 1.0) {
-            return Err(crate::Error::input(
+            return Err(Error::input(
                 folder.join(WEIGHTS).display(),
                 format!("a `{name}` other than all ones is not supported"),
             ));
         }
     }
     tensors.finish()?;
-    if matches!(architecture, Architecture::TopK(_)) && settings.optional("rescale_acts_by_decoder_norm")? == Some(true)
-    {
+    let rescales = match architecture {
+        Architecture::TopK(_) => settings.optional("rescale_acts_by_decoder_norm")?.unwrap_or(false),
+        Architecture::BatchTopK => settings.optional("rescale_acts_by_decoder_norm")?.unwrap_or(true),
+        _ => false,
+    };
+    if rescales {
         move_lengths_to_encoder(&mut encoder, &mut decoder, width);
     }
-    Model::autoencoder(width, encoder, decoder, offset)
+    Model::of_encoder(width, encoder, decoder, offset, metadata(&settings)?)
 }
 
 /// Multiplies each code by the length of its decoder atom, and divides the atom by that.
@@ -120,19 +178,27 @@ fn move_lengths_to_encoder(encoder: &mut Encoder, decoder: &mut [f32], width: us
 }
 
 pub(super) fn write(folder: &Path, model: &Model, encoder: &Encoder) -> Result<()> {
-    let (atoms, width) = (model.shape.atoms(), model.shape.width);
+    if encoder.transcodes && matches!(encoder.activation, Activation::TopK(_)) {
+        return Err(Error::invalid("export", "SAELens cannot express a TopK transcoder"));
+    }
+    if encoder.skip.is_some() && !encoder.transcodes {
+        return Err(Error::invalid("export", "SAELens cannot express an autoencoder with a skip connection"));
+    }
+    let (atoms, width, output_width) = (model.shape.atoms(), model.shape.width, model.output_width());
+    let skip = encoder.skip.as_ref().map(|skip| transposed(skip, output_width));
     let columns = transposed(&encoder.atoms, width);
     let mut tensors = vec![
         Tensor::new("W_enc", &[width, atoms], &columns),
         Tensor::new("b_enc", &[atoms], &encoder.bias),
-        Tensor::new("W_dec", &[atoms, width], &model.decoder),
-        Tensor::new("b_dec", &[width], &model.offset),
+        Tensor::new("W_dec", &[atoms, output_width], &model.decoder),
+        Tensor::new("b_dec", &[output_width], &model.offset),
     ];
     let mut config = json!({
         "architecture": "standard", "d_in": width, "d_sae": atoms, "dtype": "float32", "device": "cpu",
         "apply_b_dec_to_input": encoder.subtracts_offset, "normalize_activations": encoder.normalisation,
-        "reshape_activations": "none", "metadata": {"sae_lens_version": "6.0.0"},
+        "reshape_activations": "none", "metadata": model.metadata,
     });
+    config["metadata"]["sae_lens_version"] = json!("6.0.0");
     match &encoder.activation {
         Activation::Relu => {}
         &Activation::TopK(k) => {
@@ -143,6 +209,12 @@ pub(super) fn write(folder: &Path, model: &Model, encoder: &Encoder) -> Result<(
             config["architecture"] = json!("jumprelu");
             tensors.push(Tensor::new("threshold", &[atoms], thresholds));
         }
+    }
+    if encoder.transcodes {
+        let has_thresholds = matches!(encoder.activation, Activation::JumpRelu(_));
+        config["architecture"] = json!(TRANSCODERS[usize::from(has_thresholds)][usize::from(skip.is_some())]);
+        config["d_out"] = json!(output_width);
+        tensors.extend(skip.iter().map(|skip| Tensor::new("W_skip", &[output_width, width], skip)));
     }
     write_peer(folder, WEIGHTS, &tensors, &config)
 }

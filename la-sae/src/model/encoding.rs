@@ -27,6 +27,8 @@ pub struct Encoding {
     pub statuses: Vec<Status>,
     /// For a model that normalises its rows, how to undo that for each.
     pub(crate) undo: Vec<Undo>,
+    /// For a model with a skip connection, the rows themselves.
+    pub(crate) inputs: Vec<f32>,
 }
 
 /// One row of an [`Encoding`].
@@ -56,6 +58,7 @@ impl Encoding {
             angles: vec![],
             statuses: vec![],
             undo: vec![],
+            inputs: vec![],
         }
     }
 

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Evaluation {
-    /// The squared error over the squared deviation from the column means.
+    /// The squared error over the squared deviation from the column means, of the rows or of their targets.
     pub fvu: f64,
     /// The fraction of blocks that no row gave a code other than zero.
     pub dead_fraction: f64,
@@ -24,12 +24,12 @@ pub struct Evaluation {
     pub uses: Vec<u64>,
     /// The rows that were encoded.
     pub rows: usize,
-    /// The rows that were not finite.
+    /// The rows that were not finite, or whose targets were not.
     pub failed_rows: usize,
 }
 
 impl<C: Context> ResidentModel<C> {
-    /// Encodes and decodes every row of `source`, in bounded memory.
+    /// Encodes and decodes every row of `source`, in bounded memory. A transcoder [needs targets](Self::evaluate_against).
     pub fn evaluate(&self, source: &dyn RowSource) -> Result<Evaluation> {
         self.evaluate_with_progress(source, |_| ControlFlow::Continue(()))
     }
@@ -38,23 +38,60 @@ impl<C: Context> ResidentModel<C> {
     pub fn evaluate_with_progress(
         &self,
         source: &dyn RowSource,
+        progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Evaluation> {
+        if self.transcodes {
+            return Err(Error::invalid("evaluate", "a transcoder does not reconstruct its input, so it needs targets"));
+        }
+        self.score(source, None, progress)
+    }
+
+    /// Like [`evaluate_with_progress`](Self::evaluate_with_progress), scoring each output against its row of `targets`.
+    pub fn evaluate_against(
+        &self,
+        source: &dyn RowSource,
+        targets: &dyn RowSource,
+        progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Evaluation> {
+        let (found, needed) = ([targets.count(), targets.width()], [source.count(), self.output_width()]);
+        if found != needed {
+            return Err(Error::input(
+                targets.name(),
+                format!("the targets have the shape {found:?}, but must have {needed:?}"),
+            ));
+        }
+        self.score(source, Some(targets), progress)
+    }
+
+    fn score(
+        &self,
+        source: &dyn RowSource,
+        targets: Option<&dyn RowSource>,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Evaluation> {
-        let shape = self.shape();
+        let (shape, output_width) = (self.shape(), self.output_width());
         if source.width() != shape.width {
             return Err(Error::input(
                 source.name(),
                 format!("its rows have {} columns, but the model's have {}", source.width(), shape.width),
             ));
         }
-        let (mut spread, mut uses, mut error, mut done) = (Spread::new(shape.width), vec![0; shape.blocks], 0.0, 0);
+        let (mut spread, mut uses, mut error, mut done) = (Spread::new(output_width), vec![0; shape.blocks], 0.0, 0);
         for rows in source::chunks(source, chunk_rows(shape), |source, first, out| source.read(first, out)) {
-            let rows = rows?;
+            let mut rows = rows?;
             let encoding = self.encode(&rows)?;
             let decoded = self.decode(&encoding)?;
-            let pairs = rows.chunks_exact(shape.width).zip(decoded.chunks_exact(shape.width));
-            for (encoded, (row, decoded)) in encoding.iter().zip(pairs).filter(|(row, _)| row.status == Status::Success)
-            {
+            if let Some(targets) = targets {
+                rows.resize(decoded.len(), 0.0);
+                targets.read(done, &mut rows)?;
+            }
+            let pairs = rows.chunks_exact(output_width).zip(decoded.chunks_exact(output_width));
+            for (encoded, (row, decoded)) in encoding.iter().zip(pairs) {
+                if encoded.status != Status::Success
+                    || (targets.is_some() && !row.iter().all(|value| value.is_finite()))
+                {
+                    continue;
+                }
                 spread.add(row);
                 error += row.iter().zip(decoded).map(|(&x, &y)| (f64::from(x) - f64::from(y)).powi(2)).sum::<f64>();
                 for (&block, codes) in encoded.indices.iter().zip(encoded.codes.chunks_exact(shape.block)) {

@@ -39,7 +39,11 @@ pub struct Model {
     pub(crate) decoder: Vec<f32>,
     pub(crate) offset: Vec<f32>,
     pub(crate) kind: Kind,
+    pub(crate) metadata: Metadata,
 }
+
+/// What a model was trained on, under SAELens' names.
+pub(crate) type Metadata = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Kind {
@@ -59,6 +63,18 @@ pub(crate) struct Encoder {
     pub(crate) activation: Activation,
     pub(crate) subtracts_offset: bool,
     pub(crate) normalisation: Normalisation,
+    /// Whether the output predicts another row than the input. The offset is then never subtracted.
+    pub(crate) transcodes: bool,
+    /// What each column of the input adds to the output: a row of the output's width for each.
+    pub(crate) skip: Option<Vec<f32>>,
+}
+
+impl Encoder {
+    /// That of a plain autoencoder.
+    pub(crate) fn new(atoms: Vec<f32>, bias: Vec<f32>, activation: Activation) -> Self {
+        let normalisation = Normalisation::None;
+        Self { atoms, bias, activation, subtracts_offset: true, normalisation, transcodes: false, skip: None }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -75,6 +91,21 @@ impl Model {
     /// The width, the number of blocks and their size.
     pub fn shape(&self) -> DictionaryShape {
         self.shape
+    }
+
+    /// Whether it predicts another row from its input, rather than reconstructing that.
+    pub fn is_transcoder(&self) -> bool {
+        matches!(self.kind, Kind::Autoencoder(Encoder { transcodes: true, .. }))
+    }
+
+    /// The width of a decoded row, and of the decoder's atoms. Only a transcoder's can differ from its input's.
+    pub fn output_width(&self) -> usize {
+        self.offset.len()
+    }
+
+    /// What its checkpoint says of where it belongs, such as `model_name` and `hook_name`, as a JSON object.
+    pub fn metadata(&self) -> String {
+        serde_json::Value::from(self.metadata.clone()).to_string()
     }
 
     /// The blocks that each row keeps, or `None` for a threshold model, whose rows differ.

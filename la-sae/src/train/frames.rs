@@ -117,7 +117,13 @@ pub(super) fn train<C: Context>(
 impl<C: Context> Run<'_, '_, C> {
     fn model(&self, snapshot: &Snapshot) -> Model {
         let kind = Kind::Frames { k: self.training.k, coder: self.coder, curves: snapshot.curves.clone() };
-        Model { shape: self.shape, decoder: snapshot.frames.values().into(), offset: snapshot.offset.clone(), kind }
+        Model {
+            shape: self.shape,
+            decoder: snapshot.frames.values().into(),
+            offset: snapshot.offset.clone(),
+            kind,
+            metadata: Default::default(),
+        }
     }
 
     /// Runs the next stage, if there is one.

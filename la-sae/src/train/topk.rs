@@ -13,7 +13,7 @@ use super::checkpointer::{Checkpointer, Resumed};
 use super::loader::Loader;
 use super::{Purpose, Trained, Training, random};
 use crate::checkpoint::native;
-use crate::model::{Activation, Encoder, Kind, Normalisation};
+use crate::model::{Activation, Encoder, Kind, Metadata};
 use crate::spread::Spread;
 use crate::{Error, Model, Result, RowSource};
 
@@ -185,14 +185,15 @@ fn revive<C: Context>(weights: &mut TopKWeights<C>, errors: &StepErrors<C>, step
 
 fn model<C: Context>(weights: &TopKWeights<C>, k: usize) -> Result<Model> {
     let (encoder, state) = (weights.encoder(), weights.state());
-    let kind = Kind::Autoencoder(Encoder {
-        atoms: encoder.values().to_vec()?,
-        bias: encoder.bias().map(Buffer::to_vec).transpose()?.unwrap_or_default(),
-        activation: Activation::TopK(k),
-        subtracts_offset: true,
-        normalisation: Normalisation::None,
-    });
-    Ok(Model { shape: encoder.shape(), decoder: state.decoder.to_vec()?, offset: state.offset.to_vec()?, kind })
+    let bias = encoder.bias().map(Buffer::to_vec).transpose()?.unwrap_or_default();
+    let kind = Kind::Autoencoder(Encoder::new(encoder.values().to_vec()?, bias, Activation::TopK(k)));
+    Ok(Model {
+        shape: encoder.shape(),
+        decoder: state.decoder.to_vec()?,
+        offset: state.offset.to_vec()?,
+        kind,
+        metadata: Metadata::new(),
+    })
 }
 
 /// The optimiser's tensors. A count is stored as its upper and lower 16 bits, which `f32` holds exactly.
@@ -233,7 +234,9 @@ fn save<C: Context>(
 
 fn restore<C: Context>(context: &C, resumed: Resumed<'_, State>) -> Result<(TopKWeights<C>, State)> {
     let Resumed { model, state, folder, settings } = resumed;
-    let Kind::Autoencoder(encoder) = model.kind else { return Err(settings.error("it is not an autoencoder")) };
+    let Kind::Autoencoder(encoder @ Encoder { transcodes: false, skip: None, .. }) = model.kind else {
+        return Err(settings.error("it is not an autoencoder"));
+    };
     let mut resident =
         TopKState::new(Buffer::from_vec(context, model.decoder)?, Buffer::from_vec(context, model.offset)?)?;
     native::read_parts(folder, &settings, "optimiser", |tensors| {

@@ -49,7 +49,7 @@ fn a_damaged_checkpoint_is_refused_with_the_file_named() {
     std::fs::write(folder.path().join("config.json"), &config[..config.len() / 2]).unwrap();
     refused(Model::load(&folder), "config.json: it is truncated");
     for (old, new, cause) in
-        [("\"version\":1", "\"version\":2", "newer manylane"), ("\"weights-", "\"../weights-", "`weights` must be")]
+        [("\"version\":1", "\"version\":3", "newer manylane"), ("\"weights-", "\"../weights-", "`weights` must be")]
     {
         std::fs::write(folder.path().join("config.json"), config.replace(old, new)).unwrap();
         refused(Model::load(&folder), cause);

@@ -38,13 +38,9 @@ fn each_format_follows_its_own_formula() {
 
 #[test]
 fn what_cannot_be_honoured_is_refused_by_name() {
-    for (key, value) in [
-        ("activation", json!("groupmax")),
-        ("transcode", json!(true)),
-        ("skip_connection", json!(true)),
-        ("k", json!(4)),
-        ("d_in", json!(0)),
-    ] {
+    for (key, value) in
+        [("activation", json!("groupmax")), ("transcode", json!("yes")), ("k", json!(4)), ("d_in", json!(0))]
+    {
         refused(Model::load(sparsify(json!({key: value}))), &format!("cfg.json: `{key}`"));
     }
     refused(
@@ -53,7 +49,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     );
     refused(Model::load(sparsify(json!({"num_latents": 0, "expansion_factor": u64::MAX}))), "its shape is [3, 2]");
     let settings = [
-        ("architecture", json!("gated")),
+        ("architecture", json!("temporal")),
         ("dtype", json!("int8")),
         ("normalize_activations", json!("expected_average_only_in")),
         ("normalize_activations", json!(true)),
@@ -117,18 +113,17 @@ fn a_config_may_have_a_byte_order_mark_but_must_be_a_small_file() {
 #[test]
 #[ignore = "needs the folder that MANYLANE_DATA names"]
 fn checkpoints_written_by_the_peers_give_the_peers_outputs() {
-    let root = PathBuf::from(std::env::var_os("MANYLANE_DATA").expect("MANYLANE_DATA is not set")).join("checkpoints");
-    refused(Model::load(root.join("sparsify_groupmax")), "`activation`");
-    refused(Model::load(root.join("sparsify_skip_transcoder")), "`transcode`");
-    let lens = ["", "_constant_norm", "_jumprelu", "_no_input_bias", "_standard"].map(|kind| format!("saelens{kind}"));
-    for name in lens.iter().map(String::as_str).chain(["sparsify", "sparsify_few_positive"]) {
-        let read = |file: &str| Array::open(root.join(name).join(file)).and_then(|array| array.read::<f32>());
-        let resident = Model::load(root.join(name)).unwrap().on(&Cpu::new().unwrap()).unwrap();
+    let data = PathBuf::from(std::env::var_os("MANYLANE_DATA").expect("MANYLANE_DATA is not set"));
+    refused(Model::load(data.join("checkpoints/sparsify_groupmax")), "`activation`");
+    let folders = ["checkpoints", "more_checkpoints"].into_iter().flat_map(|name| data.join(name).read_dir().unwrap());
+    for folder in folders.map(|entry| entry.unwrap().path()).filter(|folder| !folder.ends_with("sparsify_groupmax")) {
+        let (name, read) = (folder.display(), |file: &str| Array::open(folder.join(file))?.read::<f32>());
+        let resident = Model::load(&folder).unwrap().on(&Cpu::new().unwrap()).unwrap();
         let (encoding, atoms) = (resident.encode(&read("input.npy").unwrap()).unwrap(), resident.shape().blocks);
         let mut found = vec![0.0; encoding.statuses.len() * atoms];
         let expected = read("dense.npy").unwrap_or_else(|_| {
             let (mut dense, values) = (found.clone(), read("values.npy").unwrap());
-            let indices = Array::open(root.join(name).join("indices.npy")).unwrap().read_integers().unwrap();
+            let indices = Array::open(folder.join("indices.npy")).unwrap().read_integers().unwrap();
             let k = values.len() / encoding.statuses.len();
             indices
                 .iter()
@@ -146,5 +141,10 @@ fn checkpoints_written_by_the_peers_give_the_peers_outputs() {
             [gap(&found, &expected), gap(&resident.decode(&encoding).unwrap(), &read("reconstruction.npy").unwrap())];
         println!("{name}: codes and reconstructions differ by at most {gaps:?}");
         assert!(gaps.iter().all(|&gap| gap <= 1e-5));
+        if folder.join("training").exists() {
+            let trainers = Model::load(folder.join("training")).unwrap().on(&Cpu::new().unwrap()).unwrap();
+            let own = trainers.encode(&read("input.npy").unwrap()).unwrap();
+            assert!(own.indices == encoding.indices && gap(&own.codes, &encoding.codes) <= 1e-5, "{name}/training");
+        }
     }
 }

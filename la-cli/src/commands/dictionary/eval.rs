@@ -17,20 +17,29 @@ pub struct Arguments {
     /// The rows: an array shaped (m, p) or (batch, sequence, p)
     #[arg(long, value_name = "X")]
     rows: PathBuf,
-    /// A checkpoint of manylane, sparsify, SAELens or Gemma Scope
+    /// A checkpoint of manylane, sparsify, SAELens, dictionary_learning or Gemma Scope
     #[arg(long, value_name = "DIR")]
     dictionary: PathBuf,
+    /// What a transcoder should give for each row: an array with as many rows
+    #[arg(long, value_name = "T")]
+    targets: Option<PathBuf>,
 }
 
 struct Evaluate {
     rows: Rows,
+    targets: Option<Rows>,
     model: Model,
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
     let (rows, model) = (Array::open(&arguments.rows)?.into_rows()?, Model::load(&arguments.dictionary)?);
     check_width(&rows, model.shape().width)?;
-    session.run(Evaluate { rows, model })
+    let targets = arguments.targets.map(|path| Array::open(path)?.into_rows()).transpose()?;
+    if model.is_transcoder() && targets.is_none() {
+        let cause = "it is a transcoder, which does not reconstruct its input: give its --targets";
+        return Err(manylane::Error::input(arguments.dictionary.display(), cause).into());
+    }
+    session.run(Evaluate { rows, targets, model })
 }
 
 impl Job for Evaluate {
@@ -42,7 +51,11 @@ impl Job for Evaluate {
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {
         let bar = progress_bar(self.rows.count(), "rows");
-        let figures = self.model.on(context)?.evaluate_with_progress(&self.rows, shown_on(&bar))?;
+        let resident = self.model.on(context)?;
+        let figures = match &self.targets {
+            Some(targets) => resident.evaluate_against(&self.rows, targets, shown_on(&bar)),
+            None => resident.evaluate_with_progress(&self.rows, shown_on(&bar)),
+        }?;
         Ok(Report::new()
             .field("rows", self.rows.count())
             .field("failed", figures.failed_rows)

@@ -10,7 +10,7 @@ use crate::report::Report;
 
 #[derive(clap::Args, Debug)]
 pub struct Arguments {
-    /// A checkpoint of manylane, sparsify, SAELens or Gemma Scope
+    /// A checkpoint of manylane, sparsify, SAELens, dictionary_learning or Gemma Scope
     #[arg(long, value_name = "DIR")]
     dictionary: PathBuf,
     /// The format to write
@@ -25,9 +25,9 @@ pub struct Arguments {
 enum FormatName {
     /// decoder.npy, with one atom to a row
     Npy,
-    /// TopK autoencoders that do not normalise their rows
+    /// TopK autoencoders and transcoders that do not normalise their rows
     Sparsify,
-    /// Any autoencoder
+    /// Autoencoders, and ReLU and JumpReLU transcoders
     Saelens,
 }
 
@@ -41,5 +41,5 @@ pub fn run(arguments: &Arguments) -> Result<Report> {
     Inputs::new(Model::files(&arguments.dictionary)).check_outputs(outputs)?;
     let model = Model::load(&arguments.dictionary)?;
     model.export(format, &arguments.out)?;
-    Ok(Report::new().field("atoms", model.shape().atoms()).field("width", model.shape().width))
+    Ok(Report::new().field("atoms", model.shape().atoms()).field("width", model.output_width()))
 }

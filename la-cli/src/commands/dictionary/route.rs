@@ -124,7 +124,7 @@ impl Job for ThroughAtoms {
             shape,
             k: Some(shape.selected(k)?),
             angles: false,
-            reconstruction: arguments.reconstruct,
+            reconstruction: arguments.reconstruct.then(|| shape.width),
         };
         let (mut candidates, mut routed) = (0.0, 0);
         let report = stream(&arguments, &rows, layout, |rows, files| {
@@ -160,7 +160,7 @@ impl Job for ThroughModel {
             shape: model.shape(),
             k: model.k(),
             angles,
-            reconstruction: arguments.reconstruct,
+            reconstruction: arguments.reconstruct.then(|| model.output_width()),
         };
         drop(model);
         stream(&arguments, &rows, layout, |rows, files| {

@@ -15,7 +15,8 @@ pub struct Layout {
     /// `None` if rows differ in length, which makes the arrays flat.
     pub k: Option<usize>,
     pub angles: bool,
-    pub reconstruction: bool,
+    /// The width of the decoded rows, if they are wanted.
+    pub reconstruction: Option<usize>,
 }
 
 /// The results for some rows. What the layout has no file for may be empty.
@@ -54,7 +55,7 @@ impl Files {
             codes: out.growing_npy("codes.npy", &codes)?,
             status: out.npy("status.npy", &[rows])?,
             angles: angles.then(|| out.growing_npy(ANGLES, &each)).transpose()?,
-            reconstruction: reconstruction.then(|| out.npy(RECONSTRUCTION, &[rows, shape.width])).transpose()?,
+            reconstruction: reconstruction.map(|width| out.npy(RECONSTRUCTION, &[rows, width])).transpose()?,
             offsets,
             entries: 0,
             tally: Tally::default(),
