@@ -73,6 +73,13 @@ impl Series {
         self.coefficients.len() / self.block
     }
 
+    /// The code that multiplies one feature.
+    pub(super) fn coefficient(&self, feature: usize) -> Point {
+        let mut point = ORIGIN;
+        point[..self.block].copy_from_slice(&self.coefficients[feature * self.block..][..self.block]);
+        point
+    }
+
     /// The coefficients of the derivative in the angle.
     pub(super) fn derivative(&self) -> impl Iterator<Item = f64> {
         (0..self.coefficients.len()).map(|at| match at / self.block {
@@ -83,8 +90,7 @@ impl Series {
     }
 
     pub(super) fn at(&self, angle: f64) -> Local {
-        let mut local = Local { features: features(angle), point: ORIGIN, velocity: ORIGIN };
-        local.point[..self.block].copy_from_slice(&self.coefficients[..self.block]);
+        let mut local = Local { features: features(angle), point: self.coefficient(0), velocity: ORIGIN };
         for (at, pair) in self.coefficients[self.block..].chunks_exact(2 * self.block).enumerate() {
             let (cosine, sine) = (local.features[2 * at + 1], local.features[2 * at + 2]);
             for axis in 0..self.block {

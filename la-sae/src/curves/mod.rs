@@ -4,6 +4,7 @@ mod backfit;
 mod fitting;
 mod geometry;
 mod promote;
+mod ring;
 
 pub(crate) use backfit::fit;
 pub(crate) use geometry::Locator;

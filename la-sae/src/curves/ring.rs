@@ -1,0 +1,43 @@
+//! Rings of clusters, such as the days of the week, which leave most of their curve empty.
+//!
+//! A curve of several harmonics can thread any few clusters, so only an ellipse counts as evidence here.
+
+use nalgebra::{Complex, Matrix2, Matrix4, Vector2};
+
+use super::geometry::{Point, Series, dot, minus};
+
+/// At most this share of the codes may lie within half of the radius.
+const MAX_INSIDE: f64 = 0.03;
+/// The most that the radius may vary, as a standard deviation.
+const MAX_RADIAL_SPREAD: f64 = 0.18;
+/// The least [`evenness`] of the angles.
+const MIN_EVENNESS: f64 = 0.4;
+
+/// Whether the `strong` codes go all round `ellipse`, and neither they nor the `weak` ones fill it.
+pub(super) fn is_ring(ellipse: &Series, strong: &[Point], weak: &[Point]) -> bool {
+    let [centre, first, second] = [0, 1, 2].map(|feature| ellipse.coefficient(feature));
+    let gram = Matrix2::new(dot(&first, &first), dot(&first, &second), dot(&first, &second), dot(&second, &second));
+    let Some(inverse) = gram.try_inverse() else { return false };
+    // In these coordinates the ellipse is the unit circle.
+    let place = |code: &Point| {
+        let offset = minus(code, &centre);
+        let place = inverse * Vector2::new(dot(&offset, &first), dot(&offset, &second));
+        Complex::new(place.x, place.y)
+    };
+    let places: Vec<Complex<f64>> = strong.iter().map(place).collect();
+    let inside = places.iter().copied().chain(weak.iter().map(place)).filter(|place| place.norm() < 0.5).count();
+    let radial_variance = places.iter().map(|place| (place.norm() - 1.0).powi(2)).sum::<f64>() / places.len() as f64;
+    inside as f64 <= MAX_INSIDE * (strong.len() + weak.len()) as f64
+        && radial_variance.sqrt() <= MAX_RADIAL_SPREAD
+        && evenness(&places) >= MIN_EVENNESS
+}
+
+/// The least eigenvalue of the Toeplitz matrix of the angles' first three circular moments.
+///
+/// It is 1 for four or more evenly spaced angles, and 0 for three or fewer wherever they are. An arc is near 0.
+fn evenness(places: &[Complex<f64>]) -> f64 {
+    let moment = |order: f64| {
+        places.iter().map(|place| Complex::cis(order * place.arg())).sum::<Complex<f64>>() / places.len() as f64
+    };
+    Matrix4::from_fn(|row, column| moment(row as f64 - column as f64)).symmetric_eigenvalues().min()
+}
