@@ -23,5 +23,5 @@ pub use la_core::dictionary::{Codes, DictionaryShape, Gate, MAX_ATOMS, MAX_BLOCK
 use la_core::{Error, Result};
 pub use model::{EncodedRow, Encoding, Evaluation, Model, ResidentModel};
 pub use routing::{RoutedRow, Routing};
-pub use source::{RowFile, RowSlice, RowSource};
+pub use source::{CentredRows, RowFile, RowSlice, RowSource};
 pub use train::{Trained, Training};

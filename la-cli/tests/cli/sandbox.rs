@@ -25,7 +25,8 @@ impl Sandbox {
     }
 
     pub fn write_npy<T: Storable>(&self, name: &str, shape: &[usize], values: &[T]) {
-        let mut out = OutputDir::create(self.0.path()).unwrap();
+        let (folder, name) = name.rsplit_once('/').unwrap_or(("", name));
+        let mut out = OutputDir::create(self.path(folder)).unwrap();
         out.write_npy(name, shape, values).unwrap();
         out.commit().unwrap();
     }

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use la_io::{Array, Rows};
-use manylane::sae::Model;
+use manylane::sae::{Model, RowFile, RowSource};
 use manylane::{Context, Job, Work};
 
-use super::{check_width, encoding_work, shown_on};
+use super::{check_width, encoding_work, rows, shown_on};
 use crate::failure::Result;
 use crate::report::Report;
 use crate::session::Session;
@@ -14,27 +13,26 @@ use crate::terminal::progress_bar;
 
 #[derive(clap::Args, Debug)]
 pub struct Arguments {
-    /// The rows: an array shaped (m, p) or (batch, sequence, p)
-    #[arg(long, value_name = "X")]
-    rows: PathBuf,
+    #[command(flatten)]
+    rows: rows::Arguments,
     /// A checkpoint of manylane, sparsify, SAELens, dictionary_learning or Gemma Scope
     #[arg(long, value_name = "DIR")]
     dictionary: PathBuf,
-    /// What a transcoder should give for each row: an array with as many rows
+    /// What a transcoder should give for each row: an array, or a folder of them, with as many rows
     #[arg(long, value_name = "T")]
     targets: Option<PathBuf>,
 }
 
 struct Evaluate {
-    rows: Rows,
-    targets: Option<Rows>,
+    rows: Box<dyn RowSource>,
+    targets: Option<RowFile>,
     model: Model,
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
-    let (rows, model) = (Array::open(&arguments.rows)?.into_rows()?, Model::load(&arguments.dictionary)?);
-    check_width(&rows, model.shape().width)?;
-    let targets = arguments.targets.map(|path| Array::open(path)?.into_rows()).transpose()?;
+    let (rows, model) = (arguments.rows.open()?.source, Model::load(&arguments.dictionary)?);
+    check_width(&*rows, model.shape().width)?;
+    let targets = arguments.targets.map(RowFile::open).transpose()?;
     if model.is_transcoder() && targets.is_none() {
         let cause = "it is a transcoder, which does not reconstruct its input: give its --targets";
         return Err(manylane::Error::input(arguments.dictionary.display(), cause).into());
@@ -46,15 +44,15 @@ impl Job for Evaluate {
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        encoding_work(&self.rows, &self.model)
+        encoding_work(&*self.rows, &self.model)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {
         let bar = progress_bar(self.rows.count(), "rows");
         let resident = self.model.on(context)?;
         let figures = match &self.targets {
-            Some(targets) => resident.evaluate_against(&self.rows, targets, shown_on(&bar)),
-            None => resident.evaluate_with_progress(&self.rows, shown_on(&bar)),
+            Some(targets) => resident.evaluate_against(&*self.rows, targets, shown_on(&bar)),
+            None => resident.evaluate_with_progress(&*self.rows, shown_on(&bar)),
         }?;
         Ok(Report::new()
             .field("rows", self.rows.count())

@@ -6,13 +6,13 @@ mod page;
 mod route;
 mod route_files;
 mod route_stale;
+mod rows;
 mod train;
 
 use std::ops::ControlFlow;
 
 use indicatif::ProgressBar;
-use la_io::Rows;
-use manylane::sae::{self, Model};
+use manylane::sae::{self, Model, RowSource};
 use manylane::{Progress, Work};
 
 use crate::failure::Result;
@@ -43,21 +43,22 @@ impl Command {
 }
 
 /// The size of `passes` routings of `rows` through `atoms` atoms.
-fn routing_work(rows: &Rows, atoms: usize, passes: usize) -> Work {
+fn routing_work(rows: &dyn RowSource, atoms: usize, passes: usize) -> Work {
     Work::routing(rows.count(), rows.width(), atoms).repeated(passes as f64)
 }
 
 /// The size of encoding `rows`. Frames route twice for each block that they keep.
-fn encoding_work(rows: &Rows, model: &Model) -> Work {
+fn encoding_work(rows: &dyn RowSource, model: &Model) -> Work {
     let passes = model.k().filter(|_| model.gate() == sae::Gate::Norm).map_or(1, |k| 2 * k);
     routing_work(rows, model.shape().atoms(), passes)
 }
 
-fn check_width(rows: &Rows, width: usize) -> Result<()> {
+fn check_width(rows: &dyn RowSource, width: usize) -> Result<()> {
     if rows.width() == width {
         return Ok(());
     }
-    Err(rows.array().error(format!("its rows have {} columns, but the dictionary's have {width}", rows.width())).into())
+    let cause = format!("its rows have {} columns, but the dictionary's have {width}", rows.width());
+    Err(manylane::Error::input(rows.name(), cause).into())
 }
 
 fn shown_on(bar: &ProgressBar) -> impl FnMut(Progress) -> ControlFlow<()> {

@@ -7,7 +7,7 @@ use manylane::sae::{DictionaryBuilder, DictionaryShape, Gate, Model};
 use manylane::{Context, Job, Work};
 
 use super::route_files::{Chunk, Files, Layout};
-use super::{check_width, encoding_work, routing_work};
+use super::{check_width, encoding_work, routing_work, rows};
 use crate::failure::{Failure, Result};
 use crate::report::Report;
 use crate::session::Session;
@@ -18,9 +18,8 @@ const CHUNK_VALUES: usize = 1 << 23;
 
 #[derive(clap::Args, Debug)]
 pub struct Arguments {
-    /// The rows: an array shaped (m, p) or (batch, sequence, p)
-    #[arg(long, value_name = "X")]
-    rows: PathBuf,
+    #[command(flatten)]
+    rows: rows::Arguments,
     /// An array of atoms shaped (blocks × B, p), or a checkpoint, which then supplies K, B, the gate and biases
     #[arg(long, value_name = "D")]
     dictionary: PathBuf,
@@ -57,10 +56,10 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
-    let rows = Array::open(&arguments.rows)?.into_rows()?;
+    let rows = arguments.rows.open()?;
     if Model::is_checkpoint(&arguments.dictionary) {
         let model = Model::load(&arguments.dictionary)?;
-        check_width(&rows, model.shape().width)?;
+        check_width(&*rows.source, model.shape().width)?;
         let disagreements = [
             ("--k", arguments.k.is_some_and(|k| model.k() != Some(k))),
             ("--block", arguments.block.is_some_and(|block| block != model.shape().block)),
@@ -73,7 +72,7 @@ pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
         return session.run(ThroughModel { arguments, rows, model });
     }
     let atoms = Array::open(&arguments.dictionary)?.into_rows()?;
-    check_width(&rows, atoms.width())?;
+    check_width(&*rows.source, atoms.width())?;
     let k = arguments.k.ok_or_else(|| Failure::input("--k is needed when the dictionary is an array"))?;
     let shape = DictionaryShape::of(atoms.array().len(), atoms.width(), arguments.block.unwrap_or(1));
     let shape = shape.map_err(|error| Failure::from(error).at(atoms.array().place()))?;
@@ -84,15 +83,18 @@ pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
 /// Lets `route` write the results of each chunk of rows.
 fn stream(
     arguments: &Arguments,
-    rows: &Rows,
+    rows: &rows::Opened,
     layout: Layout,
     mut route: impl FnMut(&[f32], &mut Files) -> Result<()>,
 ) -> Result<Report> {
-    let (k, shape, bar) = (layout.k, layout.shape, progress_bar(rows.count(), "rows"));
-    let inputs = Inputs::new(Model::files(&arguments.dictionary).iter().chain([&arguments.rows]));
+    let (k, shape, count) = (layout.k, layout.shape, rows.source.count());
+    let bar = progress_bar(count, "rows");
+    let inputs = Inputs::new(Model::files(&arguments.dictionary).iter().chain(&rows.files));
     let mut files = Files::create(OutputDir::create(&arguments.out)?.sparing(inputs), layout)?;
-    for chunk in rows.chunks(CHUNK_VALUES / shape.width.max(k.unwrap_or(shape.blocks / 8) * shape.block)) {
-        let chunk = chunk?;
+    let chunk_rows = (CHUNK_VALUES / shape.width.max(k.unwrap_or(shape.blocks / 8) * shape.block)).max(1);
+    for first in (0..count).step_by(chunk_rows) {
+        let mut chunk = vec![0.0; chunk_rows.min(count - first) * shape.width];
+        rows.source.read(first, &mut chunk)?;
         route(&chunk, &mut files)?;
         bar.inc((chunk.len() / shape.width) as u64);
     }
@@ -101,7 +103,7 @@ fn stream(
 
 struct ThroughAtoms {
     arguments: Arguments,
-    rows: Rows,
+    rows: rows::Opened,
     atoms: Rows,
     shape: DictionaryShape,
     k: usize,
@@ -111,7 +113,7 @@ impl Job for ThroughAtoms {
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        routing_work(&self.rows, self.shape.atoms(), 1)
+        routing_work(&*self.rows.source, self.shape.atoms(), 1)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {
@@ -120,11 +122,11 @@ impl Job for ThroughAtoms {
         let dictionary = builder.build(context, atoms.array().read::<f32>()?);
         let dictionary = dictionary.map_err(|error| Failure::from(error).at(atoms.array().place()))?;
         let layout = Layout {
-            rows: rows.count(),
+            rows: rows.source.count(),
             shape,
             k: Some(shape.selected(k)?),
             angles: false,
-            reconstruction: arguments.reconstruct.then(|| shape.width),
+            reconstruction: arguments.reconstruct.then_some(shape.width),
         };
         let (mut candidates, mut routed) = (0.0, 0);
         let report = stream(&arguments, &rows, layout, |rows, files| {
@@ -141,7 +143,7 @@ impl Job for ThroughAtoms {
 
 struct ThroughModel {
     arguments: Arguments,
-    rows: Rows,
+    rows: rows::Opened,
     model: Model,
 }
 
@@ -149,14 +151,14 @@ impl Job for ThroughModel {
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        encoding_work(&self.rows, &self.model)
+        encoding_work(&*self.rows.source, &self.model)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {
         let Self { arguments, rows, model } = self;
         let (resident, angles) = (model.on(context)?, model.curves().next().is_some());
         let layout = Layout {
-            rows: rows.count(),
+            rows: rows.source.count(),
             shape: model.shape(),
             k: model.k(),
             angles,

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use la_io::{Array, Inputs, Rows};
-use manylane::sae::{Coder, Model, Trained, Training};
+use la_io::Inputs;
+use manylane::sae::{Coder, Model, RowSource, Trained, Training};
 use manylane::{Context, Job, Work};
 
-use super::{page, routing_work, shown_on};
+use super::{page, routing_work, rows, shown_on};
 use crate::failure::Result;
 use crate::report::Report;
 use crate::session::Session;
@@ -14,9 +14,8 @@ use crate::terminal::progress_bar;
 
 #[derive(clap::Args, Debug)]
 pub struct Arguments {
-    /// The rows: an array shaped (m, p) or (batch, sequence, p)
-    #[arg(long, value_name = "X")]
-    rows: PathBuf,
+    #[command(flatten)]
+    rows: rows::Arguments,
     /// The atoms in all
     #[arg(long, value_name = "N")]
     atoms: usize,
@@ -71,19 +70,19 @@ impl Arguments {
 
 struct Train<'a> {
     arguments: &'a Arguments,
-    rows: &'a Rows,
+    rows: &'a dyn RowSource,
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
-    let rows = Array::open(&arguments.rows)?.into_rows()?;
-    let inputs = Inputs::new([&arguments.rows]);
+    let rows::Opened { source: rows, files } = arguments.rows.open()?;
+    let inputs = Inputs::new(files);
     inputs.check_outputs([arguments.page()])?;
     for file in Model::files(&arguments.out) {
         // If `--out` is a file, training refuses it for that.
         let page = arguments.out.is_dir().then(|| arguments.page());
         inputs.check_outputs([file].into_iter().chain(page))?;
     }
-    let trained = session.run(Train { arguments: &arguments, rows: &rows })?;
+    let trained = session.run(Train { arguments: &arguments, rows: &*rows })?;
     let report = Report::new().field("rows", rows.count()).field("steps", trained.steps);
     let report = report.field("training_fvu", trained.losses.last().map(|loss| loss.1));
     Ok(match arguments.block {
@@ -120,9 +119,8 @@ impl Job for Train<'_> {
         };
         let bar = progress_bar(0, if block.is_some() { "passes" } else { "steps" });
         let training = training.checkpoint(&self.arguments.out).resume(resume);
-        let write_page = |trained: &Trained| {
-            Ok(la_io::write_file(self.arguments.page(), page::html(self.rows.array().place(), trained))?)
-        };
+        let write_page =
+            |trained: &Trained| Ok(la_io::write_file(self.arguments.page(), page::html(self.rows.name(), trained))?);
         Ok(training.run_and_then(context, self.rows, shown_on(&bar), write_page)?)
     }
 }

@@ -1,5 +1,10 @@
 //! Rows that are read piece by piece.
 
+mod centred;
+mod files;
+
+pub use centred::CentredRows;
+pub use files::RowFile;
 use la_core::backend::{check, host_zeros};
 use la_core::dictionary::{DictionaryShape, host};
 
@@ -43,35 +48,6 @@ pub trait RowSource: Sync {
     /// What to call these rows in an error.
     fn name(&self) -> &str {
         "the rows"
-    }
-}
-
-/// Rows in a file, which are read as they are needed.
-#[derive(Debug)]
-pub struct RowFile(la_io::Rows);
-
-impl RowFile {
-    /// The rows of `X.npy`, or of `FILE:NAME` in a `.npz` or safetensors file. Only the header is read now.
-    pub fn open(array: impl AsRef<std::path::Path>) -> Result<Self> {
-        Ok(Self(la_io::Array::open(array)?.into_rows()?))
-    }
-}
-
-impl RowSource for RowFile {
-    fn count(&self) -> usize {
-        self.0.count()
-    }
-
-    fn width(&self) -> usize {
-        self.0.width()
-    }
-
-    fn read(&self, first: usize, out: &mut [f32]) -> Result<()> {
-        RowSource::read(&self.0, first, out)
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
     }
 }
 
@@ -154,4 +130,11 @@ pub(crate) fn chunks(
         let mut chunk = host_zeros(rows.min(source.count() - first) * source.width())?;
         read(source, first, &mut chunk).map(|()| chunk)
     })
+}
+
+/// The number of rows that fill `out`, if it holds whole rows and `source` has that many from row `first` on.
+fn rows_to_read(source: &dyn RowSource, first: usize, out: &[f32]) -> Result<usize> {
+    let count = DictionaryShape::of(0, source.width(), 1)?.rows_in("read", out.len())?;
+    check::span("read", "row", first, count, source.count())?;
+    Ok(count)
 }

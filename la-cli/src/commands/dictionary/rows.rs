@@ -1,0 +1,53 @@
+//! The rows that `route`, `train` and `eval` read.
+
+use std::path::{Path, PathBuf};
+
+use la_io::Array;
+use manylane::sae::{CentredRows, RowFile, RowSource};
+
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args, Debug)]
+#[group(id = "source")]
+pub struct Arguments {
+    /// The rows: an array shaped (m, p) or (batch, sequence, p), or a folder of them; repeat it for more
+    #[arg(long, value_name = "X", required = true)]
+    rows: Vec<PathBuf>,
+    /// Take a mean off each row: that of its `sequence`, of its `position`, or of its label in an array of integers
+    #[arg(long, value_name = "BY", alias = "center")]
+    centre: Option<PathBuf>,
+}
+
+pub struct Opened {
+    pub source: Box<dyn RowSource>,
+    /// The files that it reads, which no output may replace.
+    pub files: Vec<PathBuf>,
+}
+
+impl Arguments {
+    pub fn open(&self) -> Result<Opened> {
+        let rows = RowFile::open_all(&self.rows)?;
+        let mut files: Vec<PathBuf> = rows.arrays().map(|(path, _)| path.to_owned()).collect();
+        let Some(by) = &self.centre else { return Ok(Opened { source: Box::new(rows), files }) };
+        let labels = match by.to_str() {
+            Some("sequence") => (0..).zip(lengths(&rows)?).flat_map(|(at, len)| std::iter::repeat_n(at, len)).collect(),
+            Some("position") => lengths(&rows)?.into_iter().flat_map(|len| (0..).take(len)).collect(),
+            _ => {
+                files.push(by.clone());
+                Array::open(by)?.read_integers()?
+            }
+        };
+        Ok(Opened { source: Box::new(CentredRows::new(rows, &labels)?), files })
+    }
+}
+
+/// The length of each sequence.
+fn lengths(rows: &RowFile) -> Result<Vec<usize>> {
+    let of_array = |(path, shape): (&Path, &[usize])| match *shape {
+        [_, 0, _] => Ok(Vec::new()),
+        [batch, sequence, _] => Ok(vec![sequence; batch]),
+        _ => Err(Failure::input(format!("has shape {shape:?}, but this --centre needs (batch, sequence, p)"))
+            .at(path.display())),
+    };
+    Ok(rows.arrays().map(of_array).collect::<Result<Vec<_>>>()?.concat())
+}
