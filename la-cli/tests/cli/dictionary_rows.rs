@@ -52,11 +52,16 @@ fn bad_shards_and_labels_are_refused_by_name() {
     sandbox.write_npy("mixed/b.npy", &[1, 4], &[1.0_f32; 4]);
     sandbox.write_npy("own/codes.npy", &[2, 2], &[1.0_f32; 4]);
     sandbox.write_npy("three.npy", &[3], &[1_i64, 2, 3]);
+    sandbox.write_npy("cube.npy", &[2, 3, 2], &[1.0_f32; 12]);
+    sandbox.write_npy("turned.npy", &[3, 2], &[1_i64; 6]);
     sandbox.write("empty/notes.txt", "");
     for (rows, cause) in [
         ("mixed", "b.npy: its rows have 4 columns, but mixed/a.npy has 2"),
         ("empty", "empty: it is a folder with no .npy"),
-        ("own", "would be replaced"),
+        ("own/codes.npy", "would be replaced"),
+        ("./own", "every array in it is read as rows"),
+        ("cube.npy --centre turned.npy", "has shape [3, 2], but the rows have [2, 3, 2]"),
+        ("cube.npy --centre sequnce", "--centre takes `sequence`, `position` or"),
         ("mixed/a.npy --centre sequence", "needs (batch, sequence, p)"),
         ("mixed/a.npy --centre three.npy", "2 rows, but 3 labels"),
     ] {

@@ -130,6 +130,14 @@ impl<'a> Machine<'a> {
         self.pop(count.ok_or_else(malformed)?)
     }
 
+    fn stack_global(&mut self) -> Result<Global> {
+        let names = self.pop(2)?;
+        match (&self.objects[names[0]], &self.objects[names[1]]) {
+            (Object::Text(module), Object::Text(name)) => global(module, name),
+            _ => Err(malformed()),
+        }
+    }
+
     /// Runs to the end, and returns the object that is left. The opcodes have the names that Python's `pickle` gives them.
     fn run(&mut self) -> Result<usize> {
         loop {
@@ -143,14 +151,16 @@ impl<'a> Machine<'a> {
                 b'M' => Object::Int(self.unsigned(2)? as i64),
                 b'J' => Object::Int(self.signed(4)?),
                 0x8a => self.unsigned(1).and_then(|count| self.signed(count)).map(Object::Int)?,
-                // BINUNICODE
+                // SHORT_BINUNICODE, BINUNICODE
+                0x8c => self.unsigned(1).and_then(|count| self.text(count)).map(Object::Text)?,
                 b'X' => self.unsigned(4).and_then(|count| self.text(count)).map(Object::Text)?,
                 // EMPTY_TUPLE, TUPLE1 to TUPLE3, TUPLE, EMPTY_DICT
                 b')' => Object::Tuple(Vec::new()),
                 opcode @ 0x85..=0x87 => Object::Tuple(self.pop(usize::from(opcode - 0x84))?),
                 b't' => Object::Tuple(self.pop_to_mark()?),
                 b'}' => Object::Dict(Vec::new()),
-                // GLOBAL, BINPERSID, REDUCE
+                // STACK_GLOBAL, GLOBAL, BINPERSID, REDUCE
+                0x93 => Object::Global(self.stack_global()?),
                 b'c' => Object::Global(global(self.line()?, self.line()?)?),
                 b'Q' => self.pop(1).and_then(|id| self.storage(id[0]).ok_or_else(malformed))?,
                 b'R' => self.pop(2).and_then(|call| self.reduce(call[0], call[1]).ok_or_else(malformed))?,
@@ -169,6 +179,10 @@ impl<'a> Machine<'a> {
         match opcode {
             // PROTO
             0x80 => drop(self.bytes(1)?),
+            // FRAME, whose length only helps buffering.
+            0x95 => drop(self.bytes(8)?),
+            // MEMOIZE
+            0x94 => drop(self.memo.insert(self.memo.len(), self.top()?)),
             // MARK
             b'(' => self.marks.push(self.stack.len()),
             // BINPUT, LONG_BINPUT

@@ -68,13 +68,18 @@ impl Contents {
         let layout = Layout { shape: tensor.shape.clone(), dtype: tensor.dtype, big_endian: self.big_endian, fortran };
 
         let mut archive = open(path).map_err(|cause| fault(&cause))?;
-        let storage = archive.by_name(&format!("{}data/{}", self.folder, tensor.storage)).map_err(|e| fault(&e))?;
+        let mut storage = archive.by_name(&format!("{}data/{}", self.folder, tensor.storage)).map_err(|e| fault(&e))?;
         let start = storage.data_start().filter(|_| storage.compression() == CompressionMethod::Stored);
         let start = start.ok_or_else(|| fault(&"its values are compressed, as torch.save never leaves them"))?;
         let room = storage.size().min(file_len.saturating_sub(start));
         let skipped = (tensor.offset as u64).saturating_mul(tensor.dtype.size() as u64);
         if layout.checked_bytes().is_none_or(|bytes| bytes.saturating_add(skipped) > room) {
             return Err(fault(&format!("the shape {:?} does not fit in its storage of {room} bytes", layout.shape)));
+        }
+        // Reading to the end verifies the checksum. PyTorch leaves it 0 when told not to compute one.
+        if storage.crc32() != 0 {
+            std::io::copy(&mut storage, &mut std::io::sink())
+                .map_err(|cause| fault(&format!("is damaged ({cause})")))?;
         }
         let store = Store::file(File::open(path).map_err(|cause| fault(&cause))?, start + skipped);
         Ok(Array::new(place, layout, Source::InPlace(store)))

@@ -56,9 +56,22 @@ fn offsets_and_strides_are_followed() {
 }
 
 #[test]
+fn protocol_4_reads_like_protocol_2() {
+    let start = b"\x80\x04\x95\0\0\0\0\0\0\0\0\x8c\x0bcollections\x8c\x0bOrderedDict\x93\x94";
+    let old = pickle(2, &[3], &[1]);
+    let rest = old.strip_prefix(b"\x80\x02ccollections\nOrderedDict\nq\x00").unwrap();
+    assert_eq!(read(&file(&[start, rest].concat(), Stored)).unwrap(), [2.0, 3.0, 4.0]);
+}
+
+#[test]
 fn all_but_whole_dense_tensors_is_refused_by_name() {
     let good = pickle(0, &[8], &[1]);
+    let mut flipped = file(&good, Stored);
+    let seven = flipped.windows(4).position(|bytes| bytes == 7.0_f32.to_le_bytes()).unwrap();
+    flipped[seven] ^= 1;
     for (file, cause) in [
+        (flipped, "is damaged"),
+        (file(b"\x8c\x0amy_package\x8c\x05Model\x93.", Stored), "it names `my_package.Model`"),
         (file(&pickle(3, &[2, 3], &[3, 1]), Stored), "does not fit in its storage"),
         (file(&pickle(0, &[200, 200], &[0, 0]), Stored), "leave gaps or repeat"),
         (file(&good, Deflated), "compressed"),
@@ -80,7 +93,7 @@ proptest! {
     #[test]
     fn an_edited_pickle_gives_stored_values_or_an_error(
         edits in prop::collection::vec(
-            (any::<Index>(), 0..3_usize, prop_oneof![any::<u8>(), 0..9_u8, select(&b"()tRQqhusb}KMJX.\x85\x86\x8a\xff"[..])]),
+            (any::<Index>(), 0..3_usize, prop_oneof![any::<u8>(), 0..9_u8, select(&b"()tRQqhusb}KMJX.\x85\x86\x8a\x8c\x93\x94\x95\xff"[..])]),
             1..4,
         )
     ) {

@@ -70,6 +70,9 @@ impl<'a> Checkpointer<'a> {
         }
         let differs = |(key, value): &(&String, &Value)| record["options"][key] != **value;
         if let Some((key, value)) = self.identity.as_object().and_then(|options| options.iter().find(differs)) {
+            if key == "checksum_of_some_rows" {
+                return Err(settings.error("its run had other rows: their values, order or centring differ"));
+            }
             return Err(
                 settings.error(format!("its run had `{key}` {}, but this one has {value}", record["options"][key]))
             );

@@ -56,6 +56,7 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
+    arguments.rows.check_output(&arguments.out)?;
     let rows = arguments.rows.open()?;
     if Model::is_checkpoint(&arguments.dictionary) {
         let model = Model::load(&arguments.dictionary)?;

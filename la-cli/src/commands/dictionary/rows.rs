@@ -25,6 +25,15 @@ pub struct Opened {
 }
 
 impl Arguments {
+    /// Refuses to write into a folder of shards, where the results would be read as rows the next time.
+    pub fn check_output(&self, folder: &Path) -> Result<()> {
+        let Ok(output) = folder.canonicalize() else { return Ok(()) };
+        if self.rows.iter().any(|rows| rows.is_dir() && rows.canonicalize().is_ok_and(|rows| rows == output)) {
+            return Err(Failure::input("every array in it is read as rows: choose another --out").at(folder.display()));
+        }
+        Ok(())
+    }
+
     pub fn open(&self) -> Result<Opened> {
         let rows = RowFile::open_all(&self.rows)?;
         let mut files: Vec<PathBuf> = rows.arrays().map(|(path, _)| path.to_owned()).collect();
@@ -34,11 +43,25 @@ impl Arguments {
             Some("position") => lengths(&rows)?.into_iter().flat_map(|len| (0..).take(len)).collect(),
             _ => {
                 files.push(by.clone());
-                Array::open(by)?.read_integers()?
+                labels(by, &rows)?
             }
         };
         Ok(Opened { source: Box::new(CentredRows::new(rows, &labels)?), files })
     }
+}
+
+/// A label for each row, as a list or shaped like the rows.
+fn labels(path: &Path, rows: &RowFile) -> Result<Vec<i64>> {
+    let labels = Array::open(path)
+        .map_err(|error| Failure::from(error).at("--centre takes `sequence`, `position` or an array of labels"))?;
+    // Axes of length 1 cannot change the order. Shards are stacked along the first axis.
+    let long = |axes: &[usize]| axes.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>();
+    let fits =
+        |shape: &[usize]| long(labels.shape()).ends_with(&long(shape.get(1..shape.len() - 1).unwrap_or_default()));
+    if let Some((_, shape)) = rows.arrays().find(|(_, shape)| long(labels.shape()).len() > 1 && !fits(shape)) {
+        return Err(labels.error(format!("has shape {:?}, but the rows have {shape:?}", labels.shape())).into());
+    }
+    Ok(labels.read_integers()?)
 }
 
 /// The length of each sequence.

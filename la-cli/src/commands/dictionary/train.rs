@@ -74,6 +74,7 @@ struct Train<'a> {
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
+    arguments.rows.check_output(&arguments.out)?;
     let rows::Opened { source: rows, files } = arguments.rows.open()?;
     let inputs = Inputs::new(files);
     inputs.check_outputs([arguments.page()])?;
