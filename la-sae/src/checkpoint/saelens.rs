@@ -149,10 +149,7 @@ pub(super) fn read(folder: &Path) -> Result<Model> {
         (tensors.take("W_dec", &[atoms, output_width])?, tensors.take("b_dec", &[output_width])?);
     for name in ["scaling_factor", "finetuning_scaling_factor"] {
         if tensors.has(name) && tensors.take(name, &[atoms])?.iter().any(|&factor| factor != 1.0) {
-            return Err(Error::input(
-                folder.join(WEIGHTS).display(),
-                format!("a `{name}` other than all ones is not supported"),
-            ));
+            return Err(tensors.error(format!("a `{name}` other than all ones is not supported")));
         }
     }
     tensors.finish()?;

@@ -77,7 +77,7 @@ impl<C: Context> ResidentModel<C> {
             ));
         }
         let (mut spread, mut uses, mut error, mut done) = (Spread::new(output_width), vec![0; shape.blocks], 0.0, 0);
-        for rows in source::chunks(source, chunk_rows(shape), |source, first, out| source.read(first, out)) {
+        for rows in source::chunks(source, chunk_rows(shape), source::read_any) {
             let mut rows = rows?;
             let encoding = self.encode(&rows)?;
             let decoded = self.decode(&encoding)?;

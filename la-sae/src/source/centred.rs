@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use la_core::backend::{check, host_zeros};
 
-use super::{RowSource, chunks};
+use super::{RowSource, chunks, read_any};
 use crate::{Error, Result};
 
 /// The values read at a time while the means are taken.
@@ -49,8 +49,7 @@ impl<R: RowSource> CentredRows<R> {
         let groups: Vec<usize> = labels.iter().map(number).collect();
         let (mut means, mut counts) = (host_zeros::<f64>(numbers.len() * width)?, vec![0.0; numbers.len()]);
         let chunk_rows = CHUNK_VALUES.div_ceil(width.max(1));
-        let read = |rows: &dyn RowSource, first, out: &mut [f32]| rows.read(first, out);
-        for (chunk, groups) in chunks(&rows, chunk_rows, read).zip(groups.chunks(chunk_rows)) {
+        for (chunk, groups) in chunks(&rows, chunk_rows, read_any).zip(groups.chunks(chunk_rows)) {
             for (row, &group) in chunk?.chunks_exact(width).zip(groups) {
                 if row.iter().all(|value| value.is_finite()) {
                     counts[group] += 1.0;

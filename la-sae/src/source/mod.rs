@@ -102,6 +102,11 @@ impl RowSource for RowSlice<'_> {
     }
 }
 
+/// Reads rows as they are, finite or not.
+pub(crate) fn read_any(source: &dyn RowSource, first: usize, out: &mut [f32]) -> Result<()> {
+    source.read(first, out)
+}
+
 /// Reads rows for training, where one that is not finite, or whose square is not, is an error.
 pub(crate) fn read_finite(source: &dyn RowSource, first: usize, out: &mut [f32]) -> Result<()> {
     source.read(first, out)?;

@@ -7,18 +7,16 @@ from functools import partial
 
 import libsbml
 
+from .._model import RENAMED
 from . import terms
 from .mathml import Scope, Translator
 from .model_file import ModelFile, Moment, Recipe, State, initial
 from .roles import Participation, Roles, checked_id, math_of
 from .terms import Term
 
-# A model file has its own use for these names.
-RESERVED = {"t", "pi"}
-
 
 def own_name(identifier: str) -> str:
-    return f"id({identifier})" if identifier in RESERVED else identifier
+    return RENAMED.get(identifier, identifier)
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,6 @@ class Complex(Symbol):
     def shape(self) -> tuple[int, ...]:
         return max((part.shape for part in (self.real, self.imag) if hasattr(part, "ravel")), default=())
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(plain_elements(self), dtype)
 

@@ -85,6 +85,14 @@ class Symbol(Traced):
     __neg__, __pos__, __abs__ = _unary("negative"), _unary("positive"), _unary("absolute")
     __invert__, conj = _unary("logical_not"), _unary("conjugate")
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
     def __matmul__(self, other: Any) -> Any:
         return dispatch.function(np.matmul, (self, other), {})
 
@@ -117,14 +125,6 @@ class Value(Symbol):
     def __init__(self, tape: Tape, step: int) -> None:
         self.tape = tape
         self.step = step
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def size(self) -> int:
