@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use la_core::dictionary::{AdamStep, DictionaryShape, Selection, TopKState, TopKWeights};
+use la_core::dictionary::{DictionaryShape, Objective, Selection, TrainingState, TrainingWeights};
 use la_core::program::map_elements;
 use la_core::{Access, Buffer, Context, Error, Indices, Matrix, Result, Scalar, Vector};
 use la_sae::DictionaryBuilder;
@@ -10,6 +10,7 @@ use la_solve::arrow::{ArrowBatch, ArrowShape};
 use la_solve::dense::{self, Factors, Method};
 use la_solve::newton::Newton;
 
+use crate::dictionary::step::{adam, topk_step};
 use crate::harness::Outcome;
 use crate::support::{rng, uniform};
 use crate::vector::refused;
@@ -50,9 +51,10 @@ fn changed<C: Context>(
 /// One step of training, which writes its weights. It gives the encoder and then the decoder.
 fn trained<C: Context>(encoder: Buffer<f32, C>, decoder: Buffer<f32, C>) -> Result<Vec<f32>> {
     let context = encoder.context().clone();
-    let state = TopKState::new(decoder, Buffer::zeros(&context, N)?)?;
-    let mut weights = TopKWeights::new(encoder, Buffer::zeros(&context, LEN / N)?, state)?;
-    weights.step(other_matrices(&context)?.as_buffer(), 2, AdamStep::new(1, 0.1, 0.1, 1.0))?;
+    let objective = Objective::plain(LEN / N, N);
+    let state = TrainingState::new(&objective, decoder, Buffer::zeros(&context, N)?)?;
+    let mut weights = TrainingWeights::new(objective, encoder, Buffer::zeros(&context, LEN / N)?, state)?;
+    topk_step(&mut weights, other_matrices(&context)?.as_buffer(), 2, adam(1, 0.1, 0.1, 1.0))?;
     Ok([weights.encoder().values().to_vec()?, weights.state().decoder.to_vec()?].concat())
 }
 

@@ -63,6 +63,8 @@ statuses! {
     Chatter = 13, "event chatter";
     /// No starting state satisfies the algebraic equations.
     Inconsistent = 14, "inconsistent start";
+    /// A row has more codes than it was given room for.
+    TooManyCodes = 15, "too many codes";
 }
 
 impl Status {

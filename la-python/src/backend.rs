@@ -88,9 +88,13 @@ impl Backend {
         })
     }
 
+    pub fn note_use_of_gpu(&self) {
+        self.has_used_gpu.store(true, Relaxed);
+    }
+
     /// Notes that a task is about to run on the GPU, and says whether it has before.
     pub fn has_compiled(&self, identity: u64) -> bool {
-        self.has_used_gpu.store(true, Relaxed);
+        self.note_use_of_gpu();
         !self.compiled.lock().unwrap_or_else(PoisonError::into_inner).insert(identity)
     }
 }

@@ -49,6 +49,19 @@ pub struct Size {
     pub identity: u64,
 }
 
+impl Size {
+    /// That of taking `rows` rows through `atoms` atoms, in the `manner` that decides the kernels.
+    pub fn of_routing(rows: usize, width: usize, atoms: usize, manner: impl Hash) -> Self {
+        Self {
+            kind: ScalarKind::F32,
+            work: Work::routing(rows, width, atoms),
+            // The products run on wide integer or tensor units.
+            most_operations: (width * atoms) as f64 / 4.0,
+            identity: identity((width, atoms, manner)),
+        }
+    }
+}
+
 pub fn identity(parts: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     parts.hash(&mut hasher);

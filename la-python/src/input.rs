@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dlpark::TensorRef;
 use dlpark::ffi::{DLDeviceType, DLManagedTensor};
-use manylane::{Access, Buffer, Context, Cpu, Cuda, Result, Scalar, ScalarKind, Vector};
+use manylane::{Access, Buffer, Context, Cpu, Cuda, Element, Result, Scalar, ScalarKind, Vector};
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -12,10 +12,12 @@ use pyo3::types::PyCapsule;
 
 use crate::error::invalid;
 
-/// A C-contiguous array of `f32` or `f64`, whose leading axes are lanes.
+/// A C-contiguous array of `f32`, `f64` or `i32`, whose leading axes are lanes.
 pub struct Input {
     pub shape: Vec<usize>,
+    /// It is `F32` for indices.
     pub kind: ScalarKind,
+    holds_indices: bool,
     address: usize,
     is_on_gpu: bool,
     owner: Arc<dyn Send + Sync>,
@@ -36,13 +38,22 @@ impl<'py> FromPyObject<'_, 'py> for Input {
 impl Input {
     fn of_buffer(buffer: PyUntypedBuffer) -> Option<Self> {
         // NumPy marks an array that is not aligned with `=`.
-        let kind = match buffer.format().to_bytes() {
-            b"f" | b"=f" => ScalarKind::F32,
-            b"d" | b"=d" => ScalarKind::F64,
+        let (kind, holds_indices) = match buffer.format().to_bytes() {
+            b"f" | b"=f" => (ScalarKind::F32, false),
+            b"d" | b"=d" => (ScalarKind::F64, false),
+            // Windows calls a 32-bit integer a long.
+            b"i" | b"=i" | b"l" | b"=l" if buffer.item_size() == 4 => (ScalarKind::F32, true),
             _ => return None,
         };
         let (shape, address) = (buffer.shape().to_vec(), buffer.buf_ptr().expose_provenance());
-        buffer.is_c_contiguous().then(|| Self { shape, kind, address, is_on_gpu: false, owner: Arc::new(buffer) })
+        buffer.is_c_contiguous().then(|| Self {
+            shape,
+            kind,
+            holds_indices,
+            address,
+            is_on_gpu: false,
+            owner: Arc::new(buffer),
+        })
     }
 
     /// The capsule is kept rather than consumed, so that the producer's deleter runs with the interpreter's lock.
@@ -52,7 +63,7 @@ impl Input {
         // SAFETY: by DLPack's protocol, a capsule of this name holds a valid tensor for as long as it lives.
         let tensor = unsafe { TensorRef::from_raw(&managed.as_ref().dl_tensor) }.map_err(malformed)?;
         let kind = match tensor.dtype() {
-            dtype if dtype.is::<f32>() => ScalarKind::F32,
+            dtype if dtype.is::<f32>() || dtype.is::<i32>() => ScalarKind::F32,
             dtype if dtype.is::<f64>() => ScalarKind::F64,
             _ => return Ok(None),
         };
@@ -63,6 +74,7 @@ impl Input {
         Ok((is_dense.is_some() || shape.contains(&0)).then(|| Self {
             shape,
             kind,
+            holds_indices: tensor.dtype().is::<i32>(),
             address: tensor.data_ptr().expose_provenance() + tensor.byte_offset() as usize,
             is_on_gpu: ![DLDeviceType::CPU, DLDeviceType::CUDAHOST].contains(&tensor.device().device_type),
             owner: Arc::new(capsule.clone().unbind()),
@@ -75,9 +87,19 @@ impl Input {
     }
 
     pub fn buffer<T: Scalar, C: Borrower>(&self, context: &C) -> Result<Buffer<T, C>> {
-        if self.kind != T::KIND {
+        if self.kind != T::KIND || self.holds_indices {
             return Err(invalid("the arrays of a call must have one type"));
         }
+        self.borrowed(context)
+    }
+
+    /// A negative index becomes one past any dictionary.
+    pub fn indices<C: Borrower>(&self, context: &C) -> Result<Buffer<u32, C>> {
+        if self.holds_indices { self.borrowed(context) } else { Err(invalid("indices must be int32")) }
+    }
+
+    /// `T` has the size of the array's elements.
+    fn borrowed<T: Element, C: Borrower>(&self, context: &C) -> Result<Buffer<T, C>> {
         let len = self.shape.iter().product();
         if self.is_on_gpu {
             return context.borrow_from_gpu(self, len);
@@ -102,17 +124,17 @@ impl Input {
 
 /// A context that can say what becomes of an array on a GPU.
 pub trait Borrower: Context {
-    fn borrow_from_gpu<T: Scalar>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>>;
+    fn borrow_from_gpu<T: Element>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>>;
 }
 
 impl Borrower for Cpu {
-    fn borrow_from_gpu<T: Scalar>(&self, _: &Input, _: usize) -> Result<Buffer<T, Self>> {
+    fn borrow_from_gpu<T: Element>(&self, _: &Input, _: usize) -> Result<Buffer<T, Self>> {
         Err(invalid("the CPU cannot read an array on a GPU"))
     }
 }
 
 impl Borrower for Cuda {
-    fn borrow_from_gpu<T: Scalar>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>> {
+    fn borrow_from_gpu<T: Element>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>> {
         // SAFETY: the owner keeps the values alive. This context's stream has waited for the producer's, which
         // waits for ours in turn: by DLPack's protocol, or by `Call::callers_stream`.
         unsafe { self.borrow_address(input.address as u64, len, Access::ReadOnly, Arc::clone(&input.owner)) }

@@ -6,6 +6,7 @@
 mod backend;
 mod call;
 mod dense;
+mod dictionary;
 mod error;
 mod fit;
 mod input;
@@ -14,7 +15,9 @@ mod ode;
 mod output;
 mod root;
 mod route;
+mod sparse;
 mod tape;
+mod trainer;
 
 use pyo3::pymodule;
 
@@ -24,8 +27,17 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        backend::Backend, dense::solve, fit::Curve, model::Model, ode::Ode, output::Array, root::Equations,
+        backend::Backend,
+        dense::solve,
+        dictionary::Dictionary,
+        fit::Curve,
+        model::Model,
+        ode::Ode,
+        output::Array,
+        root::Equations,
         route::Prepared,
+        sparse::{accumulate, decode, project, top_k},
+        trainer::Trainer,
     };
 
     /// The name of each status, by its code.

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::borrow::Borrow;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use dlpark::ffi::{DLDataType, DLDevice, DLManagedTensor};
 use dlpark::metadata::Dynamic;
@@ -38,6 +38,11 @@ impl Exported for u32 {
     const NUMPY: &'static str = "=i4";
 }
 
+impl Exported for i64 {
+    const DLPACK: DLDataType = Self::DTYPE;
+    const NUMPY: &'static str = "=i8";
+}
+
 pub trait Real: Scalar + Exported {}
 
 impl<T: Scalar + Exported> Real for T {}
@@ -58,6 +63,23 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         Cuda::keeping_current_device(|| drop(self.0.take()));
+    }
+}
+
+/// What is kept for each kind of context that one [`Backend`](crate::backend::Backend) has chosen.
+#[derive(Default)]
+pub struct PerContext(Mutex<Vec<Owner>>);
+
+impl PerContext {
+    /// The one value of the type `V`.
+    pub fn get_or_make<V: Any + Send + Sync>(&self, make: impl FnOnce() -> Result<V>) -> Result<Arc<V>> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(value) = kept.iter().find_map(Owner::get::<Arc<V>>) {
+            return Ok(Arc::clone(value));
+        }
+        let value = Arc::new(make()?);
+        kept.push(Owner::of(Arc::clone(&value)));
+        Ok(value)
     }
 }
 

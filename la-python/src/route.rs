@@ -1,56 +1,42 @@
 //! Exact top-k routing.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use manylane::Result;
 use manylane::sae::{Dictionary, DictionaryBuilder};
-use manylane::{Result, ScalarKind, Work};
 use pyo3::prelude::*;
 
-use crate::call::{Arrays, Call, Size, Task, Watch, identity};
+use crate::call::{Arrays, Call, Size, Task, Watch};
 use crate::input::{Borrower, Input};
-use crate::output::{Owner, Real, Results};
+use crate::output::{PerContext, Real, Results};
 
 /// Atoms, which are prepared on a backend when they are first routed through there.
 #[pyclass(frozen, module = "manylane._native")]
 pub struct Prepared {
     atoms: Input,
     block: usize,
-    /// An `Arc<Dictionary<C>>` for each kind of context that one [`Backend`](crate::backend::Backend) has chosen.
-    dictionaries: Mutex<Vec<Owner>>,
+    dictionaries: PerContext,
 }
 
 #[pymethods]
 impl Prepared {
     #[new]
     fn new(atoms: Input, block: usize) -> Self {
-        Self { atoms, block, dictionaries: Mutex::default() }
+        Self { atoms, block, dictionaries: PerContext::default() }
     }
 
     /// Selects the `k` best blocks for each row.
     fn route(slf: Bound<'_, Self>, call: Call, rows: Input, k: usize) -> PyResult<Arrays> {
         let Self { atoms, block, .. } = slf.get();
-        let (width, count) = (atoms.axis_from_end(0), atoms.axis_from_end(1));
-        let size = Size {
-            kind: ScalarKind::F32,
-            work: Work::routing(call.lanes(), width, count),
-            // The products run on wide integer or tensor units.
-            most_operations: (width * count) as f64 / 4.0,
-            identity: identity((width, count, k, block)),
-        };
+        let size = Size::of_routing(call.lanes(), atoms.axis_from_end(0), atoms.axis_from_end(1), (k, block));
         call.run(slf.py(), size, Routing { prepared: slf.clone().unbind(), rows, k })
     }
 }
 
 impl Prepared {
     fn on<C: Borrower>(&self, context: &C) -> Result<Arc<Dictionary<C>>> {
-        let mut dictionaries = self.dictionaries.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(dictionary) = dictionaries.iter().find_map(Owner::get::<Arc<Dictionary<C>>>) {
-            return Ok(Arc::clone(dictionary));
-        }
         let builder = DictionaryBuilder::new(self.atoms.axis_from_end(0)).block(self.block);
-        let dictionary = Arc::new(builder.build_resident(self.atoms.buffer(context)?)?);
-        dictionaries.push(Owner::of(Arc::clone(&dictionary)));
-        Ok(dictionary)
+        self.dictionaries.get_or_make(|| builder.build_resident(self.atoms.buffer(context)?))
     }
 }
 

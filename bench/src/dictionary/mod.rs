@@ -1,7 +1,7 @@
 //! The dictionary cases: routing, its working memory, and a training step.
 
-use la_core::dictionary::{AdamStep, TopKState, TopKWeights, host};
-use manylane::sae::{Dictionary, DictionaryBuilder, Routing};
+use la_core::dictionary::host;
+use manylane::sae::{AutoencoderKind, Dictionary, DictionaryBuilder, Routing, Training};
 use manylane::{Buffer, Context};
 use rayon::prelude::*;
 use serde_json::json;
@@ -120,25 +120,45 @@ fn memory(bench: &Bench) -> Outcome {
     }
 }
 
+/// Whole steps of a trainer on resident rows, each of which returns its loss. `train-real` needs `MANYLANE_ROWS`.
 fn train(bench: &Bench) -> Outcome {
-    fn step<C: Context>(bench: &Bench, context: &C, repeats: usize) -> Outcome {
-        let (rows, width, atoms, k) = (8192, 768, 32_768, 32);
-        let case = format!("train/m{rows}/p{width}/atoms{atoms}/k{k}");
-        if !bench.wants(&case) {
-            return Ok(());
+    const SIZES: Sizes = [8192, 768, 32_768, 1, 32];
+    /// The steps before the timed ones, which let the rows' numbers of codes spread out as they do in a run.
+    const SETTLING_STEPS: usize = 100;
+    fn steps<C: Context>(bench: &Bench, context: &C, settling: usize, repeats: usize) -> Outcome {
+        let [rows, width, atoms, _, k] = SIZES;
+        let mut batches = vec![("train", normal(0, rows * width))];
+        if let Some(path) = std::env::var_os("MANYLANE_ROWS") {
+            let real = la_io::Array::open(path)?.into_rows()?;
+            let real = real.read(0..rows.min(real.count()))?;
+            batches.push(("train-real", real.into_iter().cycle().take(rows * width).collect()));
         }
-        let (start, batch) = (unit_atoms(atoms, width), Buffer::from_vec(context, normal(0, rows * width))?);
-        let state = TopKState::new(Buffer::from_slice(context, &start)?, Buffer::zeros(context, width)?)?;
-        let mut weights = TopKWeights::new(Buffer::from_vec(context, start)?, Buffer::zeros(context, atoms)?, state)?;
-        let mut steps = (1..).map(|step| AdamStep::new(step, 1e-4, 1e-4, 1.0 / (rows * width) as f32));
-        let ms = bench.median_ms(repeats, || steps.next().map(|adam| weights.step(&batch, k, adam)).transpose())?;
-        // Adam reads and writes two matrices of weights and their two moments.
-        let more = json!({"f16_operations": 2 * rows * width * atoms, "bytes": 2 * 6 * 4 * atoms * width});
-        bench.report(&case, "manylane", ms, more);
+        let (plain, targets) = (Training::new(atoms, k), Buffer::from_vec(context, normal(1, rows * width))?);
+        let kinds = [
+            ("", plain.clone(), None),
+            ("/batchtopk", plain.clone().kind(AutoencoderKind::BatchTopK), None),
+            ("/matryoshka", plain.clone().kind(AutoencoderKind::Matryoshka), None),
+            ("/transcoder", plain.clone(), Some(&targets)),
+            ("/skip-transcoder", plain.skip(true), Some(&targets)),
+        ];
+        for ((group, batch), (kind, training, targets)) in
+            batches.iter().flat_map(|batch| kinds.iter().map(move |kind| (batch, kind)))
+        {
+            let case = format!("{group}/m{rows}/p{width}/atoms{atoms}/k{k}{kind}");
+            if !bench.wants(&case) {
+                continue;
+            }
+            let (mut trainer, batch) = (training.trainer(context, width, 10_000)?, Buffer::from_slice(context, batch)?);
+            (0..settling).try_for_each(|_| trainer.step_resident(&batch, *targets).map(drop))?;
+            let ms = bench.median_ms(repeats, || trainer.step_resident(&batch, *targets))?;
+            // Adam reads and writes two matrices of weights and their two moments.
+            let more = json!({"f16_operations": 2 * rows * width * atoms, "bytes": 2 * 6 * 4 * atoms * width});
+            bench.report(&case, "manylane", ms, more);
+        }
         Ok(())
     }
     match &bench.backend {
-        Backend::Cpu(cpu) => step(bench, cpu, 3),
-        Backend::Cuda(cuda) => step(bench, cuda, 9),
+        Backend::Cpu(cpu) => steps(bench, cpu, 1, 3),
+        Backend::Cuda(cuda) => steps(bench, cuda, SETTLING_STEPS, 9),
     }
 }

@@ -1,9 +1,13 @@
 //! The dictionary cases.
 
+mod dense;
+pub mod kinds;
 mod naive;
 mod planted;
 pub mod routing;
 pub mod sparse;
+pub mod step;
+mod threads;
 pub mod training;
 
 #[doc(hidden)]
@@ -40,10 +44,29 @@ macro_rules! dictionary_cases {
                 decoding_gives_the_naive_bits,
                 projecting_and_accumulating_give_the_naive_bits,
                 supports_hold_their_normal_equations,
+                the_nth_largest_is_that_of_a_sorted_list,
+            ],
+        );
+        $crate::cases!($settings, step = $crate::dictionary::step, per_scalar: [],
+            once: [
+                a_transcoders_atoms_restart_along_a_row_and_its_first_residual,
                 topk_gradients_match_finite_differences,
                 a_topk_step_is_adam_and_keeps_the_screen_fresh,
                 a_bad_row_or_a_zero_atom_leaves_the_weights_finite,
                 restarted_atoms_point_along_their_rows,
+            ],
+        );
+        $crate::cases!($settings, kinds = $crate::dictionary::kinds, per_scalar: [],
+            once: [
+                every_kind_has_the_loss_and_gradients_of_dense_loops,
+                one_row_may_take_most_of_a_batchs_codes,
+                batch_kinds_recover_planted_atoms_and_keep_k_on_average,
+                transcoders_learn_a_planted_map_at_any_scale,
+                every_kind_resumes_to_the_same_bytes,
+                a_bad_batch_changes_nothing,
+                a_step_moves_no_rows_or_weights_to_the_host,
+                ranks_share_the_atoms_and_resume_as_any_number,
+                features_are_the_strongest_codes,
             ],
         );
         $crate::cases!($settings, training = $crate::dictionary::training, per_scalar: [],

@@ -1,13 +1,10 @@
-//! The kernels that work on chosen blocks: decoding, its transpose, refitting and the TopK step.
+//! The kernels that work on chosen blocks: decoding, its transpose, refitting, and an order statistic.
 
-use la_core::dictionary::{
-    AdamStep, Atoms, DictionaryShape, Gate, NO_BLOCK, Selection, Support, TopKState, TopKWeights,
-};
+use la_core::dictionary::{Atoms, DictionaryShape, Gate, NO_BLOCK, Selection, Support, nth_largest};
 use la_core::{Buffer, Context};
 
-use super::naive::{Case, Checked, Sizes, bits, normal, product, scale};
+use super::naive::{Case, Sizes, bits, normal, product};
 use crate::harness::Outcome;
-use crate::support::close;
 
 const SHAPES: [(usize, usize); 4] = [(1, 1), (36, 1), (13, 3), (132, 2)];
 
@@ -99,171 +96,20 @@ pub fn supports_hold_their_normal_equations<C: Context>(context: &C) -> Outcome 
     Ok(())
 }
 
-/// The encoder, bias, decoder and offset of an autoencoder.
-type Parameters = [Vec<f32>; 4];
-
-fn parameters(width: usize, atoms: usize) -> Parameters {
-    let (mut encoder, mut decoder) = (normal(7, atoms * width), normal(8, atoms * width));
-    scale(&mut encoder, 1.0 / (width as f32).sqrt());
-    decoder.chunks_mut(width).for_each(|atom| scale(atom, 1.0 / product(atom, atom).sqrt()));
-    [encoder, normal(9, atoms).iter().map(|bias| 0.3 * bias - 0.7).collect(), decoder, normal(10, width)]
-}
-
-fn resident<C: Context>(context: &C, parameters: &Parameters) -> Checked<TopKWeights<C>> {
-    let [encoder, bias, decoder, offset] = parameters.each_ref().map(|host| Buffer::from_slice(context, host));
-    Ok(TopKWeights::new(encoder?, bias?, TopKState::new(decoder?, offset?)?)?)
-}
-
-fn read<C: Context>(weights: &TopKWeights<C>) -> Checked<Parameters> {
-    let (encoder, state) = (weights.encoder(), weights.state());
-    Ok([
-        encoder.values().to_vec()?,
-        encoder.bias().ok_or("no bias")?.to_vec()?,
-        state.decoder.to_vec()?,
-        state.offset.to_vec()?,
-    ])
-}
-
-/// The sum of squared errors in `f64`, with the decoder's atoms scaled to unit length.
-fn loss([encoder, bias, decoder, offset]: &[Vec<f64>; 4], rows: &[f32], k: usize) -> f64 {
-    let (width, dot) = (offset.len(), |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>());
-    let row_loss = |row: &[f32]| {
-        let mut left: Vec<f64> = row.iter().zip(offset).map(|(&value, offset)| f64::from(value) - offset).collect();
-        let codes = encoder.chunks(width).zip(bias).map(|(atom, bias)| dot(atom, &left) + bias);
-        let mut codes: Vec<_> = codes.zip(decoder.chunks(width)).collect();
-        codes.sort_by(|a, b| b.0.total_cmp(&a.0));
-        for &(code, atom) in &codes[..k] {
-            let weight = code.max(0.0) / dot(atom, atom).sqrt();
-            left.iter_mut().zip(atom).for_each(|(left, value)| *left -= weight * value);
-        }
-        dot(&left, &left)
-    };
-    rows.chunks(width).map(row_loss).sum()
-}
-
-pub fn topk_gradients_match_finite_differences<C: Context>(context: &C) -> Outcome {
-    for (width, atoms, count, stride) in [(6, 10, 300, 1), (140, 12, 20, 41), (1030, 9, 6, 257)] {
-        let (start, rows) = (parameters(width, atoms), normal(11, count * width));
-        let mut weights = resident(context, &start)?;
-        let errors = weights.step(&Buffer::from_slice(context, &rows)?, 4, AdamStep::new(1, 0.0, 0.0, 0.5))?;
-        let mut wide = start.map(|values| values.into_iter().map(f64::from).collect::<Vec<_>>());
-        let total = loss(&wide, &rows, 4);
-        assert!(close(errors.losses.to_vec()?.iter().sum::<f32>().into(), total, 1e-5 * total));
-
-        // After one step, a first moment is a tenth of the gradient.
-        let state = weights.state();
-        let [atom, bias, offset] =
-            [state.atom_moments.to_vec()?, state.bias_moments.to_vec()?, state.offset_moments.to_vec()?];
-        let of_atoms = |part: usize| atom.chunks(width).skip(part).step_by(4).flatten().copied().collect();
-        let firsts: Parameters =
-            [of_atoms(0), bias.into_iter().step_by(2).collect(), of_atoms(2), offset.into_iter().step_by(2).collect()];
-        for (part, firsts) in firsts.iter().enumerate() {
-            let largest = f64::from(firsts.iter().fold(0.0_f32, |most, value| most.max(10.0 * value.abs())));
-            for at in (0..firsts.len()).step_by(if part == 1 { 1 } else { stride }) {
-                let [above, below, _] = [1e-7, -2e-7, 1e-7].map(|change| {
-                    wide[part][at] += change;
-                    0.5 * loss(&wide, &rows, 4)
-                });
-                let (found, expected) = (10.0 * f64::from(firsts[at]), (above - below) / 2e-7);
-                assert!(
-                    close(found, expected, 1e-4 * largest),
-                    "width {width}, part {part}, entry {at}: {found}, not {expected}"
-                );
-            }
+pub fn the_nth_largest_is_that_of_a_sorted_list<C: Context>(context: &C) -> Outcome {
+    for count in [1, 33, 5000, 300_000] {
+        let mut values = normal(15, count);
+        // Ties, a wide range of exponents, and values that rank last.
+        values.iter_mut().step_by(3).for_each(|value| *value = value.round());
+        values.iter_mut().step_by(7).for_each(|value| *value = (20.0 * *value).exp());
+        values.iter_mut().skip(5).step_by(11).for_each(|value| *value = f32::NAN);
+        let mut sorted: Vec<f32> = values.iter().copied().filter(|value| !value.is_nan()).collect();
+        sorted.sort_by(|a, b| b.total_cmp(a));
+        let values = Buffer::from_vec(context, values)?;
+        for place in (0..count).step_by(count / 23 + 1).chain([count - 1, count]) {
+            let expected = sorted.get(place).copied().unwrap_or(f32::NEG_INFINITY);
+            assert_eq!(bits(&nth_largest(&values, place)?.to_vec()?), bits(&[expected]), "{place} of {count}");
         }
     }
-    Ok(())
-}
-
-pub fn a_topk_step_is_adam_and_keeps_the_screen_fresh<C: Context>(context: &C) -> Outcome {
-    let (width, atoms) = (36, 300);
-    let (mut weights, rows) = (resident(context, &parameters(width, atoms))?, normal(12, 50 * width));
-    let (batch, mut uses) = (Buffer::from_slice(context, &rows)?, vec![0; atoms]);
-    for step in 1..=3 {
-        let (before, old_moments) = (read(&weights)?, weights.state().atom_moments.to_vec()?);
-        let centred = rows.iter().zip(before[3].iter().cycle()).map(|(value, offset)| value - offset).collect();
-        let case = Case {
-            width,
-            block: 1,
-            gate: Gate::Signed,
-            atoms: before[0].clone(),
-            bias: Some(before[1].clone()),
-            rows: centred,
-        };
-        let routing = case.check(context, 5)?;
-        routing
-            .indices
-            .iter()
-            .zip(&routing.codes)
-            .for_each(|(&atom, &code)| uses[atom as usize] += u32::from(code > 0.0));
-        let traffic = context.traffic();
-        weights.step(&batch, 5, AdamStep::new(step, 0.05, 0.02, 1.0))?;
-        let moved = context.traffic().since(traffic);
-        assert_eq!((moved.uploaded, moved.downloaded), (0, 0));
-        assert_eq!(weights.state().uses.to_vec()?, uses);
-
-        let (after, moments) = (read(&weights)?, weights.state().atom_moments.to_vec()?);
-        let correction = |decay: f64| 1.0 - decay.powi(step as i32);
-        let change = |first: f32, second: f32| {
-            f64::from(first) / correction(0.9) / ((f64::from(second) / correction(0.999)).sqrt() + 1e-8)
-        };
-        for (atom, (moments, old)) in moments.chunks(4 * width).zip(old_moments.chunks(4 * width)).enumerate() {
-            let stepped = |part: usize, c: usize| {
-                let (first, second) = (part * width + c, (part + 1) * width + c);
-                let gradient = 10.0 * f64::from(moments[first]) - 9.0 * f64::from(old[first]);
-                let expected = 0.999 * f64::from(old[second]) + 0.001 * gradient * gradient;
-                assert!(close(moments[second].into(), expected, 1e-3 * expected + 1e-9));
-                f64::from(before[part][atom * width + c]) - 0.05 * change(moments[first], moments[second])
-            };
-            let length = (0..width).map(|c| stepped(2, c).powi(2)).sum::<f64>().sqrt();
-            assert!((0..width).all(|c| close(after[0][atom * width + c].into(), stepped(0, c), 1e-5)));
-            assert!((0..width).all(|c| close(after[2][atom * width + c].into(), stepped(2, c) / length, 1e-5)));
-        }
-        for (part, moments) in [(1, &weights.state().bias_moments), (3, &weights.state().offset_moments)] {
-            for (at, pair) in moments.to_vec()?.chunks(2).enumerate() {
-                assert!(close(
-                    after[part][at].into(),
-                    f64::from(before[part][at]) - 0.02 * change(pair[0], pair[1]),
-                    1e-5
-                ));
-            }
-        }
-    }
-    Ok(())
-}
-
-pub fn a_bad_row_or_a_zero_atom_leaves_the_weights_finite<C: Context>(context: &C) -> Outcome {
-    let (mut start, mut rows) = (parameters(36, 8), normal(13, 20 * 36));
-    start[2][..72].fill(0.0);
-    (start[1][0], start[1][1], rows[19 * 36]) = (-1e6, 5.0, f32::NAN);
-    let (mut weights, mut without) = (resident(context, &start)?, resident(context, &start)?);
-    let errors = weights.step(&Buffer::from_slice(context, &rows)?, 3, AdamStep::new(1, 0.01, 0.01, 1.0))?;
-    without.step(&Buffer::from_slice(context, &rows[..19 * 36])?, 3, AdamStep::new(1, 0.01, 0.01, 1.0))?;
-    assert!(errors.losses.to_vec()?.iter().enumerate().all(|(row, loss)| loss.is_nan() == (row == 19)));
-    let after = read(&weights)?;
-    assert_eq!(after, read(&without)?);
-    assert_eq!(after[2][..36], [0.0; 36], "an unused zero atom stays zero");
-    assert!(close(product(&after[2][36..72], &after[2][36..72]).into(), 1.0, 1e-5), "a used one gets a direction");
-    Ok(())
-}
-
-pub fn restarted_atoms_point_along_their_rows<C: Context>(context: &C) -> Outcome {
-    let (mut weights, mut rows) = (resident(context, &parameters(6, 10))?, vec![0.0; 12]);
-    weights.step(&Buffer::from_slice(context, &normal(14, 300))?, 9, AdamStep::new(1, 0.01, 0.01, 1.0))?;
-    rows[6] = -8.0;
-    let (mut expected, rows) = (read(&weights)?, Buffer::from_slice(context, &rows)?);
-    assert!(
-        weights.restart(&[[3, 0], [3, 1]], &rows, 50.0, 7).is_err()
-            && weights.restart(&[[3, 2]], &rows, 50.0, 7).is_err()
-    );
-    weights.restart(&[[3, 1], [9, 0]], &rows, 50.0, 7)?;
-    for (atom, first) in [(3, -1.0), (9, 0.0)] {
-        expected[0][6 * atom..][..6].copy_from_slice(&[50.0 * first, 0.0, 0.0, 0.0, 0.0, 0.0]);
-        expected[2][6 * atom..][..6].copy_from_slice(&[first, 0.0, 0.0, 0.0, 0.0, 0.0]);
-        expected[1][atom] = 0.0;
-        assert_eq!(weights.state().last_used.to_vec()?[atom], 7);
-    }
-    assert_eq!(read(&weights)?, expected);
-    assert_eq!(weights.encoder().route(&rows, 1)?.indices().to_vec()?[1], 3);
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::naive::{Checked, bits, normal, product};
 use super::planted::{Codes, Planted, PlantedShape};
 use crate::harness::Outcome;
 
-fn files(folder: &Path) -> Checked<Vec<(std::ffi::OsString, Vec<u8>)>> {
+pub(super) fn files(folder: &Path) -> Checked<Vec<(std::ffi::OsString, Vec<u8>)>> {
     let read = |entry: std::io::Result<std::fs::DirEntry>| {
         entry.and_then(|entry| Ok((entry.file_name(), std::fs::read(entry.path())?)))
     };

@@ -6,7 +6,7 @@
 mod clock;
 mod date;
 mod delimited;
-mod encoding;
+pub mod encoding;
 mod grid;
 mod header;
 mod names;

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::{Codes, PrepareDictionary, Route, Screen};
+use super::{Codes, PrepareDictionary, Route, Screen, Selection, defined};
 use crate::backend::{Checked, check};
-use crate::{Buffer, Context, Error, Result};
+use crate::{Buffer, Context, Error, Result, Status};
 
 /// The most atoms in a block.
 pub const MAX_BLOCK: usize = 8;
@@ -165,6 +165,39 @@ impl<C: Context> Atoms<C> {
             let route =
                 Route { dictionary: self, screen, rows, row_count, k, indices, gates, codes, status_codes, candidates };
             self.context().route(Checked::new(route))?;
+        }
+        Ok(result)
+    }
+
+    /// Like [`route`](Self::route), for single atoms and any `k`. Past [`MAX_K`] it scores every atom exactly, and the host sorts.
+    #[doc(hidden)]
+    pub fn route_unlimited(&self, rows: &Buffer<f32, C>, k: usize) -> Result<Codes<C>> {
+        let (DictionaryShape { width, blocks, block }, k) = (self.shape, k.min(self.shape.blocks));
+        if k <= MAX_K || block > 1 {
+            return self.route(rows, k);
+        }
+        let (context, count) = (self.context(), self.shape.rows_in("route", rows.len())?);
+        let (mut result, bias) = (Codes::scratch(context, count, k, 1)?, self.bias().map(Buffer::to_vec).transpose()?);
+        let (every_atom, mut row) =
+            (Buffer::from_vec(context, (0..blocks as u32).collect())?, Buffer::scratch(context, width)?);
+        for at in 0..count {
+            row.copy_from(0, rows, at * width, width)?;
+            let mut all = Selection::new(self.shape, &self.values, &every_atom, 1)?.project(&row)?.to_vec()?;
+            all.iter_mut().zip(bias.iter().flatten()).for_each(|(code, bias)| *code += bias);
+            let mut ranked: Vec<(f32, u32)> =
+                all.iter().map(|&code| defined::gate(self.gate, &[code])).zip(0..).collect();
+            ranked.sort_unstable_by(|&a, &b| defined::rank(a, b));
+            let (mut gates, mut indices): (Vec<_>, Vec<_>) = ranked[..k].iter().copied().unzip();
+            let mut codes: Vec<f32> = indices.iter().map(|&atom| all[atom as usize]).collect();
+            let status = if all.iter().all(|code| code.is_finite()) { Status::Success } else { Status::NotFinite };
+            if !status.is_success() {
+                defined::fail(&mut indices, &mut gates, &mut codes);
+            }
+            result.indices.write(at * k, &indices)?;
+            result.gates.write(at * k, &gates)?;
+            result.codes.write(at * k, &codes)?;
+            result.status_codes.write(at, &[status.code()])?;
+            result.candidates.write(at, &[if status.is_success() { blocks as u32 } else { 0 }])?;
         }
         Ok(result)
     }

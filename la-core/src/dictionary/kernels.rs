@@ -2,7 +2,9 @@
 
 use std::any::Any;
 
-use super::{AdamStep, Atoms, DictionaryShape, Gate, Selection, TopKState, oracle};
+use super::{
+    AdamStep, Atoms, DictionaryShape, Errors, Gate, KeptCodes, Objective, Restart, Selection, TrainingState, oracle,
+};
 use crate::backend::Checked;
 use crate::{Buffer, Context, Result};
 
@@ -123,29 +125,59 @@ pub struct ChangeSupport<'a, C: Context> {
     pub projections: &'a mut Buffer<f32, C>,
 }
 
-/// The arguments of [`DictionaryKernels::train_topk`]. There are 1 to 2³¹ codes.
+/// The arguments of [`DictionaryKernels::nth_largest`]. There are 1 to 2³¹ values.
 #[derive(Debug)]
 #[non_exhaustive]
 #[doc(hidden)]
-pub struct TrainTopK<'a, C: Context> {
-    /// The sizes of the encoder and the decoder, which have single atoms.
-    pub shape: DictionaryShape,
+pub struct NthLargest<'a, C: Context> {
+    /// The values, in any order.
+    pub values: &'a Buffer<f32, C>,
+    /// The place in descending order, from 0. It is below the number of values.
+    pub place: usize,
+    /// One output.
+    pub found: &'a mut Buffer<f32, C>,
+}
+
+/// The arguments of [`DictionaryKernels::find_residuals`]. There is at least one row.
+#[derive(Debug)]
+#[non_exhaustive]
+#[doc(hidden)]
+pub struct FindResiduals<'a, C: Context> {
+    /// The sizes and the loss.
+    pub objective: &'a Objective,
+    /// The decoder's atoms.
+    pub decoder: &'a Buffer<f32, C>,
+    /// The batch's codes. Only the lengths of their buffers have been checked.
+    pub kept: &'a KeptCodes<C>,
+    /// What each row should decode to.
+    pub targets: &'a Buffer<f32, C>,
+    /// The output.
+    pub errors: &'a mut Errors<C>,
+}
+
+/// The arguments of [`DictionaryKernels::descend_atoms`]. There is at least one row.
+#[derive(Debug)]
+#[non_exhaustive]
+#[doc(hidden)]
+pub struct DescendAtoms<'a, C: Context> {
+    /// The sizes and the loss.
+    pub objective: &'a Objective,
     /// The encoder's atoms.
     pub encoder: &'a mut Buffer<f32, C>,
     /// The encoder's biases.
     pub bias: &'a mut Buffer<f32, C>,
     /// Everything else that is learned.
-    pub state: &'a mut TopKState<C>,
+    pub state: &'a mut TrainingState<C>,
     /// The step to take.
     pub adam: AdamStep,
-    /// The batch, less the offset.
-    pub centred: &'a Buffer<f32, C>,
-    /// The batch's routing.
-    pub routed: &'a super::Codes<C>,
-    /// The output: each row less its reconstruction, or zeros if it failed to route.
-    pub residuals: &'a mut Buffer<f32, C>,
-    /// The output: each row's squared error, or NaN if it failed to route.
-    pub losses: &'a mut Buffer<f32, C>,
+    /// The batch's codes. Only the lengths of their buffers have been checked.
+    pub kept: &'a KeptCodes<C>,
+    /// The rows that were routed.
+    pub inputs: &'a Buffer<f32, C>,
+    /// The batch's [`Errors::residuals`].
+    pub residuals: &'a Buffer<f32, C>,
+    /// The output.
+    pub offset_gradient: &'a mut Buffer<f32, C>,
 }
 
 /// The arguments of [`DictionaryKernels::restart_atoms`].
@@ -153,22 +185,16 @@ pub struct TrainTopK<'a, C: Context> {
 #[non_exhaustive]
 #[doc(hidden)]
 pub struct RestartAtoms<'a, C: Context> {
-    /// The sizes of the encoder and the decoder, which have single atoms.
-    pub shape: DictionaryShape,
+    /// The sizes.
+    pub objective: &'a Objective,
     /// The encoder's atoms.
     pub encoder: &'a mut Buffer<f32, C>,
     /// The encoder's biases.
     pub bias: &'a mut Buffer<f32, C>,
     /// Everything else that is learned.
-    pub state: &'a mut TopKState<C>,
-    /// At least one `[atom, row of directions]`, in range and in strictly ascending order of atoms.
-    pub pairs: &'a [[u32; 2]],
-    /// Rows of the dictionary's width.
-    pub directions: &'a Buffer<f32, C>,
-    /// The length of a restarted encoder atom.
-    pub gain: f32,
-    /// The step at which the atoms count as last used.
-    pub step: u32,
+    pub state: &'a mut TrainingState<C>,
+    /// At least one atom, with every number in range.
+    pub restart: &'a Restart<'a, C>,
 }
 
 /// The kernels of sparse dictionaries. Every method has a portable body.
@@ -224,16 +250,34 @@ pub trait DictionaryKernels: Sized {
         call.portable()
     }
 
-    /// Takes the step that [`TopKWeights::step`](super::TopKWeights::step) describes.
+    /// Computes [`nth_largest`](super::nth_largest).
     #[doc(hidden)]
-    fn train_topk(&self, call: Checked<TrainTopK<'_, Self>>) -> Result<()>
+    fn nth_largest(&self, call: Checked<NthLargest<'_, Self>>) -> Result<()>
     where
         Self: Context,
     {
         call.portable()
     }
 
-    /// Computes [`AtomState::restart`](super::host::AtomState::restart) for each pair.
+    /// Computes [`TrainingWeights::errors`](super::TrainingWeights::errors).
+    #[doc(hidden)]
+    fn find_residuals(&self, call: Checked<FindResiduals<'_, Self>>) -> Result<()>
+    where
+        Self: Context,
+    {
+        call.portable()
+    }
+
+    /// Does [`TrainingWeights::descend_atoms`](super::TrainingWeights::descend_atoms).
+    #[doc(hidden)]
+    fn descend_atoms(&self, call: Checked<DescendAtoms<'_, Self>>) -> Result<()>
+    where
+        Self: Context,
+    {
+        call.portable()
+    }
+
+    /// Does [`TrainingWeights::restart`](super::TrainingWeights::restart).
     #[doc(hidden)]
     fn restart_atoms(&self, call: Checked<RestartAtoms<'_, Self>>) -> Result<()>
     where
@@ -256,5 +300,6 @@ macro_rules! portable {
 
 portable!(
     PrepareDictionary => prepare, Route => route, Decode => decode, Project => project, Accumulate => accumulate,
-    ChangeSupport => change_support, TrainTopK => train_topk, RestartAtoms => restart_atoms
+    ChangeSupport => change_support, NthLargest => nth_largest, FindResiduals => find_residuals,
+    DescendAtoms => descend_atoms, RestartAtoms => restart_atoms
 );

@@ -3,17 +3,20 @@
 //! Most users want the `la-sae` crate, which builds on these. The author of a backend overrides
 //! [`DictionaryKernels`].
 
+mod adam;
 mod atoms;
 mod bound;
 mod codes;
 pub mod defined;
 #[doc(hidden)]
 pub mod host;
+#[doc(hidden)]
+pub mod host_training;
 mod kernels;
 mod oracle;
 mod selection;
 mod support;
-mod topk;
+mod weights;
 
 pub use atoms::{Atoms, DictionaryShape, Gate, MAX_ATOMS, MAX_BLOCK, MAX_K};
 pub use codes::{Codes, NO_BLOCK};
@@ -21,7 +24,11 @@ pub use kernels::*;
 pub use selection::Selection;
 #[doc(hidden)]
 pub use {
+    adam::{AdamStep, Rates},
     bound::{BlockTerms, Norms, RowTerms, ScreenBound, shuffle_stride},
+    selection::nth_largest,
     support::Support,
-    topk::{AdamStep, MAX_TRAINING_WIDTH, StepErrors, TopKState, TopKWeights},
+    weights::{
+        Errors, KeptCodes, MAX_LEVELS, MAX_TRAINING_WIDTH, Objective, Ragged, Restart, TrainingState, TrainingWeights,
+    },
 };

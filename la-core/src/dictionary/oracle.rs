@@ -1,17 +1,13 @@
 //! The portable bodies of the dictionary kernels: plain loops, one row or atom at a time.
 
-use std::borrow::Cow;
-
-use super::host::{self, AtomState, Batch, Groups, SupportChange};
+use super::host::{self, Groups, SupportChange};
+use super::host_training::{self, AtomState, Batch, HostCodes, whole};
 use super::{
-    Accumulate, ChangeSupport, Decode, PrepareDictionary, Project, RestartAtoms, Route, TopKState, TrainTopK, defined,
+    Accumulate, ChangeSupport, Decode, DescendAtoms, FindResiduals, NthLargest, Objective, PrepareDictionary, Project,
+    RestartAtoms, Route, TrainingState, defined,
 };
 use crate::backend::host_zeros;
 use crate::{Buffer, Context, Element, Result, Status};
-
-fn whole<E: Element, C: Context>(buffer: &Buffer<E, C>) -> Result<Cow<'_, [E]>> {
-    buffer.host(0..buffer.len())
-}
 
 /// Lets `change` work on all of `buffer`.
 fn update<E: Element, C: Context>(buffer: &mut Buffer<E, C>, change: impl FnOnce(&mut [E])) -> Result<()> {
@@ -134,11 +130,17 @@ pub(super) fn change_support<C: Context>(op: ChangeSupport<'_, C>) -> Result<()>
     store(op.projections, &projections)
 }
 
+pub(super) fn nth_largest<C: Context>(op: NthLargest<'_, C>) -> Result<()> {
+    let mut values = op.values.to_vec()?;
+    values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f32::NEG_INFINITY);
+    store(op.found, &[*values.select_nth_unstable_by(op.place, |a, b| b.total_cmp(a)).1])
+}
+
 /// Lets `change` work on each atom's weights, moments and counts.
 fn update_atoms<C: Context>(
-    (encoder, bias, state): (&mut Buffer<f32, C>, &mut Buffer<f32, C>, &mut TopKState<C>),
-    width: usize,
-    mut change: impl FnMut(usize, AtomState<'_>),
+    objective: &Objective,
+    (encoder, bias, state): (&mut Buffer<f32, C>, &mut Buffer<f32, C>, &mut TrainingState<C>),
+    change: impl FnOnce(&mut dyn Iterator<Item = AtomState<'_>>) -> Result<()>,
 ) -> Result<()> {
     let floats = [encoder, bias, &mut state.decoder, &mut state.atom_moments, &mut state.bias_moments];
     let mut floats = floats.into_iter().map(|buffer| buffer.host_mut(0..buffer.len())).collect::<Result<Vec<_>>>()?;
@@ -146,44 +148,44 @@ fn update_atoms<C: Context>(
     let mut counts = counts.into_iter().map(|buffer| buffer.host_mut(0..buffer.len())).collect::<Result<Vec<_>>>()?;
     if let ([encoder, bias, decoder, moments, bias_moments], [last_used, uses]) = (&mut floats[..], &mut counts[..]) {
         let floats = [encoder, bias, decoder, moments, bias_moments].map(|host| host.all());
-        let atoms = AtomState::split(width, floats, [last_used.all(), uses.all()]);
-        atoms.enumerate().for_each(|(atom, state)| change(atom, state));
+        change(&mut AtomState::split(objective, floats, [last_used.all(), uses.all()]))?;
     }
     floats.into_iter().try_for_each(|host| host.commit())?;
     counts.into_iter().try_for_each(|host| host.commit())
 }
 
-pub(super) fn train_topk<C: Context>(op: TrainTopK<'_, C>) -> Result<()> {
-    let (width, k, adam) = (op.shape.width, op.routed.k, op.adam);
-    let (centred, indices, codes) = (whole(op.centred)?, whole(&op.routed.indices)?, whole(&op.routed.codes)?);
-    let (mut residuals, mut losses) = (host_zeros(centred.len())?, host_zeros(op.routed.rows)?);
-    let mut offset_gradient = host_zeros(width)?;
-    let decoder = whole(&op.state.decoder)?;
-    for (at, (residual, loss)) in residuals.chunks_exact_mut(width).zip(&mut losses).enumerate() {
-        let chosen = (&indices[at * k..][..k], &codes[at * k..][..k]);
-        *loss = host::find_residual(&decoder, chosen, &centred[at * width..][..width], residual);
-        host::add_scaled(&mut offset_gradient, -2.0 * adam.gradient_scale, residual);
-    }
-    drop(decoder);
-
-    let batch = Batch { k, centred: &centred, residuals: &residuals, codes: &codes };
-    let (groups, mut scratch) = (Groups::new(&indices, op.shape.blocks)?, host_zeros(2 * width)?);
-    update_atoms((op.encoder, op.bias, op.state), width, |atom, state| {
-        state.descend(&adam, &batch, groups.places(atom), &mut scratch, &mut offset_gradient);
+pub(super) fn find_residuals<C: Context>(op: FindResiduals<'_, C>) -> Result<()> {
+    let (objective, kept) = (op.objective, HostCodes::of(op.kept)?);
+    let (decoder, targets, mut losses) = (whole(op.decoder)?, whole(op.targets)?, host_zeros(op.kept.rows)?);
+    update(&mut op.errors.residuals, |residuals| {
+        let rows =
+            targets.chunks_exact(objective.output_width).zip(residuals.chunks_exact_mut(objective.residual_len()));
+        for (row, (target, residuals)) in rows.enumerate() {
+            losses[row] = kept.find_residuals(objective, &decoder, row, target, residuals);
+        }
     })?;
-    let mut moments = whole(&op.state.offset_moments)?.into_owned();
-    update(&mut op.state.offset, |offset| host::descend_offset(&adam, offset, &mut moments, &offset_gradient))?;
-    store(&mut op.state.offset_moments, &moments)?;
-    store(op.residuals, &residuals)?;
-    store(op.losses, &losses)
+    store(&mut op.errors.losses, &losses)
+}
+
+pub(super) fn descend_atoms<C: Context>(op: DescendAtoms<'_, C>) -> Result<()> {
+    let (objective, kept) = (op.objective, &HostCodes::of(op.kept)?);
+    let batch = Batch { objective, adam: op.adam, kept, inputs: &whole(op.inputs)?, residuals: &whole(op.residuals)? };
+    let (groups, mut offset_gradient) =
+        (Groups::new(&kept.indices, objective.atoms)?, host_zeros(objective.output_width)?);
+    let mut scratch = host_zeros(objective.width + objective.output_width)?;
+    batch.add_offset_gradient(0..op.kept.rows, &mut offset_gradient);
+    update_atoms(objective, (op.encoder, op.bias, op.state), |atoms| {
+        for state in atoms {
+            let places = groups.places(state.atom);
+            state.descend(&batch, places, &mut scratch, &mut offset_gradient);
+        }
+        Ok(())
+    })?;
+    store(op.offset_gradient, &offset_gradient)
 }
 
 pub(super) fn restart_atoms<C: Context>(op: RestartAtoms<'_, C>) -> Result<()> {
-    let (width, directions) = (op.shape.width, whole(op.directions)?);
-    let mut pairs = op.pairs.iter().peekable();
-    update_atoms((op.encoder, op.bias, op.state), width, |atom, state| {
-        if let Some(&[_, row]) = pairs.next_if(|pair| pair[0] as usize == atom) {
-            state.restart(&directions[row as usize * width..][..width], op.gain, op.step);
-        }
+    update_atoms(op.objective, (op.encoder, op.bias, op.state), |atoms| {
+        host_training::restart_atoms(op.objective, op.restart, atoms)
     })
 }

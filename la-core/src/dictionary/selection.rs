@@ -1,6 +1,6 @@
 //! Products between rows and the blocks that they chose.
 
-use super::{Accumulate, Decode, DictionaryShape, Project};
+use super::{Accumulate, Decode, DictionaryShape, NthLargest, Project};
 use crate::backend::{Checked, check};
 use crate::{Buffer, Context, Result};
 
@@ -26,6 +26,17 @@ pub(super) fn check_buffer<E: crate::Element, C: Context>(
 ) -> Result<()> {
     check::context(operation, context, buffer.context())?;
     check::size(operation, what, check::count(operation, dimensions)?, buffer.len())
+}
+
+/// The one value at `place`, from 0, among `values` in descending order. NaN and places past the end are −∞.
+pub fn nth_largest<C: Context>(values: &Buffer<f32, C>, place: usize) -> Result<Buffer<f32, C>> {
+    check::limit("select", "the number of values", MAX_PLACES, values.len())?;
+    if place >= values.len() {
+        return Buffer::from_slice(values.context(), &[f32::NEG_INFINITY]);
+    }
+    let mut found = Buffer::scratch(values.context(), 1)?;
+    values.context().nth_largest(Checked::new(NthLargest { values, place, found: &mut found }))?;
+    Ok(found)
 }
 
 impl<'a, C: Context> Selection<'a, C> {

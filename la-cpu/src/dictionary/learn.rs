@@ -1,9 +1,10 @@
-//! The step of a TopK autoencoder: residuals row by row, then gradients and Adam atom by atom.
+//! A training step: residuals row by row, then gradients and Adam atom by atom.
 
+use la_core::Result;
 use la_core::backend::host_zeros;
-use la_core::dictionary::host::{self, AtomState, Batch, Groups};
-use la_core::dictionary::{RestartAtoms, TopKState, TrainTopK};
-use la_core::{Buffer, Result};
+use la_core::dictionary::host::{self, Groups};
+use la_core::dictionary::host_training::{AtomState, Batch, HostCodes};
+use la_core::dictionary::{DescendAtoms, FindResiduals};
 
 use super::sparse::ROWS;
 use super::vectorised;
@@ -13,61 +14,52 @@ use crate::memory::HostBuffer;
 /// The atoms are cut into this many tasks, each with its own part of the offset's gradient.
 const ATOM_TASKS: usize = 128;
 
-fn atom_states<'a>(
-    (encoder, bias, state): (&'a mut Buffer<f32, Cpu>, &'a mut Buffer<f32, Cpu>, &'a mut TopKState<Cpu>),
-    width: usize,
-) -> impl Iterator<Item = AtomState<'a>> {
-    let floats = [encoder, bias, &mut state.decoder, &mut state.atom_moments, &mut state.bias_moments];
-    let counts = [&mut state.last_used, &mut state.uses];
-    AtomState::split(width, floats.map(|all| all.slice_mut()), counts.map(|all| all.slice_mut()))
-}
-
-pub(super) fn train_topk(cpu: &Cpu, op: TrainTopK<'_, Cpu>) -> Result<()> {
-    let (width, k, adam) = (op.shape.width, op.routed.k(), op.adam);
-    let (centred, indices, codes) = (op.centred.slice(), op.routed.indices().slice(), op.routed.codes().slice());
-    let (row_tasks, task_atoms) = (op.routed.rows().div_ceil(ROWS), op.shape.blocks.div_ceil(ATOM_TASKS));
-    let mut partials = host_zeros((row_tasks + op.shape.blocks.div_ceil(task_atoms)) * width)?;
-    let (row_partials, atom_partials) = partials.split_at_mut(row_tasks * width);
-    let groups = Groups::new(indices, op.shape.blocks)?;
-
-    let decoder = op.state.decoder.slice();
-    let outputs = op.residuals.slice_mut().chunks_mut(ROWS * width).zip(op.losses.slice_mut().chunks_mut(ROWS));
-    let tasks = outputs.zip(row_partials.chunks_mut(width)).enumerate();
-    cpu.for_each(indices.len() * width / 4, tasks, |(task, ((residuals, losses), partial))| {
+pub(super) fn find_residuals(cpu: &Cpu, op: FindResiduals<'_, Cpu>) -> Result<()> {
+    let (objective, kept) = (op.objective, HostCodes::of(op.kept)?);
+    let (width, decoder, targets) = (objective.output_width, op.decoder.slice(), op.targets.slice());
+    let residuals = op.errors.residuals.slice_mut().chunks_mut(ROWS * objective.residual_len());
+    let tasks = residuals.zip(op.errors.losses.slice_mut().chunks_mut(ROWS)).enumerate();
+    cpu.for_each(kept.indices.len() * width / 4, tasks, |(task, (residuals, losses))| {
         vectorised!(cpu, {
-            for (at, (residual, loss)) in (task * ROWS..).zip(residuals.chunks_exact_mut(width).zip(losses)) {
-                let chosen = (&indices[at * k..][..k], &codes[at * k..][..k]);
-                *loss = host::find_residual(decoder, chosen, &centred[at * width..][..width], residual);
-                host::add_scaled(partial, -2.0 * adam.gradient_scale, residual);
+            let outputs = residuals.chunks_exact_mut(objective.residual_len()).zip(losses);
+            for (row, (residuals, loss)) in (task * ROWS..).zip(outputs) {
+                *loss = kept.find_residuals(objective, decoder, row, &targets[row * width..][..width], residuals);
             }
         });
     });
+    Ok(())
+}
 
-    let batch = Batch { k, centred, residuals: op.residuals.slice(), codes };
-    let mut atoms = atom_states((op.encoder, op.bias, op.state), width).enumerate();
+pub(super) fn descend_atoms(cpu: &Cpu, op: DescendAtoms<'_, Cpu>) -> Result<()> {
+    let (objective, kept, rows) = (op.objective, &HostCodes::of(op.kept)?, op.kept.rows);
+    let batch = Batch { objective, adam: op.adam, kept, inputs: op.inputs.slice(), residuals: op.residuals.slice() };
+    let (width, row_tasks, task_atoms) =
+        (objective.output_width, rows.div_ceil(ROWS), objective.atoms.div_ceil(ATOM_TASKS));
+    let mut partials = host_zeros((row_tasks + objective.atoms.div_ceil(task_atoms)) * width)?;
+    let (row_partials, atom_partials) = partials.split_at_mut(row_tasks * width);
+    cpu.for_each(rows * width / 4, row_partials.chunks_mut(width).enumerate(), |(task, partial)| {
+        vectorised!(cpu, batch.add_offset_gradient(task * ROWS..rows.min((task + 1) * ROWS), partial));
+    });
+
+    let (groups, state) = (Groups::new(&kept.indices, objective.atoms)?, op.state);
+    let floats = [op.encoder, op.bias, &mut state.decoder, &mut state.atom_moments, &mut state.bias_moments];
+    let counts = [&mut state.last_used, &mut state.uses];
+    let mut atoms = AtomState::split(objective, floats.map(|all| all.slice_mut()), counts.map(|all| all.slice_mut()));
     let tasks = atom_partials
         .chunks_mut(width)
         .map(move |partial| (atoms.by_ref().take(task_atoms).collect::<Vec<_>>(), partial));
-    cpu.for_each((indices.len() + op.shape.blocks) * width, tasks, |(atoms, partial)| {
-        let mut scratch = vec![0.0; 2 * width];
+    cpu.for_each((kept.indices.len() + objective.atoms) * width, tasks, |(atoms, partial)| {
+        let mut scratch = vec![0.0; objective.width + width];
         vectorised!(cpu, {
-            for (atom, state) in atoms {
-                state.descend(&adam, &batch, groups.places(atom), &mut scratch, partial);
+            for state in atoms {
+                let places = groups.places(state.atom);
+                state.descend(&batch, places, &mut scratch, partial);
             }
         });
     });
 
     let (gradient, rest) = partials.split_at_mut(width);
     rest.chunks_exact(width).for_each(|partial| host::add_scaled(gradient, 1.0, partial));
-    host::descend_offset(&adam, op.state.offset.slice_mut(), op.state.offset_moments.slice_mut(), gradient);
+    op.offset_gradient.slice_mut().copy_from_slice(gradient);
     Ok(())
-}
-
-pub(super) fn restart_atoms(op: RestartAtoms<'_, Cpu>) {
-    let (width, mut pairs) = (op.shape.width, op.pairs.iter().peekable());
-    for (atom, state) in atom_states((op.encoder, op.bias, op.state), width).enumerate() {
-        if let Some(&[_, row]) = pairs.next_if(|pair| pair[0] as usize == atom) {
-            state.restart(&op.directions.slice()[row as usize * width..][..width], op.gain, op.step);
-        }
-    }
 }

@@ -12,7 +12,7 @@ mod sparse;
 use la_core::Result;
 use la_core::backend::{Checked, DictionaryKernels};
 use la_core::dictionary::{
-    Accumulate, ChangeSupport, Decode, PrepareDictionary, Project, RestartAtoms, Route, TrainTopK,
+    Accumulate, ChangeSupport, Decode, DescendAtoms, FindResiduals, PrepareDictionary, Project, Route,
 };
 
 use crate::{Cpu, SimdLevel};
@@ -45,13 +45,12 @@ impl DictionaryKernels for Cpu {
         Ok(())
     }
 
-    fn train_topk(&self, call: Checked<TrainTopK<'_, Self>>) -> Result<()> {
-        learn::train_topk(self, call.into_inner())
+    fn find_residuals(&self, call: Checked<FindResiduals<'_, Self>>) -> Result<()> {
+        learn::find_residuals(self, call.into_inner())
     }
 
-    fn restart_atoms(&self, call: Checked<RestartAtoms<'_, Self>>) -> Result<()> {
-        learn::restart_atoms(call.into_inner());
-        Ok(())
+    fn descend_atoms(&self, call: Checked<DescendAtoms<'_, Self>>) -> Result<()> {
+        learn::descend_atoms(self, call.into_inner())
     }
 }
 

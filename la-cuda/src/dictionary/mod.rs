@@ -1,6 +1,7 @@
 //! The dictionary kernels.
 
 mod learn;
+mod order;
 mod plan;
 mod route;
 mod screen;
@@ -11,7 +12,8 @@ mod tests;
 
 use la_core::backend::{Checked, DictionaryKernels};
 use la_core::dictionary::{
-    Accumulate, ChangeSupport, Decode, PrepareDictionary, Project, RestartAtoms, Route, TrainTopK,
+    Accumulate, ChangeSupport, Decode, DescendAtoms, FindResiduals, NthLargest, PrepareDictionary, Project,
+    RestartAtoms, Route,
 };
 use la_core::{Buffer, Element, Result};
 
@@ -46,8 +48,16 @@ impl DictionaryKernels for Cuda {
         sparse::change_support(self, call.into_inner())
     }
 
-    fn train_topk(&self, call: Checked<TrainTopK<'_, Self>>) -> Result<()> {
-        learn::train_topk(self, call.into_inner())
+    fn nth_largest(&self, call: Checked<NthLargest<'_, Self>>) -> Result<()> {
+        order::nth_largest(self, call.into_inner())
+    }
+
+    fn find_residuals(&self, call: Checked<FindResiduals<'_, Self>>) -> Result<()> {
+        learn::find_residuals(self, call.into_inner())
+    }
+
+    fn descend_atoms(&self, call: Checked<DescendAtoms<'_, Self>>) -> Result<()> {
+        learn::descend_atoms(self, call.into_inner())
     }
 
     fn restart_atoms(&self, call: Checked<RestartAtoms<'_, Self>>) -> Result<()> {

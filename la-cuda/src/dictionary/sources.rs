@@ -1,7 +1,7 @@
 //! The translation units of the dictionary kernels, and what they are specialised by.
 
 use la_core::Status;
-use la_core::dictionary::{DictionaryShape, Gate};
+use la_core::dictionary::{DictionaryShape, Gate, MAX_LEVELS, Objective};
 
 use crate::runtime::Source;
 
@@ -82,11 +82,23 @@ pub(super) fn group(shape: DictionaryShape) -> Source {
     shaped(source!("group.cu", "defined.cuh", "selection.cuh"), shape)
 }
 
-/// The training kernels, and the threads in a block that spans the width.
-pub(super) fn train(shape: DictionaryShape) -> (Source, usize) {
-    let pieces = shape.width.div_ceil(4 * 256);
-    let warps = shape.width.div_ceil(4 * 32 * pieces);
-    let source = shaped(source!("train.cu", "defined.cuh", "selection.cuh", "screen_ptx.cuh"), shape);
+pub(super) fn order() -> Source {
+    source!("order.cu").define("ALIGNED", 0)
+}
+
+/// The training kernels, and the threads in a block that spans both widths.
+pub(super) fn train(objective: &Objective) -> (Source, usize) {
+    let widths = [objective.width, objective.output_width];
+    let widest = widths[0].max(widths[1]);
+    let pieces = widest.div_ceil(4 * 256);
+    let warps = widest.div_ceil(4 * 32 * pieces);
+    let source = source!("train.cu", "defined.cuh", "selection.cuh", "screen_ptx.cuh")
+        .define("BLOCK", 1)
+        .define("ALIGNED", u8::from(widths.iter().all(|width| width.is_multiple_of(4))))
+        .define("WIDTH", objective.width)
+        .define("OUTPUT_WIDTH", objective.output_width)
+        .define("LEVELS", objective.levels.len())
+        .define("MAX_LEVELS", MAX_LEVELS);
     (source.define("PIECES", pieces).define("WARPS", warps), 32 * warps)
 }
 
@@ -103,7 +115,9 @@ pub(crate) fn variants() -> Vec<Source> {
         let RoutingSources { prepare, screen, select, rescore, settle, exact, .. } =
             RoutingSources::new(shape, gate, product);
         sources.extend([prepare, screen, select, rescore, settle, exact, decode(shape), group(shape)]);
-        sources.extend((block == 1).then(|| train(shape).0));
+        let levels = (1..=block as u32).rev().collect();
+        sources.push(train(&Objective { output_width: width * block, levels, ..Objective::plain(block, width) }).0);
     }
+    sources.push(order());
     sources
 }

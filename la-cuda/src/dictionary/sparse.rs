@@ -64,13 +64,13 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    /// Groups 1 to 2³¹ `indices`.
+    /// Groups up to 2³¹ `indices`, of which a row has about `k`.
     pub(super) fn new(shape: DictionaryShape, indices: &Buffer<u32, Cuda>, k: usize) -> Result<Self> {
         let (cuda, count) = (indices.context(), indices.len());
         // Ordering a cell is quadratic in its size, so a chunk has about 256 rows, if the cells fit.
         let most_chunks = ((1 << 22) / shape.blocks).max(1);
-        let chunk_places = count.div_ceil(most_chunks).max((256 * k).min(1 << 14));
-        let chunks = count.div_ceil(chunk_places);
+        let chunk_places = count.div_ceil(most_chunks).max((256 * k).clamp(1, 1 << 14));
+        let chunks = count.div_ceil(chunk_places).max(1);
         let cells = Buffer::<u32, _>::zeros(cuda, chunks * shape.blocks + 1)?;
         let unordered = Buffer::<u32, _>::scratch(cuda, count)?;
         let groups = Self { spans: Buffer::scratch(cuda, shape.blocks)?, places: Buffer::scratch(cuda, count)? };

@@ -12,7 +12,7 @@ Every result has a `status` for each lane, whose 0 is success.
 import importlib
 from types import ModuleType
 
-from . import _native
+from . import _native, sae
 from ._dense import solve
 from ._fit import curve_fit
 from ._ivp import solve_ivp
@@ -33,6 +33,7 @@ __all__ = [
     "curve_fit",
     "root",
     "route",
+    "sae",
     "solve",
     "solve_ivp",
 ]

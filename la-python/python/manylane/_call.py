@@ -16,7 +16,7 @@ Progress = bool | Callable[[int, int], object]
 Shape = tuple[int, ...]
 Returned = TypeVar("Returned")
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64, INT32 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int32)
 # float32 holds times or predictors if rounding moves none by more than this share of their range.
 COARSEST_ROUNDING = 1e-5
 TIGHTEST_IN_FLOAT32 = 1e-6
@@ -114,13 +114,14 @@ class Call:
             array = library_of(array).module.broadcast_to(array, (*self.lane_shape, *array.shape[array.ndim - axes :]))
         return self.export(array)
 
-    def export(self, array: Array) -> Any:
-        """What the native module reads, for an array as it stands."""
+    def export(self, array: Array, dtype: np.dtype | None = None) -> Any:
+        """What the native module reads, for an array as it stands. The type is the call's unless given."""
         library = library_of(array)
         if library is not NUMPY and not self.is_resident and library.gpu_of(array) is not None:
             array, library = library.to_host(array), NUMPY
         is_ordered = library is self.library and self.callers_stream is not None
-        return library.export(library.contiguous(array, self.dtype), None if is_ordered else self.backend.stream)
+        array = library.contiguous(array, self.dtype if dtype is None else dtype)
+        return library.export(array, None if is_ordered else self.backend.stream)
 
     def _repeats_in_runs(self, shape: Shape) -> bool:
         """Whether consecutive lanes share each of an array's, which is how the solvers broadcast."""
@@ -171,11 +172,12 @@ class Call:
             if isinstance(self.progress, Bar):
                 self.progress.close()
 
-    def results(self, arrays: dict[str, _native.Array]) -> "Results":
+    def results(self, arrays: dict[str, _native.Array], first: str = "status") -> "Results":
+        """`first` names one of the arrays."""
         results = Results(arrays, self.library, self.gpu, self.is_resident)
         if self.is_resident and self.callers_stream is None:
             # Handing over an array makes the caller's stream wait for the call, which may still be reading its inputs.
-            results.__missing__("status")
+            results.__missing__(first)
         return results
 
     def from_host(self, array: np.ndarray) -> Array:

@@ -72,6 +72,18 @@ class Library:
         """Along the last axis."""
         return self.module.concatenate(arrays, -1)
 
+    def bounded_indices(self, indices: Array, count: int) -> Array:
+        """As int32, in which an index that is not below `count` stays so rather than wrap round."""
+        wide = indices if self.dtype_of(indices).itemsize > 4 else self.contiguous(indices, np.dtype(np.int32))
+        return self.contiguous(wide.clip(0 if self.dtype_of(wide).kind == "u" else -1, count), np.dtype(np.int32))
+
+    def scattered(self, indices: Array, values: Array, count: int) -> Array:
+        """Zeros of (rows, count, block), with `values` of (rows, entries, block) at `indices` of (rows, entries)."""
+        with self.using(self.gpu_of(values)):
+            result = self.module.zeros((len(values), count, values.shape[2]), values.dtype)
+            result[self.module.arange(len(values))[:, None], indices] = values
+            return result
+
 
 class _ByDLPack(Library):
     def export(self, array: Array, stream: int | None) -> Any:
@@ -137,6 +149,11 @@ class _Torch(_ByDLPack):
     def from_host(self, array: np.ndarray, gpu: int | None) -> Array:
         return self.module.tensor(np.asarray(array, order="C"), device="cpu" if gpu is None else gpu)
 
+    def scattered(self, indices: Array, values: Array, count: int) -> Array:
+        result = values.new_zeros((len(values), count, values.shape[2]))
+        result[self.module.arange(len(values), device=values.device)[:, None], indices] = values
+        return result
+
 
 class _CuPy(_ByDLPack):
     name = "cupy"
@@ -186,6 +203,10 @@ class _Jax(_ByDLPack):
         jax = sys.modules["jax"]
         devices = jax.local_devices(backend="cpu" if gpu is None else "gpu")
         return jax.device_put(array, next(device for device in devices if gpu in (None, device.local_hardware_id)))
+
+    def scattered(self, indices: Array, values: Array, count: int) -> Array:
+        zeros = self.module.zeros_like(values, shape=(len(values), count, values.shape[2]))
+        return zeros.at[np.arange(len(values))[:, None], indices].set(values)
 
 
 NUMPY = Library()

@@ -1,4 +1,4 @@
-"""Solvers that PyTorch can differentiate. They return tensors, in which a lane that has failed is NaN."""
+"""Solvers and sparse products that PyTorch can differentiate. They return tensors, in which a lane that has failed is NaN."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,8 +13,9 @@ from ._call import Backend, Call, with_items
 from ._ivp import Problem, stepping_of, times_of
 from ._libraries import as_array
 from ._system import trace_system
+from ._torch_sparse import sparse_decode, topk_encode
 
-__all__ = ["solve", "solve_ivp"]
+__all__ = ["solve", "solve_ivp", "sparse_decode", "topk_encode"]
 
 
 class _Solve(torch.autograd.Function):

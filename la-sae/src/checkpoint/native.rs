@@ -16,14 +16,14 @@ use crate::{Error, Model, Result};
 
 pub(crate) const CONFIG: &str = "config.json";
 const FORMAT: &str = "manylane-dictionary";
-/// Version 2 adds transcoders and skip connections. Other models are still written as version 1, which every release opens.
+/// Version 2 adds transcoders, skip connections and fine-tuning. All else is written as version 1, which every release opens.
 const LATEST_VERSION: u64 = 2;
 const ROLES: [&str; 2] = ["weights", "optimiser"];
 
 /// A tensor's name, shape and values.
 pub(crate) type Part<'a> = (&'static str, Vec<usize>, &'a [f32]);
 
-pub(super) fn add_to_checksum(checksum: &mut crc32fast::Hasher, values: &[f32]) {
+pub(crate) fn add_to_checksum(checksum: &mut crc32fast::Hasher, values: &[f32]) {
     if cfg!(target_endian = "little") {
         checksum.update(bytemuck::cast_slice(values));
     } else {
@@ -81,13 +81,21 @@ pub(crate) fn read_parts<R>(
     Ok(taken)
 }
 
-/// Writes `model`, and with `training` what a run needs to go on from here.
-pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Part<'_>])>) -> Result<()> {
+/// What a run needs to go on from a model.
+pub(crate) struct Progress<'a> {
+    pub(crate) record: Value,
+    pub(crate) optimiser: &'a [Part<'a>],
+    /// The first version of the format whose readers would not misread it.
+    pub(crate) version: u64,
+}
+
+pub(crate) fn write(folder: &Path, model: &Model, training: Option<Progress<'_>>) -> Result<()> {
     let DictionaryShape { width, blocks, block, .. } = model.shape;
     let (table, harmonics): (Vec<f32>, Vec<f32>);
     let (atoms, output_width) = (model.shape.atoms(), model.output_width());
+    let version = training.as_ref().map_or(1, |training| training.version);
     let mut config =
-        json!({"format": FORMAT, "version": 1, "width": width, "blocks": blocks, "block": block, "k": model.k()});
+        json!({"format": FORMAT, "version": version, "width": width, "blocks": blocks, "block": block, "k": model.k()});
     let mut parts: Vec<Part<'_>> =
         vec![("decoder", vec![atoms, output_width], &model.decoder), ("offset", vec![output_width], &model.offset)];
     if !model.metadata.is_empty() {
@@ -130,7 +138,7 @@ pub(crate) fn write(folder: &Path, model: &Model, training: Option<(Value, &[Par
 
     let mut out = OutputDir::create(folder)?;
     config["weights"] = json!(write_parts(&mut out, "weights", &parts)?);
-    if let Some((record, optimiser)) = training {
+    if let Some(Progress { record, optimiser, .. }) = training {
         if !optimiser.is_empty() {
             config["optimiser"] = json!(write_parts(&mut out, "optimiser", optimiser)?);
         }
@@ -213,6 +221,7 @@ fn check_progress(settings: &Settings) -> Result<()> {
     let impossible = |(key, value): &(&String, &Value)| match key.as_str() {
         // The squared length of a row is finite in `f32`, and a smaller variance is recorded as 1.
         "variance" => value.as_f64().is_some_and(|variance| !(1e-30..1e40).contains(&variance)),
+        "steps" if record["steps"].is_u64() => value.as_u64() > record["steps"].as_u64(),
         "epochs" => value.as_u64() > record["epochs"].as_u64(),
         _ => value.as_u64() > Some(u64::MAX / 1024),
     };

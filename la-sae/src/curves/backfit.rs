@@ -8,10 +8,10 @@ use la_core::dictionary::host::Groups;
 use la_core::{Buffer, Context, Result};
 use nalgebra::DMatrix;
 
-use super::Curve;
 use super::fitting::{self, Fit};
 use super::geometry::{Locator, Point, Series, widened};
 use super::promote::promote;
+use super::{Curve, NotPromoted};
 use crate::frames::{self, Frames, HostCodes, Search, algebra};
 
 const MAX_SWEEPS: u64 = 30;
@@ -22,6 +22,7 @@ const FRAMES_AT_ONCE: usize = 256;
 pub(crate) struct Fitted {
     pub(crate) curves: Vec<Option<Curve>>,
     pub(crate) sweeps: u64,
+    pub(crate) not_promoted: Vec<(usize, NotPromoted)>,
 }
 
 /// All that a sweep changes.
@@ -53,12 +54,13 @@ pub(crate) fn fit<C: Context>(frames: &mut Frames, rows: &Buffer<f32, C>, k: usi
     let groups = Groups::new(&coded.indices, shape.blocks)?;
     let mut places: Vec<Vec<usize>> =
         (0..shape.blocks).map(|frame| groups.places(frame).iter().map(|&at| at as usize).collect()).collect();
-    let mut fits = Vec::new();
+    let (mut fits, mut not_promoted) = (Vec::new(), Vec::new());
     for places in places.chunks_mut(FRAMES_AT_ONCE) {
         let codes: Vec<Vec<Point>> =
             places.iter().map(|own| own.iter().map(|&at| widened(coded.code(at))).collect()).collect();
         for (series, places) in promote(context, &codes, shape.block)?.into_iter().zip(places) {
-            fits.push(series.map(|series| move_onto(series, places, &mut coded)));
+            not_promoted.extend(series.as_ref().err().map(|&reason| (fits.len(), reason)));
+            fits.push(series.ok().map(|series| move_onto(series, places, &mut coded)));
         }
     }
 
@@ -68,7 +70,8 @@ pub(crate) fn fit<C: Context>(frames: &mut Frames, rows: &Buffer<f32, C>, k: usi
         (estimate, sweeps) = problem.backfit(estimate)?;
     }
     *frames = estimate.frames;
-    Ok(Fitted { curves: estimate.fits.iter().map(|fit| fit.as_ref().map(|fit| fit.series.curve())).collect(), sweeps })
+    let curves = estimate.fits.iter().map(|fit| fit.as_ref().map(|fit| fit.series.curve())).collect();
+    Ok(Fitted { curves, sweeps, not_promoted })
 }
 
 fn set_code(coded: &mut HostCodes, place: usize, point: Point) {

@@ -45,6 +45,35 @@ impl Curve {
     }
 }
 
+/// Why a frame did not become a curve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NotPromoted {
+    /// Too few rows use it to tell.
+    TooFewCodes,
+    /// No curve describes its held-out codes much better than a Gaussian does.
+    LikeAGaussian,
+    /// Its codes form an arc, or three clusters or fewer.
+    NotAllRound,
+    /// Too many of its codes lie near the centre of the ring.
+    FilledCentre,
+    /// Its codes lie at very different distances from the centre.
+    UnevenRadius,
+}
+
+impl std::fmt::Display for NotPromoted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::TooFewCodes => "too few rows give it a code that is not near zero",
+            Self::LikeAGaussian => "no curve describes its held-out codes much better than a Gaussian does",
+            Self::NotAllRound => "its codes do not go all round: they form an arc, or three clusters or fewer",
+            Self::FilledCentre => "its codes neither fill a curve nor leave the centre of a ring empty",
+            Self::UnevenRadius => "its codes neither fill a curve nor keep to one radius",
+        })
+    }
+}
+
 /// Moves each code of a curved frame onto its curve, or to zero if that is nearer.
 ///
 /// Returns each entry's angle, NaN where there is none, or nothing if there are no curves.

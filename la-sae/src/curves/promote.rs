@@ -11,10 +11,10 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::MAX_HARMONICS;
 use super::fitting::{self, Fit, roughness};
 use super::geometry::{CELL, GRID, Locator, ORIGIN, OnCurve, Point, Series, dot, features, minus};
-use super::ring::is_ring;
+use super::ring::check_ring;
+use super::{MAX_HARMONICS, NotPromoted};
 use crate::frames::algebra::{Eigenpair, eigenpairs};
 
 const MIN_CODES: usize = 200;
@@ -26,8 +26,10 @@ const ARCS: usize = 12;
 const MIN_FILL: f64 = 0.2;
 const HALF_ARCS: usize = 2 * ARCS;
 
-/// For each frame's codes, the curve that they lie on, if any.
-pub(super) fn promote<C: Context>(context: &C, codes: &[Vec<Point>], block: usize) -> Result<Vec<Option<Series>>> {
+type Verdict<Curve> = std::result::Result<Curve, NotPromoted>;
+
+/// For each frame's codes, the curve that they lie on, or why there is none.
+pub(super) fn promote<C: Context>(context: &C, codes: &[Vec<Point>], block: usize) -> Result<Vec<Verdict<Series>>> {
     let mut trials: Vec<Trial> = codes.iter().map(|codes| trial(codes, block)).collect();
     for _ in 0..MAX_STEPS {
         fitting::improve(
@@ -40,15 +42,23 @@ pub(super) fn promote<C: Context>(context: &C, codes: &[Vec<Point>], block: usiz
 }
 
 /// The simplest of the best curves if the codes fill it, or else the ellipse if they ring it.
-fn verdict(Trial { fits, held_out, weak }: &Trial) -> Option<&Series> {
+fn verdict(Trial { fits, held_out, weak }: &Trial) -> Verdict<&Series> {
+    if held_out.is_empty() {
+        return Err(NotPromoted::TooFewCodes);
+    }
     let marked: Vec<_> = fits.iter().map(|fit| (&fit.series, judge(&fit.series, held_out))).collect();
     let best = marked.iter().map(|(_, mark)| mark.saving).fold(f64::NEG_INFINITY, f64::max);
     let filled = marked
         .iter()
         .find(|(_, mark)| mark.saving >= best - 0.1)
         .filter(|(_, mark)| mark.fill > MIN_FILL && !mark.clustered);
-    let ringed = marked.iter().filter(|(series, _)| series.features() == 3 && is_ring(series, held_out, weak));
-    filled.into_iter().chain(ringed).find(|(_, mark)| mark.saving > MIN_SAVING).map(|(series, _)| *series)
+    if let Some((series, _)) = filled.filter(|(_, mark)| mark.saving > MIN_SAVING) {
+        return Ok(series);
+    }
+    let ellipse = marked.iter().find(|(series, _)| series.features() == 3).filter(|_| best > MIN_SAVING);
+    let (ellipse, mark) = ellipse.ok_or(NotPromoted::LikeAGaussian)?;
+    check_ring(ellipse, held_out, weak)?;
+    if mark.saving > MIN_SAVING { Ok(ellipse) } else { Err(NotPromoted::LikeAGaussian) }
 }
 
 /// The candidate curves of one frame.
@@ -187,7 +197,7 @@ mod tests {
             stretched(centre.map(|value| value + noise * rng.sample::<f64, _>(StandardNormal)))
         };
         let codes = [(0..800).map(code).collect()];
-        let locator = Locator::of(promote(&la_cpu::Cpu::new().unwrap(), &codes, 2).unwrap().pop()??);
+        let locator = Locator::of(promote(&la_cpu::Cpu::new().unwrap(), &codes, 2).unwrap().pop()?.ok()?);
         Some(centres.iter().map(|&centre| locator.nearest(&stretched(centre)).angle).collect())
     }
 
@@ -215,6 +225,22 @@ mod tests {
                 if at % 4 == 0 { [0.0; 2] } else { [cosine, sine] }
             };
             assert!(angles(&(0..800).map(centre).collect(), 0.03, rng).is_some(), "trial {trial}");
+        }
+    }
+
+    #[test]
+    fn a_flat_frame_says_why() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(4);
+        let cases = [
+            (ring(7, 1.0, 0.0, rng), 100, NotPromoted::TooFewCodes),
+            (vec![[0.0; 2]], 800, NotPromoted::LikeAGaussian),
+            (ring(3, 1.0, 0.0, rng), 800, NotPromoted::NotAllRound),
+            ([ring(6, 1.0, 0.0, rng), vec![[0.0; 2]]].concat(), 800, NotPromoted::FilledCentre),
+        ];
+        for (centres, count, reason) in cases {
+            let mut noisy = |value: f64| (value + 0.03 * rng.sample::<f64, _>(StandardNormal)) as f32;
+            let codes = [centres.iter().cycle().take(count).map(|centre| widened(&centre.map(&mut noisy))).collect()];
+            assert_eq!(promote(&la_cpu::Cpu::new().unwrap(), &codes, 2).unwrap().remove(0).err(), Some(reason));
         }
     }
 

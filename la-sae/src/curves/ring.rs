@@ -4,6 +4,7 @@
 
 use nalgebra::{Complex, Matrix2, Matrix4, Vector2};
 
+use super::NotPromoted;
 use super::geometry::{Point, Series, dot, minus};
 
 /// At most this share of the codes may lie within half of the radius.
@@ -13,11 +14,11 @@ const MAX_RADIAL_SPREAD: f64 = 0.18;
 /// The least [`evenness`] of the angles.
 const MIN_EVENNESS: f64 = 0.4;
 
-/// Whether the `strong` codes go all round `ellipse`, and neither they nor the `weak` ones fill it.
-pub(super) fn is_ring(ellipse: &Series, strong: &[Point], weak: &[Point]) -> bool {
+/// Checks that the `strong` codes go all round `ellipse`, and that neither they nor the `weak` ones fill it.
+pub(super) fn check_ring(ellipse: &Series, strong: &[Point], weak: &[Point]) -> Result<(), NotPromoted> {
     let [centre, first, second] = [0, 1, 2].map(|feature| ellipse.coefficient(feature));
     let gram = Matrix2::new(dot(&first, &first), dot(&first, &second), dot(&first, &second), dot(&second, &second));
-    let Some(inverse) = gram.try_inverse() else { return false };
+    let inverse = gram.try_inverse().ok_or(NotPromoted::NotAllRound)?;
     // In these coordinates the ellipse is the unit circle.
     let place = |code: &Point| {
         let offset = minus(code, &centre);
@@ -27,9 +28,12 @@ pub(super) fn is_ring(ellipse: &Series, strong: &[Point], weak: &[Point]) -> boo
     let places: Vec<Complex<f64>> = strong.iter().map(place).collect();
     let inside = places.iter().copied().chain(weak.iter().map(place)).filter(|place| place.norm() < 0.5).count();
     let radial_variance = places.iter().map(|place| (place.norm() - 1.0).powi(2)).sum::<f64>() / places.len() as f64;
-    inside as f64 <= MAX_INSIDE * (strong.len() + weak.len()) as f64
-        && radial_variance.sqrt() <= MAX_RADIAL_SPREAD
-        && evenness(&places) >= MIN_EVENNESS
+    let conditions = [
+        (evenness(&places) >= MIN_EVENNESS, NotPromoted::NotAllRound),
+        (inside as f64 <= MAX_INSIDE * (strong.len() + weak.len()) as f64, NotPromoted::FilledCentre),
+        (radial_variance.sqrt() <= MAX_RADIAL_SPREAD, NotPromoted::UnevenRadius),
+    ];
+    conditions.into_iter().try_for_each(|(holds, fault)| if holds { Ok(()) } else { Err(fault) })
 }
 
 /// The least eigenvalue of the Toeplitz matrix of the angles' first three circular moments.

@@ -63,6 +63,12 @@ impl<C: Context> ResidentModel<C> {
         self.score(source, Some(targets), progress)
     }
 
+    pub(super) fn check_width(&self, source: &dyn RowSource) -> Result<()> {
+        let (found, width) = (source.width(), self.shape().width);
+        let cause = || format!("its rows have {found} columns, but the model's have {width}");
+        if found == width { Ok(()) } else { Err(Error::input(source.name(), cause())) }
+    }
+
     fn score(
         &self,
         source: &dyn RowSource,
@@ -70,12 +76,7 @@ impl<C: Context> ResidentModel<C> {
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Evaluation> {
         let (shape, output_width) = (self.shape(), self.output_width());
-        if source.width() != shape.width {
-            return Err(Error::input(
-                source.name(),
-                format!("its rows have {} columns, but the model's have {}", source.width(), shape.width),
-            ));
-        }
+        self.check_width(source)?;
         let (mut spread, mut uses, mut error, mut done) = (Spread::new(output_width), vec![0; shape.blocks], 0.0, 0);
         for rows in source::chunks(source, chunk_rows(shape), source::read_any) {
             let mut rows = rows?;

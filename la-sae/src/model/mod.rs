@@ -2,14 +2,18 @@
 
 mod encoding;
 mod evaluate;
+mod features;
 mod normalisation;
+mod padded;
 mod resident;
 mod threshold;
 
 pub use encoding::{EncodedRow, Encoding};
 pub use evaluate::Evaluation;
+pub use features::{Features, TopRow};
 use la_core::dictionary::{DictionaryShape, Gate};
 pub(crate) use normalisation::Normalisation;
+pub use padded::{Padded, ResidentCodes};
 pub use resident::ResidentModel;
 
 use crate::curves::Curve;
@@ -132,6 +136,23 @@ impl Model {
     /// The row that decoding adds last.
     pub fn offset(&self) -> &[f32] {
         &self.offset
+    }
+
+    /// The same frames, whose codes are not moved onto curves.
+    #[doc(hidden)]
+    pub fn without_curves(&self) -> Self {
+        let mut flat = self.clone();
+        if let Kind::Frames { curves, .. } = &mut flat.kind {
+            curves.clear();
+        }
+        flat
+    }
+
+    /// Whether decoding needs the rows too: for a skip connection, or to undo a normalisation.
+    #[doc(hidden)]
+    pub fn decodes_with_rows(&self) -> bool {
+        let is_undone = |encoder: &Encoder| encoder.normalisation != Normalisation::None && !encoder.transcodes;
+        matches!(&self.kind, Kind::Autoencoder(encoder) if encoder.skip.is_some() || is_undone(encoder))
     }
 
     /// The blocks that were promoted to curves, with their numbers.

@@ -102,6 +102,39 @@ impl RowSource for RowSlice<'_> {
     }
 }
 
+/// Rows that are owned, and have a name for errors.
+pub(crate) struct NamedRows {
+    name: &'static str,
+    values: Vec<f32>,
+    width: usize,
+}
+
+impl NamedRows {
+    /// `values` hold a whole number of rows.
+    pub(crate) fn new(name: &'static str, values: Vec<f32>, width: usize) -> Result<Self> {
+        RowSlice::new(&values, width)?;
+        Ok(Self { name, values, width })
+    }
+}
+
+impl RowSource for NamedRows {
+    fn count(&self) -> usize {
+        self.values.len() / self.width
+    }
+
+    fn width(&self) -> usize {
+        self.width
+    }
+
+    fn read(&self, first: usize, out: &mut [f32]) -> Result<()> {
+        RowSlice { values: &self.values, width: self.width }.read(first, out)
+    }
+
+    fn name(&self) -> &str {
+        self.name
+    }
+}
+
 /// Reads rows as they are, finite or not.
 pub(crate) fn read_any(source: &dyn RowSource, first: usize, out: &mut [f32]) -> Result<()> {
     source.read(first, out)

@@ -3,21 +3,25 @@
 //! Rounds of the cold start work on a resident sample, whose size follows from the dictionary's.
 //! Epochs then stream every row, and curves are fitted last.
 
-use std::time::Instant;
+use std::path::Path;
 
 use la_core::backend::host_zeros;
 use la_core::dictionary::{DictionaryShape, Selection};
 use la_core::{Buffer, Context, OnProgress, Progress};
 
-use super::checkpointer::{Checkpointer, Resumed};
+use serde_json::json;
+
+use super::checkpointer::{Checkpointer, Identity};
 use super::loader::Loader;
-use super::{Purpose, Trained, Training, random};
+use super::log::Log;
+use super::{Purpose, Trained, Training, TrainingData, random};
+use crate::checkpoint::native;
 use crate::curves::{self, Curve};
 use crate::frames::{self, Coder, Frames, Pass, Search};
-use crate::model::Kind;
+use crate::model::{Kind, Metadata};
 use crate::source;
 use crate::spread::Spread;
-use crate::{Model, Result, RowSource};
+use crate::{Error, Model, NotPromoted, Result, RowSource};
 
 /// The sample has room for this many uses of each block, within this many values.
 const SAMPLE_USES: usize = 1000;
@@ -41,6 +45,10 @@ struct State {
     sweeps: u64,
     losses: Vec<(u64, f64)>,
     uses: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    heldout_losses: Vec<(u64, f64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    not_promoted: Vec<(usize, NotPromoted)>,
 }
 
 /// All that a stage changes.
@@ -58,6 +66,7 @@ struct Run<'a, 'b, C: Context> {
     rows: &'a dyn RowSource,
     progress: &'a mut OnProgress<'b>,
     coder: Coder,
+    metadata: Metadata,
     sample: Buffer<f32, C>,
     variance: f64,
     now: Snapshot,
@@ -67,17 +76,22 @@ pub(super) fn train<C: Context>(
     training: &Training,
     shape: DictionaryShape,
     context: &C,
-    rows: &dyn RowSource,
+    data: TrainingData<'_>,
     progress: &mut OnProgress<'_>,
 ) -> Result<Trained> {
-    let mut checkpointer = Checkpointer::new(training, rows)?;
-    let resumed = checkpointer.resumed::<State>()?;
+    let (rows, identity) = (data.examples.rows, Identity::of_run(training, &data.examples)?);
+    let mut checkpointer = Checkpointer::new(training)?;
+    let resumed = checkpointer.folder_to_resume().map(|folder| identity.read::<State>(training, folder));
+    let initial = training.init.as_deref().map(|init| (init.clone(), State { started: true, ..State::default() }));
+    let earlier = resumed.transpose()?.flatten().map(|resumed| (resumed.model, resumed.state)).or(initial);
+    let mut metadata = earlier.as_ref().map(|(model, _)| model.metadata.clone()).unwrap_or_default();
+    metadata.extend(training.full_metadata()?);
     let wanted = (SAMPLE_USES * shape.blocks / training.k).max(4096).min(SAMPLE_VALUES / shape.width);
     let mut sample = host_zeros(wanted.min(rows.count()) * shape.width)?;
     Loader::new(rows, 1, training.seed).read(0, 0, &mut sample)?;
     let spread = Spread::of(&sample, shape.width);
-    let now = match resumed {
-        Some(Resumed { model: Model { decoder, offset, kind, .. }, state, .. }) => {
+    let now = match earlier {
+        Some((Model { decoder, offset, kind, .. }, state)) => {
             let curves = if let Kind::Frames { curves, .. } = kind { curves } else { Vec::new() };
             Snapshot { frames: Frames::new(shape.width, shape.block, decoder), offset, curves, state }
         }
@@ -89,29 +103,37 @@ pub(super) fn train<C: Context>(
         },
     };
     let (coder, variance) = (training.coder.unwrap_or_default(), spread.variance().max(f64::MIN_POSITIVE));
-    let mut run =
-        Run { training, shape, rows, progress, coder, sample: Buffer::from_vec(context, sample)?, variance, now };
+    let sample = Buffer::from_vec(context, sample)?;
+    let mut run = Run { training, shape, rows, progress, coder, metadata, sample, variance, now };
+    let mut log = training.log.as_ref().map(|path| Log::open(path, run.now.state.passes)).transpose()?;
+    let write = |folder: &Path, model: Model, state: &State| {
+        native::write(
+            folder,
+            &model,
+            Some(native::Progress { record: identity.record(state), optimiser: &[], version: 1 }),
+        )
+    };
 
     loop {
         let before = run.now.clone();
         match run.stage() {
             Ok(false) => break,
-            Ok(true) if checkpointer.is_due() => {
-                checkpointer.save(Instant::now(), &run.model(&run.now), &run.now.state, &[])?
-            }
-            Ok(true) => {}
+            Ok(true) => run.record(data.heldout.map(|heldout| heldout.rows), log.as_mut())?,
             Err(error) => {
-                if matches!(error, la_core::Error::Cancelled) && before.state.rounds > 0 {
-                    checkpointer.save(Instant::now(), &run.model(&before), &before.state, &[])?;
+                if matches!(error, la_core::Error::Cancelled) && before.state.passes > 0 {
+                    checkpointer.save(|folder| write(folder, run.model(&before), &before.state))?;
                 }
                 return Err(error);
             }
         }
+        if checkpointer.is_due() {
+            checkpointer.save(|folder| write(folder, run.model(&run.now), &run.now.state))?;
+        }
     }
+    checkpointer.save(|folder| write(folder, run.model(&run.now), &run.now.state))?;
     let model = run.model(&run.now);
-    checkpointer.save(Instant::now(), &model, &run.now.state, &[])?;
-    let State { losses, uses, passes, sweeps, .. } = run.now.state;
-    Ok(Trained { model, losses, uses, steps: passes, revived: 0, sweeps })
+    let State { losses, heldout_losses, uses, passes, sweeps, not_promoted, .. } = run.now.state;
+    Ok(Trained { model, losses, heldout_losses, uses, steps: passes, revived: 0, sweeps, not_promoted })
 }
 
 impl<C: Context> Run<'_, '_, C> {
@@ -122,8 +144,23 @@ impl<C: Context> Run<'_, '_, C> {
             decoder: snapshot.frames.values().into(),
             offset: snapshot.offset.clone(),
             kind,
-            metadata: Default::default(),
+            metadata: self.metadata.clone(),
         }
+    }
+
+    /// Scores the held-out rows after a stage, and writes its line of the log.
+    fn record(&mut self, heldout: Option<&dyn RowSource>, log: Option<&mut Log>) -> Result<()> {
+        let step = self.now.state.passes;
+        let mut entry = json!({"step": step, "fvu": self.now.state.losses.last().map(|loss| loss.1)});
+        if let Some(rows) = heldout {
+            let figures = self.model(&self.now).on(self.sample.context())?.evaluate(rows)?;
+            if figures.failed_rows > 0 || !figures.fvu.is_finite() {
+                return Err(Error::input(rows.name(), "the held-out rows are all alike, or one is not finite"));
+            }
+            self.now.state.heldout_losses.push((step, figures.fvu));
+            entry["heldout_fvu"] = json!(figures.fvu);
+        }
+        log.map_or(Ok(()), |log| log.write(&entry))
     }
 
     /// Runs the next stage, if there is one.
@@ -138,6 +175,7 @@ impl<C: Context> Run<'_, '_, C> {
             let fitted = curves::fit(&mut self.now.frames, &centred, self.training.k, search)?;
             (self.now.curves, self.now.state.sweeps, self.now.state.curves_fitted) =
                 (fitted.curves, fitted.sweeps, true);
+            self.now.state.not_promoted = fitted.not_promoted;
             self.count_pass()?;
         } else {
             return Ok(false);
@@ -225,6 +263,7 @@ impl<C: Context> Run<'_, '_, C> {
         let state = &mut self.now.state;
         state.losses.push((state.passes + 1, totals.loss / spread.count as f64 / self.variance));
         (state.uses, state.epochs, state.curves_fitted) = (totals.uses, state.epochs + 1, false);
+        state.not_promoted.clear();
         self.now.curves.clear();
         self.count_pass()
     }

@@ -1,28 +1,49 @@
 //! Training: its options, and what it returns.
 
+mod autoencoder;
 mod checkpointer;
+mod choices;
+mod counting;
+mod data;
 mod frames;
 mod loader;
-mod topk;
+mod log;
+mod network;
+mod ranks;
+mod schedule;
+mod sparsity;
+mod start;
+mod trainer;
+mod transfer;
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use la_core::backend::check;
-use la_core::dictionary::{DictionaryShape, MAX_K, MAX_TRAINING_WIDTH};
+pub use data::TrainingData;
 use la_core::{Context, Progress};
 use la_io::{FolderLock, OutputDir};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+pub use ranks::Group;
+pub use trainer::Trainer;
 
-use crate::frames::{Coder, MAX_CODES};
-use crate::{Error, Model, Result, RowSource};
+use crate::frames::Coder;
+use crate::{Error, Model, NotPromoted, Result, RowSource};
 
-/// The most atoms in a trained frame.
-const MAX_FRAME: usize = 4;
-/// The most frames. Past this, the cold start's sample has too few rows for each.
-const MAX_FRAMES: usize = 1 << 17;
+/// Which codes an autoencoder or a transcoder keeps, and what its loss is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum AutoencoderKind {
+    /// The `k` largest codes of each row.
+    TopK,
+    /// The largest codes of a batch, `k` a row on average. The trained model keeps those above a threshold.
+    BatchTopK,
+    /// BatchTopK, with a loss for each of several [nested sets](Training::widths) of leading atoms.
+    Matryoshka,
+}
 
 /// The options of a training run. The same options, rows and backend give the same bits.
 ///
@@ -46,7 +67,13 @@ pub struct Training {
     epochs: usize,
     batch: Option<usize>,
     learning_rate: Option<f32>,
-    revive: bool,
+    revive: Option<bool>,
+    kind: Option<AutoencoderKind>,
+    widths: Option<Vec<usize>>,
+    skip: bool,
+    init: Option<Arc<Model>>,
+    metadata: Option<String>,
+    log: Option<PathBuf>,
     seed: u64,
     folder: Option<PathBuf>,
     interval: Option<Duration>,
@@ -61,6 +88,8 @@ pub struct Trained {
     pub model: Model,
     /// Pairs of steps taken and the unexplained variance of the rows in hand. A step of frames is a pass.
     pub losses: Vec<(u64, f64)>,
+    /// The same for the rows that were [held out](TrainingData::heldout).
+    pub heldout_losses: Vec<(u64, f64)>,
     /// For each block, the rows that used it: over the whole run, or for frames in the last epoch.
     pub uses: Vec<u64>,
     /// The steps of Adam, or for frames the passes over the rows or their sample.
@@ -69,6 +98,8 @@ pub struct Trained {
     pub revived: u64,
     /// The sweeps that refitted curves.
     pub sweeps: u64,
+    /// In a run for curved atoms, each frame that stayed flat, and why.
+    pub not_promoted: Vec<(usize, NotPromoted)>,
 }
 
 impl Training {
@@ -83,12 +114,52 @@ impl Training {
             epochs: 4,
             batch: None,
             learning_rate: None,
-            revive: true,
+            revive: None,
+            kind: None,
+            widths: None,
+            skip: false,
+            init: None,
+            metadata: None,
+            log: None,
             seed: 0,
             folder: None,
             interval: None,
             resume: false,
         }
+    }
+
+    /// Sets an autoencoder's kind. The default is TopK, or what suits the [initial model](Self::init).
+    pub fn kind(self, kind: AutoencoderKind) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
+    /// Sets the atoms in each Matryoshka level, in ascending order. A last level has all.
+    ///
+    /// The default is the initial model's, or else a sixteenth and a quarter of the atoms.
+    pub fn widths(self, widths: impl Into<Vec<usize>>) -> Self {
+        Self { widths: Some(widths.into()), ..self }
+    }
+
+    /// Whether a transcoder also has a linear map from its row to its output.
+    pub fn skip(self, skip: bool) -> Self {
+        Self { skip, ..self }
+    }
+
+    /// Fine-tunes `model`, which has this run's sizes, and keeps its metadata.
+    ///
+    /// A threshold model goes on as BatchTopK, or as Matryoshka if its metadata names the widths.
+    pub fn init(self, model: impl Into<Arc<Model>>) -> Self {
+        Self { init: Some(model.into()), ..self }
+    }
+
+    /// Adds the keys of a JSON object, such as `model_name` and `hook_name`, to the model's [metadata](Model::metadata).
+    pub fn metadata(self, json: impl Into<String>) -> Self {
+        Self { metadata: Some(json.into()), ..self }
+    }
+
+    /// Writes the run's figures into `file` as it goes, a JSON object to a line.
+    pub fn log(self, file: impl Into<PathBuf>) -> Self {
+        Self { log: Some(file.into()), ..self }
     }
 
     /// Trains orthonormal frames of `block` atoms instead, from 1 to 4. Each row keeps `k` frames.
@@ -123,9 +194,9 @@ impl Training {
         Self { learning_rate: Some(rate), ..self }
     }
 
-    /// Whether an autoencoder's dead atoms are restarted. By default they are.
+    /// Whether an autoencoder's dead atoms are restarted. By default they are, but not in fine-tuning.
     pub fn revive(self, revive: bool) -> Self {
-        Self { revive, ..self }
+        Self { revive: Some(revive), ..self }
     }
 
     /// Sets the seed of every random choice.
@@ -164,58 +235,51 @@ impl Training {
         rows: &dyn RowSource,
         progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Trained> {
-        self.run_and_then(context, rows, progress, |_| Ok(()))
+        self.run_on(context, TrainingData::new(rows), progress)
     }
 
-    /// Like [`run_with_progress`](Self::run_with_progress), and calls `finish` before another run can have the folder.
+    /// Like [`run_with_progress`](Self::run_with_progress), with targets or held-out rows too.
+    pub fn run_on<C: Context>(
+        &self,
+        context: &C,
+        data: TrainingData<'_>,
+        progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Trained> {
+        self.run_and_then(context, data, progress, |_| Ok(()))
+    }
+
+    /// Like [`run_on`](Self::run_on), and calls `finish` before another run can have the folder.
     #[doc(hidden)]
     pub fn run_and_then<C: Context>(
         &self,
         context: &C,
-        rows: &dyn RowSource,
+        data: TrainingData<'_>,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
         finish: impl FnOnce(&Trained) -> Result<()>,
     ) -> Result<Trained> {
-        let shape = self.check(rows)?;
+        let shape = self.check(data.examples.rows.width())?;
+        data.check()?;
+        self.check_examples(&data.examples)?;
         let _claim = self.folder.as_deref().map(claim).transpose()?;
-        let trained = match self.block {
-            None => topk::train(self, shape, context, rows, &mut progress),
-            Some(_) => frames::train(self, shape, context, rows, &mut progress),
+        let trained = match self.frame_size() {
+            None => autoencoder::train(self, context, data, &mut progress),
+            Some(_) => frames::train(self, shape, context, data, &mut progress),
         }?;
         finish(&trained)?;
         Ok(trained)
     }
 
-    fn check(&self, rows: &dyn RowSource) -> Result<DictionaryShape> {
-        let (block, width) = (self.block.unwrap_or(1), rows.width());
-        check::limit("train", "the block size", MAX_FRAME.min(width), block)?;
-        check::limit("train", "the width", MAX_TRAINING_WIDTH, width)?;
-        let shape = DictionaryShape::of(check::count("train", &[self.atoms, width])?, width, block)?;
-        let frames = self.block.is_some();
-        let refusals = [
-            (self.k == 0 || self.atoms == 0, "k and the number of atoms must be at least 1"),
-            (self.k > shape.blocks, "k must not exceed the number of blocks"),
-            (self.epochs == 0 || self.batch == Some(0), "the epochs and the batch must be at least 1"),
-            (self.curved && block < 2, "curved atoms need blocks of 2 to 4"),
-            (self.coder == Some(Coder::Greedy) && !frames, "the greedy coder needs blocks"),
-            (self.learning_rate.is_some() && frames, "frames have no learning rate"),
-            (
-                self.learning_rate.is_some_and(|rate| !(rate > 0.0 && rate.is_finite())),
-                "the learning rate must be positive",
-            ),
-            (self.resume && self.folder.is_none(), "resuming needs a checkpoint folder"),
-        ];
-        if let Some((_, reason)) = refusals.into_iter().find(|refusal| refusal.0) {
-            return Err(Error::invalid("train", reason));
+    /// A trainer for rows of `width` columns, which you feed `steps` batches. The epochs play no part.
+    pub fn trainer<C: Context>(&self, context: &C, width: usize, steps: usize) -> Result<Trainer<C>> {
+        self.check(width)?;
+        if self.frame_size().is_some() {
+            return Err(Error::invalid("train", "frames learn from passes over all rows, and not a batch at a time"));
         }
-        check::limit("train", "k", if frames { MAX_CODES / block } else { MAX_K }, self.k)?;
-        if frames {
-            check::limit("train", "the number of frames", MAX_FRAMES, shape.blocks)?;
+        if self.batch.is_some() || self.folder.is_some() {
+            return Err(Error::invalid("train", "a trainer is handed its batches, and saves and resumes when told to"));
         }
-        if rows.count() == 0 {
-            return Err(Error::input(rows.name(), "there are no rows to train on"));
-        }
-        Ok(shape)
+        let identity = checkpointer::Identity::of_trainer(self, width, steps);
+        Trainer::new(self, ranks::Ranks { context: context.clone(), group: None }, width, steps, identity)
     }
 }
 
@@ -229,6 +293,7 @@ fn claim(folder: &Path) -> Result<FolderLock> {
 #[derive(Clone, Copy)]
 enum Purpose {
     Start,
+    DecoderStart,
     Runs { epoch: u64 },
     Window { epoch: u64, index: u64 },
     Round { round: u64 },
@@ -241,6 +306,7 @@ fn random(seed: u64, purpose: Purpose) -> ChaCha8Rng {
         Purpose::Runs { epoch } => [seed, 1, epoch, 0],
         Purpose::Window { epoch, index } => [seed, 2, epoch, index],
         Purpose::Round { round } => [seed, 3, round, 0],
+        Purpose::DecoderStart => [seed, 4, 0, 0],
     };
     ChaCha8Rng::from_seed(bytemuck::cast(words.map(u64::to_le_bytes)))
 }

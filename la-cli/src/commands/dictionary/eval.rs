@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use manylane::sae::{Model, RowFile, RowSource};
+use manylane::sae::{Model, RowSource};
 use manylane::{Context, Job, Work};
 
 use super::{check_width, encoding_work, rows, shown_on};
@@ -18,21 +18,21 @@ pub struct Arguments {
     /// A checkpoint of manylane, sparsify, SAELens, dictionary_learning or Gemma Scope
     #[arg(long, value_name = "DIR")]
     dictionary: PathBuf,
-    /// What a transcoder should give for each row: an array, or a folder of them, with as many rows
+    /// What a transcoder should give for each row: an array, or a folder of them, with as many rows; repeat it for more
     #[arg(long, value_name = "T")]
-    targets: Option<PathBuf>,
+    targets: Vec<PathBuf>,
 }
 
 struct Evaluate {
     rows: Box<dyn RowSource>,
-    targets: Option<RowFile>,
+    targets: Option<Box<dyn RowSource>>,
     model: Model,
 }
 
 pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
     let (rows, model) = (arguments.rows.open()?.source, Model::load(&arguments.dictionary)?);
     check_width(&*rows, model.shape().width)?;
-    let targets = arguments.targets.map(RowFile::open).transpose()?;
+    let targets = rows::open_plain(&arguments.targets)?.map(|opened| opened.source);
     if model.is_transcoder() && targets.is_none() {
         let cause = "it is a transcoder, which does not reconstruct its input: give its --targets";
         return Err(manylane::Error::input(arguments.dictionary.display(), cause).into());
@@ -51,7 +51,7 @@ impl Job for Evaluate {
         let bar = progress_bar(self.rows.count(), "rows");
         let resident = self.model.on(context)?;
         let figures = match &self.targets {
-            Some(targets) => resident.evaluate_against(&*self.rows, targets, shown_on(&bar)),
+            Some(targets) => resident.evaluate_against(&*self.rows, &**targets, shown_on(&bar)),
             None => resident.evaluate_with_progress(&*self.rows, shown_on(&bar)),
         }?;
         Ok(Report::new()

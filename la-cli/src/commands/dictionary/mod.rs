@@ -1,12 +1,15 @@
-//! `route`, `train`, `eval` and `export`.
+//! `route`, `train`, `eval`, `features` and `export`.
 
 mod eval;
 mod export;
+mod feature_page;
+mod features;
 mod page;
 mod route;
 mod route_files;
 mod route_stale;
 mod rows;
+mod text;
 mod train;
 
 use std::ops::ControlFlow;
@@ -23,10 +26,12 @@ use crate::session::Session;
 pub enum Command {
     /// Select each row's best atoms of a dictionary, with the same bits on every backend
     Route(route::Arguments),
-    /// Train a TopK autoencoder, orthonormal frames or curved atoms on rows
-    Train(train::Arguments),
+    /// Train an autoencoder, a transcoder, orthonormal frames or curved atoms on rows
+    Train(Box<train::Arguments>),
     /// Measure how well a checkpoint explains rows
     Eval(eval::Arguments),
+    /// Find how often each feature of a checkpoint fires, and on which rows most
+    Features(features::Arguments),
     /// Write a checkpoint in another program's format
     Export(export::Arguments),
 }
@@ -35,8 +40,9 @@ impl Command {
     pub fn run(self, session: &Session) -> Result<Report> {
         match self {
             Self::Route(arguments) => route::run(arguments, session),
-            Self::Train(arguments) => train::run(arguments, session),
+            Self::Train(arguments) => train::run(*arguments, session),
             Self::Eval(arguments) => eval::run(arguments, session),
+            Self::Features(arguments) => features::run(arguments, session),
             Self::Export(arguments) => export::run(&arguments),
         }
     }

@@ -1,4 +1,4 @@
-//! The rows that `route`, `train` and `eval` read.
+//! The rows that `route`, `train`, `eval` and `features` read.
 
 use std::path::{Path, PathBuf};
 
@@ -27,11 +27,15 @@ pub struct Opened {
 impl Arguments {
     /// Refuses to write into a folder of shards, where the results would be read as rows the next time.
     pub fn check_output(&self, folder: &Path) -> Result<()> {
-        let Ok(output) = folder.canonicalize() else { return Ok(()) };
-        if self.rows.iter().any(|rows| rows.is_dir() && rows.canonicalize().is_ok_and(|rows| rows == output)) {
-            return Err(Failure::input("every array in it is read as rows: choose another --out").at(folder.display()));
+        check_output(&self.rows, folder)
+    }
+
+    /// Held-out rows, which are centred in the same way.
+    pub fn held_out(&self, rows: &[PathBuf]) -> Result<Self> {
+        if self.centre.as_ref().is_some_and(|by| !matches!(by.to_str(), Some("sequence" | "position"))) {
+            return Err(Failure::input("--heldout cannot use the labels of --centre: score it afterwards with `eval`"));
         }
-        Ok(())
+        Ok(Self { rows: rows.into(), centre: self.centre.clone() })
     }
 
     pub fn open(&self) -> Result<Opened> {
@@ -48,6 +52,19 @@ impl Arguments {
         };
         Ok(Opened { source: Box::new(CentredRows::new(rows, &labels)?), files })
     }
+}
+
+pub fn check_output(sources: &[PathBuf], folder: &Path) -> Result<()> {
+    let Ok(output) = folder.canonicalize() else { return Ok(()) };
+    if sources.iter().any(|rows| rows.is_dir() && rows.canonicalize().is_ok_and(|rows| rows == output)) {
+        return Err(Failure::input("every array in it is read as rows: choose another --out").at(folder.display()));
+    }
+    Ok(())
+}
+
+/// Arrays that are read as they are, unless there are none.
+pub fn open_plain(paths: &[PathBuf]) -> Result<Option<Opened>> {
+    (!paths.is_empty()).then(|| Arguments { rows: paths.into(), centre: None }.open()).transpose()
 }
 
 /// A label for each row, as a list or shaped like the rows.

@@ -8,7 +8,7 @@ decode(Selection selection, const float* codes, const float* offset, const float
     u64 width = selection.width, pieces = (width + 3) / 4;
     for (u64 item = global_thread(); item < selection.rows * pieces; item += thread_count()) {
         u64 row = item / pieces, column = item % pieces * 4;
-        float4 sum = decode_four<false>(selection, codes, row, column);
+        float4 sum = decode_four(selection, codes, row, column);
         if (offset) sum = add_scaled(sum, 1, load_four(offset, column, width));
         if (minuend) sum = add_scaled(load_four(minuend + row * width, column, width), -1, sum);
         store_four(rows + row * width, column, width, sum);

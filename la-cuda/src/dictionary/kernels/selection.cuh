@@ -20,8 +20,7 @@ __device__ __forceinline__ float4 add_scaled(float4 sum, float weight, float4 v)
                        __fadd_rn(sum.z, __fmul_rn(weight, v.z)), __fadd_rn(sum.w, __fmul_rn(weight, v.w)));
 }
 
-// Four columns of a decoded row: NaN if an index is out of range. CLAMP reads negative codes as zero.
-template <bool CLAMP>
+// Four columns of a decoded row: NaN if an index is out of range.
 __device__ __forceinline__ float4 decode_four(const Selection& selection, const float* codes, u64 row, u64 column) {
     float4 sum = make_float4(0, 0, 0, 0);
     bool failed = false;
@@ -34,7 +33,7 @@ __device__ __forceinline__ float4 decode_four(const Selection& selection, const 
         for (int atom = 0; atom < BLOCK; atom++) {
             float code = codes[place * BLOCK + atom];
             const float* values = selection.atoms + (block * BLOCK + atom) * selection.width;
-            sum = add_scaled(sum, CLAMP ? fmaxf(code, 0) : code, load_four(values, column, selection.width));
+            sum = add_scaled(sum, code, load_four(values, column, selection.width));
         }
     }
     return failed ? make_float4(not_a_number(), not_a_number(), not_a_number(), not_a_number()) : sum;

@@ -1,0 +1,113 @@
+//! The sparse products behind `manylane.torch`. Indices and values are (rows, k), and atoms (atoms, width).
+
+use std::sync::Arc;
+
+use la_core::dictionary::{Atoms, DictionaryShape, Gate, Selection};
+use manylane::{Buffer, Result, ScalarKind, Work};
+use pyo3::prelude::*;
+
+use crate::call::{Arrays, Call, Size, Task, Watch, identity};
+use crate::input::{Borrower, Input};
+use crate::output::{Real, Results};
+
+enum Product {
+    TopK { rows: Input, atoms: Input, bias: Input, k: usize },
+    Decode { indices: Input, values: Input, atoms: Input },
+    Project { indices: Input, rows: Input, atoms: Input },
+    Accumulate { indices: Input, values: Input, rows: Input, atoms: usize },
+}
+
+/// The `k` largest of each row's products with the atoms, plus their biases.
+#[pyfunction]
+pub fn top_k(py: Python<'_>, call: Call, rows: Input, atoms: Input, bias: Input, k: usize) -> PyResult<Arrays> {
+    let size = Size::of_routing(call.lanes(), atoms.axis_from_end(0), atoms.axis_from_end(1), ("top_k", k));
+    call.run(py, size, Product::TopK { rows, atoms, bias, k })
+}
+
+/// Each row's sum of values times atoms.
+#[pyfunction]
+pub fn decode(py: Python<'_>, call: Call, indices: Input, values: Input, atoms: Input) -> PyResult<Arrays> {
+    call.run(
+        py,
+        size_of_product("decode", &indices, atoms.axis_from_end(0)),
+        Product::Decode { indices, values, atoms },
+    )
+}
+
+/// Each row's products with its own atoms.
+#[pyfunction]
+pub fn project(py: Python<'_>, call: Call, indices: Input, rows: Input, atoms: Input) -> PyResult<Arrays> {
+    call.run(
+        py,
+        size_of_product("project", &indices, atoms.axis_from_end(0)),
+        Product::Project { indices, rows, atoms },
+    )
+}
+
+/// For each of so many atoms, the `sums` of its values times their rows, and the `totals` of its values.
+#[pyfunction]
+pub fn accumulate(
+    py: Python<'_>,
+    call: Call,
+    indices: Input,
+    values: Input,
+    rows: Input,
+    atoms: usize,
+) -> PyResult<Arrays> {
+    call.run(
+        py,
+        size_of_product("accumulate", &indices, rows.axis_from_end(0)),
+        Product::Accumulate { indices, values, rows, atoms },
+    )
+}
+
+pub fn size_of_product(name: &str, indices: &Input, width: usize) -> Size {
+    let k = indices.axis_from_end(0);
+    Size {
+        kind: ScalarKind::F32,
+        work: Work::routing(indices.axis_from_end(1), width, k),
+        most_operations: 8.0 * (k * width) as f64,
+        identity: identity((name, width)),
+    }
+}
+
+impl Task for Product {
+    fn run<T: Real, C: Borrower>(&self, context: &C, _: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
+        let shape_of = |atoms: &Input| DictionaryShape::of(atoms.shape.iter().product(), atoms.axis_from_end(0), 1);
+        let mut share =
+            |name, axes: &[usize], values: Buffer<f32, C>| results.share(name, axes, &Arc::new(values), |own| own);
+        match self {
+            Self::TopK { rows, atoms, bias, k } => {
+                let bias = Some(bias.buffer(context)?);
+                let atoms = Atoms::new(atoms.buffer(context)?, bias, atoms.axis_from_end(0), 1, Gate::Signed)?;
+                let routed = Arc::new(atoms.route(&rows.buffer(context)?, *k)?);
+                results.share("indices", &[routed.k()], &routed, |routed| routed.indices())?;
+                results.share("values", &[routed.k()], &routed, |routed| routed.codes())
+            }
+            Self::Decode { indices, values, atoms } => {
+                let (chosen, all) = (indices.indices(context)?, atoms.buffer(context)?);
+                let selection = Selection::new(shape_of(atoms)?, &all, &chosen, indices.axis_from_end(1))?;
+                share("rows", &[atoms.axis_from_end(0)], selection.decode(&values.buffer(context)?, None)?)
+            }
+            Self::Project { indices, rows, atoms } => {
+                let (chosen, all) = (indices.indices(context)?, atoms.buffer(context)?);
+                let selection = Selection::new(shape_of(atoms)?, &all, &chosen, indices.axis_from_end(1))?;
+                share("values", &[indices.axis_from_end(0)], selection.project(&rows.buffer(context)?)?)
+            }
+            &Self::Accumulate { ref indices, ref values, ref rows, atoms } => {
+                let (chosen, values, count) =
+                    (indices.indices(context)?, values.buffer(context)?, indices.axis_from_end(1));
+                let sums_of = |rows: &Buffer<f32, C>, width: usize| -> Result<_> {
+                    let (unread, mut sums) =
+                        (Buffer::scratch(context, atoms * width)?, Buffer::zeros(context, atoms * width)?);
+                    let selection =
+                        Selection::new(DictionaryShape::of(unread.len(), width, 1)?, &unread, &chosen, count)?;
+                    selection.accumulate(rows, &values, &mut sums).map(|()| sums)
+                };
+                let (width, ones) = (rows.axis_from_end(0), manylane::Vector::constant(context, 1, count, 1.0)?);
+                share("sums", &[width], sums_of(&rows.buffer(context)?, width)?)?;
+                share("totals", &[], sums_of(ones.as_buffer(), 1)?)
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! A run's log: a JSON object to a line, each written as its step ends.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+pub(super) struct Log {
+    path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    /// Keeps the lines of the steps that are done, so that a resumed run's log is that of an unbroken one.
+    pub(super) fn open(path: &Path, steps_done: u64) -> Result<Self> {
+        let open = || -> io::Result<File> {
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            let file = File::options().read(true).append(true).create(true).open(path)?;
+            let mut kept = 0;
+            for line in BufReader::new(&file).split(b'\n').take(steps_done as usize) {
+                let line = line?;
+                let step = serde_json::from_slice::<Value>(&line).ok().and_then(|entry| entry["step"].as_u64());
+                if step.is_none_or(|step| step > steps_done) {
+                    break;
+                }
+                kept += line.len() as u64 + 1;
+            }
+            if kept < file.metadata()?.len() {
+                File::options().write(true).open(path)?.set_len(kept)?;
+            }
+            Ok(file)
+        };
+        Ok(Self { file: open().map_err(|cause| Error::input(path.display(), cause))?, path: path.to_owned() })
+    }
+
+    pub(super) fn write(&mut self, entry: &Value) -> Result<()> {
+        self.file.write_all(format!("{entry}\n").as_bytes()).map_err(|cause| Error::input(self.path.display(), cause))
+    }
+}
