@@ -1,5 +1,6 @@
 """The `args` of a system of equations, which become the parameters of its lanes."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,9 +9,9 @@ import numpy as np
 
 from . import _state
 from ._attempts import Attempt, Traced, near, symbols, trace
-from ._call import Call, Shape, first_lane, has_arrays
+from ._call import Call, Lanes, Shape, first_lane, has_arrays
 from ._fingerprint import fingerprint
-from ._libraries import NUMPY, Array, as_array, library_of
+from ._libraries import DASK, NUMPY, Array, NotComputed, as_array, has_dask_arrays, library_of
 from ._trace import Mismatch, Tape, Untraceable
 
 # A larger array that all lanes share is compiled in, so that its zeros cost nothing.
@@ -49,7 +50,7 @@ class Argument:
 
     def widen(self, axes: int) -> None:
         self.axes = min(self.axes + axes, self.array.ndim)
-        is_large = library_of(self.array) is NUMPY and self.array.size > LARGEST_SHARED_PARAMETER
+        is_large = library_of(self.array) in (NUMPY, DASK) and self.array.size > LARGEST_SHARED_PARAMETER
         if self.can_be_constant() and is_large:
             self.array = None
 
@@ -107,6 +108,11 @@ class Arguments:
         tape.variables, values = range(variables), []
         for argument in self.all:
             if argument.array is None:
+                if library_of(argument.given) is DASK:
+                    raise NotComputed(
+                        f"the function uses an argument of shape {argument.given.shape} whole, so its numbers are "
+                        "compiled in, and it cannot be a Dask array. Compute it first; for lanes, pass k[..., None]"
+                    )
                 values.append(argument.given)
                 continue
             values.append(symbols(tape, tape.inputs, argument.shape))
@@ -159,6 +165,8 @@ class Arguments:
                 chosen = [
                     a for a in self.varied if a.array.ndim and library_of(a.array).dtype_of(a.array).kind in kinds
                 ]
+                if has_dask_arrays(argument.array for argument in chosen):
+                    break
                 if chosen and (found := self._try(attempt, chosen, Argument.make_whole)):
                     return found
             raise error from None
@@ -216,6 +224,9 @@ class Arguments:
             change(argument)
         try:
             return self._trace_adapting(attempt)
+        except NotComputed:
+            # To go on could give the arguments another meaning than they would have in memory.
+            raise
         except Exception:
             restore()
             return None
@@ -245,11 +256,22 @@ class Arguments:
             argument.array = None
         return bool(involved)
 
+    def lanes(self, call: Call) -> list[Lanes]:
+        """The arguments that are not compiled in. This adds their lanes to the call's."""
+        varied = self.varied
+        for argument in varied:
+            call.add_lanes("args", argument.lane_shape, argument.given)
+        return [Lanes(argument.array, argument.axes) for argument in varied]
+
     def values(self, call: Call, spare: int = 0) -> Array:
-        """Each lane's parameters. This adds their lanes to the call's."""
-        columns = []
-        for argument in self.varied:
-            lanes = argument.lane_shape
-            call.add_lanes("args", lanes)
-            columns.append(argument.array.reshape(*lanes, len(argument.inputs)))
-        return call.joined([*columns, np.zeros(spare)] if spare else columns)
+        """Each lane's parameters, for a call that is not lazy. This adds their lanes to the call's."""
+        return parameters_of(call, self.lanes(call), spare)
+
+
+def parameters_of(call: Call, arguments: list[Lanes], spare: int = 0) -> Array:
+    """Each lane's parameters: the elements of its arguments, then `spare` zeros."""
+    columns = []
+    for array, axes in arguments:
+        lanes = array.ndim - axes
+        columns.append(array.reshape(*array.shape[:lanes], math.prod(array.shape[lanes:])))
+    return call.joined([*columns, np.zeros(spare)] if spare else columns)

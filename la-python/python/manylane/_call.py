@@ -2,13 +2,14 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeVar
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from . import _native, _state
-from ._libraries import NUMPY, Array, Library, as_array, library_of, to_host
+from ._libraries import DASK, NUMPY, Array, Library, NotComputed, as_array, has_dask_arrays, library_of, to_host
 from ._progress import Bar
 
 Backend = Literal["auto", "cpu", "cuda"]
@@ -20,6 +21,13 @@ FLOAT32, FLOAT64, INT32 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(n
 # float32 holds times or predictors if rounding moves none by more than this share of their range.
 COARSEST_ROUNDING = 1e-5
 TIGHTEST_IN_FLOAT32 = 1e-6
+
+
+class Lanes(NamedTuple):
+    """An array whose last `axes` belong to each lane."""
+
+    array: Array
+    axes: int = 1
 
 
 def count(value: Any, name: str) -> int:
@@ -38,15 +46,22 @@ def real(value: Any, name: str) -> float:
 
 
 def first_lane(array: Array, axes: int) -> np.ndarray:
-    """A copy on the host, in float64 or complex128. It is NaN if there are no lanes."""
+    """A copy on the host, in float64 or complex128. It is NaN if there are no lanes, and made up for a Dask array."""
     lanes = array.ndim - axes
-    lane = np.full(array.shape[lanes:], np.nan) if 0 in array.shape[:lanes] else to_host(array[(0,) * lanes + (...,)])
+    if 0 in array.shape[:lanes]:
+        lane = np.full(array.shape[lanes:], np.nan)
+    elif library_of(array) is DASK:
+        lane = np.random.default_rng(zlib.crc32(array.name.encode())).uniform(0.3, 0.7, array.shape[lanes:])
+    else:
+        lane = to_host(array[(0,) * lanes + (...,)])
     return lane.astype(complex if library_of(array).dtype_of(array).kind == "c" else float, order="C")
 
 
 def _is_coarse_in_float32(array: Array) -> bool:
     if library_of(array).dtype_of(array).itemsize < 4 or math.prod(array.shape) < 2:
         return False
+    if library_of(array) is DASK:
+        raise NotComputed("whether float32 suits these times or predictors depends on their values: give dtype=")
     low, high = float(array.min()), float(array.max())
     return 2.0**-24 * max(-low, high) > COARSEST_ROUNDING * (high - low) > 0
 
@@ -99,8 +114,8 @@ class Call:
                     widest = max(widest, 4, getattr(dtype, "itemsize", 8) // (2 if dtype.kind == "c" else 1))
         return widest
 
-    def add_lanes(self, name: str, shape: Sequence[int]) -> None:
-        """Broadcasts the leading axes of an argument against those so far."""
+    def add_lanes(self, name: str, shape: Sequence[int], given: Any = None) -> None:
+        """Broadcasts the leading axes of an argument against those so far. It was `given` so, perhaps with labels."""
         if shape and shape != self.lane_shape:
             try:
                 self.lane_shape = np.broadcast_shapes(self.lane_shape, shape) if self.lane_shape else tuple(shape)
@@ -160,10 +175,22 @@ class Call:
         if type(value) in (list, tuple) and has_arrays(value):
             items = [as_array(item, name, kinds) for item in value]
             if len({tuple(item.shape) for item in items}) > 1:
-                return self.joined([item[..., None] for item in items])
+                return self.side_by_side(value, name, kinds)
             value = self.joined([item.reshape(-1) for item in items]).reshape(len(items), *items[0].shape)
         array = as_array(value, name, kinds)
         return array if array.ndim else array[None]
+
+    def side_by_side(self, items: Sequence[Any], name: str, kinds: str = "biuf") -> Array:
+        """An array whose last axis has an element from each item, all of whose axes are lanes."""
+        return self.joined([as_array(item, name, kinds)[..., None] for item in items])
+
+    def map(self, solve: Callable[..., Mapping[str, Array]], /, *arguments: Any) -> Any:
+        """`solve(call, *arguments)`, which a `LazyCall` runs for each chunk of the `Lanes` among the arguments.
+
+        Those may be inside lists and named tuples. The rest must pickle, as must `solve`. It must take any number of
+        lanes, 0 too, give arrays that begin with the call's lanes, and let no lane's results depend on another.
+        """
+        return solve(self, *arguments)
 
     def run(self, solver: Callable[..., Returned], *arguments: Any) -> Returned:
         try:
@@ -184,13 +211,38 @@ class Call:
         return self.library.from_host(array, self.gpu)
 
 
+def new_call(given: Sequence[Any], backend: str, threads: int | None, progress: Progress) -> Call:
+    """A call that is lazy if it is given a Dask array."""
+    if not has_dask_arrays(given):
+        return Call(given, backend, threads, progress)
+    from ._dask.call import LazyCall
+
+    return LazyCall(given, backend, threads, progress)
+
+
 class Results(dict[str, Array]):
     """A call's arrays, in the leading library and on its device. Each is handed over when it is first asked for."""
+
+    ragged: tuple[str, ...] = ()
+    # The `Labels` of a lazy call's lanes, if it was given xarray objects.
+    labels: Any = None
 
     def __init__(self, arrays: dict[str, _native.Array], library: Library, gpu: int | None, is_resident: bool) -> None:
         self.arrays, self.library, self.gpu, self.is_resident = arrays, library, gpu, is_resident
         # Further results, which are on the host so far.
         self.on_host: dict[str, np.ndarray] = {}
+
+    def names(self) -> list[str]:
+        return sorted({*self, *self.arrays, *self.on_host})
+
+    def add_ragged(self, name: str, array: Array) -> None:
+        """An array whose first axis after the lanes is as long as the longest lane needs, with NaN in the others."""
+        self[name], self.ragged = array, (*self.ragged, name)
+
+    def discard(self, *names: str) -> None:
+        for name in names:
+            self.pop(name, None)
+            self.arrays.pop(name, None)
 
     def __missing__(self, name: str) -> Array:
         if name in self.on_host:

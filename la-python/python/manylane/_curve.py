@@ -13,14 +13,15 @@ import numpy as np
 from . import _native, _state
 from ._attempts import Adapt, check_once, near, trace
 from ._call import Call, first_lane, has_arrays
+from ._compiled import Compiled
 from ._fingerprint import fingerprint
-from ._libraries import NUMPY, Array, as_array, library_of, to_host
+from ._libraries import DASK, NUMPY, Array, NotComputed, as_array, has_dask_arrays, library_of, to_host
 from ._trace import Points, Tape, Untraceable, Value, check, elements_of, roll, step_of
 from ._trace.rolling import COUPLED, MOST_COLUMNS
 
 
 class Curve(NamedTuple):
-    native: _native.Curve
+    model: Compiled[_native.Curve]
     # Its predictors.
     columns: list[Array]
     # Whether the leading axes of `x` are lanes, rather than predictors.
@@ -73,13 +74,17 @@ def trace_curve(
             return tape, step
 
         tape, value = trace(attempt)
-        parts = (tuple(tape.steps), parameters, len(tape.columns), value)
-        return Curve(_state.compiled(("curve", parts), lambda: _native.Curve(*parts)), tape.columns)
+        return Curve(Compiled(_native.Curve, tuple(tape.steps), parameters, len(tape.columns), value), tape.columns)
 
     is_tuple = type(x) is tuple and has_arrays(x)
     arrays = [as_array(item, "xdata") for item in arrays_in(x)]
     if not arrays:
         return traced(lambda _: x, lambda: x)
+    for array in arrays:
+        if library_of(array) is DASK and (array.ndim < 2 or array.shape[-1] != points):
+            raise NotComputed(
+                f"xdata of shape {array.shape} can be a Dask array only as (lanes..., {points}): compute() it first"
+            )
     refusal = None
     if any(_is_tried_as_symbol(array, points) for array in arrays):
 
@@ -93,10 +98,13 @@ def trace_curve(
                 lambda: with_each(lambda array: first_lane(array, 1)),
             )
         except (TypeError, ValueError) as error:
+            if has_dask_arrays(arrays):
+                error.add_note("The leading axes of a Dask xdata are lanes. If they are predictors, compute() it first")
+                raise
             refusal = error
         else:
-            for array in arrays:
-                call.add_lanes("xdata", array.shape[:-1])
+            for array, given in zip(arrays, arrays_in(x), strict=True):
+                call.add_lanes("xdata", array.shape[:-1], given)
             return curve._replace(x_has_lanes=True)
 
     # This is SciPy's meaning, in which leading axes may be several predictors.

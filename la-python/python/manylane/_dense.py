@@ -5,7 +5,7 @@ from typing import Any, Literal
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._call import Backend, Call, Progress
+from ._call import Backend, Call, Lanes, Progress, Results, new_call
 from ._libraries import Array, as_array
 from ._results import LinearSolution
 
@@ -42,12 +42,15 @@ def solve(
     Where both would fit, `b` holds vectors if it has one axis fewer than `a`. "cholesky" reads the lower triangle of a
     positive definite matrix, and "qr" gives least-squares solutions. A singular lane gets a status and NaN.
     """
-    call = Call((a, b), backend, threads, progress)
+    call = new_call((a, b), backend, threads, progress)
     call.choose_dtype(dtype, (a, b))
-    a, b = as_array(a, "a"), as_array(b, "b")
-    check_shapes(a, b)
-    axes = 1 if holds_vectors(a, b) else 2
-    call.add_lanes("a", a.shape[:-2])
-    call.add_lanes("b", b.shape[:-axes])
-    arrays = call.run(_native.solve, method, call.operand(a, 2), call.operand(b, axes), axes == 1)
-    return LinearSolution(call.results(arrays))
+    matrices, sides = as_array(a, "a"), as_array(b, "b")
+    check_shapes(matrices, sides)
+    axes = 1 if holds_vectors(matrices, sides) else 2
+    call.add_lanes("a", matrices.shape[:-2], a)
+    call.add_lanes("b", sides.shape[:-axes], b)
+    return LinearSolution(call.map(_solve_lanes, method, Lanes(matrices, 2), Lanes(sides, axes)))
+
+
+def _solve_lanes(call: Call, method: Method, a: Lanes, b: Lanes) -> Results:
+    return call.results(call.run(_native.solve, method, call.operand(*a), call.operand(*b), b.axes == 1))

@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._call import Backend, Call, Progress, count, real, with_items
+from . import _native
+from ._call import Backend, Call, Lanes, Progress, Results, count, new_call, real, with_items
+from ._compiled import Compiled
 from ._curve import Curve, arrays_in, parameter_names, trace_curve
-from ._libraries import Array, as_array, library_of, to_host
+from ._libraries import DASK, Array, NotComputed, as_array, has_dask_arrays, library_of, to_host
 from ._results import Fits
 
 DEFAULT_MAX_ITERATIONS = 1000
@@ -31,6 +33,15 @@ class _Settings(NamedTuple):
     loss: str
     threshold: float
     max_iterations: int
+
+
+class _Data(NamedTuple):
+    y: Lanes
+    # The columns of the traced model.
+    predictors: list[Lanes]
+    # The arrays of xdata to look for missing points in. Those that all lanes share are (predictors, points).
+    x: list[Lanes]
+    sigma: Lanes | None
 
 
 def curve_fit(
@@ -73,33 +84,56 @@ def curve_fit(
         raise ValueError(f"method is {method!r}, but must be 'lm', 'trf' or 'dogbox'")
     if nan_policy not in (None, "raise", "omit"):
         raise ValueError(f"nan_policy is {nan_policy!r}, but must be None, 'raise' or 'omit'")
-    call = Call(with_items(ydata, xdata, p0, sigma), backend, threads, progress)
+    given = with_items(ydata, xdata, p0, sigma)
+    if len(shared) and has_dask_arrays(given):
+        raise ValueError("shared= ties all lanes together, so Dask arrays cannot be fitted with it chunk by chunk")
+    call = new_call(given, backend, threads, progress)
     y = as_array(ydata, "ydata")
     if y.ndim == 0 or y.shape[-1] == 0:
         raise ValueError(f"ydata has the shape {tuple(y.shape)}, but its last axis must hold the points")
-    call.add_lanes("ydata", y.shape[:-1])
+    call.add_lanes("ydata", y.shape[:-1], ydata)
     start, limits = _start_and_bounds(call, f, p0, bounds)
-    call.add_lanes("p0", start.shape[:-1])
+    call.add_lanes("p0", start.shape[:-1], p0)
     x, policy = xdata, "finite" if check_finite else nan_policy
     if policy == "omit" and y.ndim == 1 and (kept := _without_missing_points(x, y, sigma)):
         x, y, sigma = kept
     sigma, whitening = (None, None) if sigma is None else _uncertainty(call, sigma, y.shape[-1])
     curve = trace_curve(call, f, x, y.shape[-1], start, whitening)
     call.choose_dtype(dtype, [ydata], arrays_in(xdata))
-    is_known = None if policy is None else _known_points(call, curve, x, y, policy)
-    if whitening is not None:
-        if is_known is not None:
-            raise ValueError("with a full covariance matrix as sigma, points can be omitted only from a single fit")
-        # A GPU's library might round this product to fewer bits.
-        y = to_host(y) @ whitening.T
-    data = _observations(call, y, curve.columns, sigma, is_known)
+    watched = [] if policy is None else _x_by_point(curve, x, y.shape[-1])
+    data = _Data(Lanes(y), [Lanes(column) for column in curve.columns], watched, sigma)
 
     most = maxfev or max_nfev or DEFAULT_MAX_ITERATIONS
     most = count(int(min(real(most, "maxfev"), MOST_ITERATIONS)), "maxfev")
     numbers = [_parameter_number(f, start.shape[-1], name) for name in shared]
     settings = _Settings(limits, numbers, bool(absolute_sigma), str(loss), real(f_scale, "f_scale"), most)
-    arrays = call.run(curve.native.fit, data, call.operand(start), settings)
-    return Fits(call.results(arrays), f, xdata, ydata)
+    return Fits(call.map(_fit_lanes, curve.model, data, Lanes(start), whitening, policy, settings), f, xdata, ydata)
+
+
+def _fit_lanes(
+    call: Call,
+    model: Compiled[_native.Curve],
+    data: _Data,
+    start: Lanes,
+    whitening: np.ndarray | None,
+    policy: str | None,
+    settings: _Settings,
+) -> Results:
+    is_known = None if policy is None else _known_points(call, data, policy)
+    if whitening is not None:
+        if is_known is not None:
+            raise ValueError("with a full covariance matrix as sigma, points can be omitted only from a single fit")
+        data = data._replace(y=Lanes(_whitened(to_host(data.y.array), whitening)))
+    return call.results(call.run(model.native.fit, _observations(call, data, is_known), call.operand(*start), settings))
+
+
+def _whitened(y: np.ndarray, whitening: np.ndarray) -> np.ndarray:
+    """`y @ whitening.T`, summed in order. How a library rounds a product of matrices depends on the number of lanes."""
+    total = np.zeros(y.shape)
+    with np.errstate(invalid="ignore"):
+        for point, weights in enumerate(whitening.T):
+            total += y[..., point, None] * weights
+    return total
 
 
 def _parameter_number(f: Callable[..., Any], parameters: int, name: int | str) -> int:
@@ -114,7 +148,7 @@ def _start_and_bounds(
 ) -> tuple[Array, list[tuple[float, float]]]:
     start = np.ones(len(parameter_names(f, None))) if p0 is None else call.vector(p0, "p0")
     if start.ndim > 1 and type(p0) in (list, tuple) and not _takes(f, start.shape[-1]) and _takes(f, len(p0)):
-        start = call.joined([as_array(item, "p0")[..., None] for item in p0])
+        start = call.side_by_side(p0, "p0")
     if bounds is UNBOUNDED:
         return start, []
     pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
@@ -145,19 +179,24 @@ def _within(lower: float, upper: float) -> float:
     return upper - 1 if math.isfinite(upper) else 1.0
 
 
-def _uncertainty(call: Call, given: Any, points: int) -> tuple[Array, np.ndarray | None]:
+def _uncertainty(call: Call, given: Any, points: int) -> tuple[Lanes | None, np.ndarray | None]:
     """Either standard deviations, or the matrix that makes correlated errors independent and of size 1."""
     sigma = as_array(given, "sigma")
+    if library_of(sigma) is DASK and sigma.shape == (points, points):
+        raise NotComputed(
+            f"a sigma of shape {sigma.shape} is a covariance matrix or lanes, depending on its values, so it cannot be "
+            "a Dask array. Compute it first; for lanes, give it and ydata one more leading axis"
+        )
     factor = _cholesky(to_host(sigma).astype(float)) if tuple(sigma.shape) == (points, points) else None
     if factor is not None:
         is_diagonal = np.count_nonzero(factor) == points
-        return (factor.diagonal(), None) if is_diagonal else (None, np.linalg.inv(factor))
+        return (Lanes(factor.diagonal()), None) if is_diagonal else (None, np.linalg.inv(factor))
     if tuple(sigma.shape) == (points, points) != (1, 1) and call.lane_shape[-1:] != (points,):
         raise ValueError("sigma is a covariance matrix here, and must be symmetric and positive definite")
     if sigma.ndim and sigma.shape[-1] not in (1, points):
         raise ValueError(f"sigma has {sigma.shape[-1]} points, but ydata has {points}")
-    call.add_lanes("sigma", sigma.shape[:-1])
-    return library_of(sigma).module.broadcast_to(sigma, (*sigma.shape[:-1], points)), None
+    call.add_lanes("sigma", sigma.shape[:-1], given)
+    return Lanes(sigma if sigma.ndim else sigma[None]), None
 
 
 def _cholesky(matrix: np.ndarray) -> np.ndarray | None:
@@ -181,20 +220,28 @@ def _without_missing_points(x: Any, y: Array, sigma: Any) -> tuple[Any, Array, A
     return arrays[0][is_known], to_host(y)[is_known], sigma
 
 
-def _known_points(call: Call, curve: Curve, x: Any, y: Array, policy: str) -> Array | None:
+def _x_by_point(curve: Curve, x: Any, points: int) -> list[Lanes]:
+    """The arrays of `x` that have values for each point."""
+    found = []
+    for array in (as_array(item, "xdata") for item in arrays_in(x)):
+        if curve.x_has_lanes and array.shape[-1:] == (points,):
+            found.append(Lanes(array))
+        elif math.prod(array.shape) % points == 0:
+            found.append(Lanes(array.reshape(-1, points), 2))
+    return found
+
+
+def _known_points(call: Call, data: _Data, policy: str) -> Array | None:
     """Which points to fit in each lane, or `None` for all."""
-    module, points = call.library.module, y.shape[-1]
+    module, points = call.library.module, data.y.array.shape[-1]
 
     def is_missing(array: Array) -> Array:
         array = call.in_library(array)
         return ~module.isfinite(array) if policy == "finite" else module.isnan(array)
 
-    missing = is_missing(y)
-    for array in (as_array(item, "xdata") for item in arrays_in(x)):
-        if curve.x_has_lanes and array.shape[-1:] == (points,):
-            missing = missing | is_missing(array)
-        elif math.prod(array.shape) % points == 0:
-            missing = missing | is_missing(array).reshape(-1, points).any(0)
+    missing = is_missing(data.y.array)
+    for array, axes in data.x:
+        missing = missing | (is_missing(array) if axes == 1 else is_missing(array).any(0))
     if not missing.any():
         return None
     if policy != "omit":
@@ -202,8 +249,11 @@ def _known_points(call: Call, curve: Curve, x: Any, y: Array, policy: str) -> Ar
     return module.broadcast_to(~missing, (*call.lane_shape, points))
 
 
-def _observations(call: Call, y: Array, predictors: list[Array], sigma: Array, is_known: Array | None) -> _Observations:
-    columns, offsets = [y, *predictors] + ([] if sigma is None else [sigma]), None
+def _observations(call: Call, data: _Data, is_known: Array | None) -> _Observations:
+    y, predictors, sigma = data.y.array, data.predictors, None if data.sigma is None else data.sigma.array
+    columns, offsets = [y, *(predictor.array for predictor in predictors)], None
+    if sigma is not None:
+        columns.append(library_of(sigma).module.broadcast_to(sigma, (*sigma.shape[:-1], y.shape[-1])))
     if is_known is not None:
         columns = [call.library.module.broadcast_to(call.gathered(each), is_known.shape)[is_known] for each in columns]
         offsets = [0, *np.cumsum(to_host(is_known.sum(-1))).tolist()]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._arguments import Arguments
-from ._call import FLOAT32, Backend, Call, Progress, Results, count, real, with_items
-from ._libraries import NUMPY, Array, as_array, library_of, to_host
+from ._arguments import Arguments, parameters_of
+from ._call import FLOAT32, Backend, Call, Lanes, Progress, Results, count, new_call, real, with_items
+from ._libraries import DASK, NUMPY, Array, NotComputed, as_array, library_of, to_host
 from ._results import Solution
 from ._system import System, trace_system
 
@@ -55,6 +55,8 @@ def times_of(value: Any, name: str) -> Array:
     times = as_array(value, name)
     if times.ndim == 0 or times.shape[-1] == 0:
         raise ValueError(f"{name} must hold the times to report at, of which the first is the start")
+    if times.ndim == 1 and library_of(times) is DASK:
+        raise NotComputed(f"all lanes share {name}, so it cannot be a Dask array: compute() it first")
     return times
 
 
@@ -98,10 +100,12 @@ def solve_ivp(
     """
     arguments, stepping = Arguments(args), stepping_of(method, rtol, atol, first_step, max_step, max_steps)
     data = with_items(y0) + arguments.leaves
-    call = Call([*data, t_span, t_eval], backend, threads, progress)
+    call = new_call([*data, t_span, t_eval], backend, threads, progress)
     call.choose_dtype(dtype, data, [t_span] if t_eval is None else [t_span, t_eval], stepping.rtol)
     start, span = call.vector(y0, "y0", "biufc"), times_of(t_span, "t_span")
-    times = span if t_eval is None else _around(call, span, as_array(t_eval, "t_eval"))
+    times = span if t_eval is None else _around(call, span, t_eval)
+    call.add_lanes("y0", start.shape[:-1], y0)
+    call.add_lanes("t_span", span.shape[:-1], t_span)
     states, is_complex = start.shape[-1], library_of(start).dtype_of(start).kind == "c"
     watched = [] if events is None else list(events) if isinstance(events, Sequence) else [events]
     if not all(map(callable, watched)):
@@ -109,51 +113,84 @@ def solve_ivp(
     system = trace_system(call, fun, times, start, arguments, events=watched, is_vectorized=vectorized)
     if len(stepping.atol) not in (0, 1, states):
         raise ValueError(f"atol has {len(stepping.atol)} values, but there are {states} states")
-    if is_complex:
-        library = library_of(start)
-        start = library.real_pairs(library.contiguous(start, np.dtype("F" if call.dtype == FLOAT32 else "D")))
     if len(stepping.atol) > 1:
         stepping = stepping._replace(atol=np.repeat(stepping.atol, 1 + is_complex).tolist() + [1.0] * system.counters)
+    varied = arguments.lanes(call)
+    if times.ndim == 1 and type(times) is np.ndarray:
+        _check_shared_times(times, "t_span" if t_eval is None else "t_eval, with the ends of t_span around it,")
+    if dense_output and library_of(span) is DASK:
+        raise NotComputed("with dense_output, t_span cannot be a Dask array")
+
+    kept = slice(None) if t_eval is None else slice(1, -1)
+    found = call.map(_solve_lanes, system, stepping, Lanes(start), varied, Lanes(times), kept, len(watched))
+    reported = times[..., kept]
+    if isinstance(reported, np.ndarray):
+        found.on_host["t"] = reported.astype(call.dtype if call.library is not NUMPY else float)
+    elif library_of(reported) is DASK:
+        found["t"] = reported if call.library is not NUMPY else reported.astype(float)
+    else:
+        found["t"] = call.in_library(reported)
+    solution = Solution(found)
+    if dense_output:
+        # The user may change their arrays before they ask.
+        start, span = start * 1.0, span * 1.0
+        varied = [Lanes(array * 1.0, axes) for array, axes in varied]
+
+        def solve_again(times: Array) -> Array:
+            return call.map(_solve_lanes, system, stepping, Lanes(start), varied, Lanes(times), slice(None), 0)["y"]
+
+        solution.sol = lambda t: _at_times(call, span, t, solve_again)
+    return solution
+
+
+def _solve_lanes(
+    call: Call,
+    system: System,
+    stepping: Stepping,
+    y0: Lanes,
+    arguments: list[Lanes],
+    times: Lanes,
+    kept: slice,
+    events: int,
+) -> Results:
+    """Reports the states at the `kept` times, and the firings of the user's `events` unless that is 0."""
+    start, library = y0.array, library_of(y0.array)
+    is_complex = library.dtype_of(start).kind == "c"
+    if is_complex:
+        start = library.real_pairs(library.contiguous(start, np.dtype("F" if call.dtype == FLOAT32 else "D")))
     reals = start.shape[-1]
     start = call.joined([start, np.zeros(system.counters)]) if system.counters else start
-    parameters = arguments.values(call)
+    parameters = parameters_of(call, arguments)
 
     def states_of(array: Array) -> Array:
         array = array[..., :reals] if system.counters else array
         return library_of(array).complex_of_pairs(array) if is_complex else array
 
-    def solve(times: Array, logged_events: int) -> Results:
-        problem = Problem(call.operand(start), call.operand(parameters), call.operand(times), logged_events)
+    def solve(logged_events: int) -> Results:
+        problem = Problem(call.operand(start), call.operand(parameters), call.operand(*times), logged_events)
         return call.results(call.run(system.native.solve, problem, stepping))
 
-    if times.ndim == 1 and type(times) is np.ndarray:
-        _check_shared_times(times, "t_span" if t_eval is None else "t_eval, with the ends of t_span around it,")
-    logged_events = max(FIRST_EVENT_LOG, 2 * len(watched)) if watched else 0
-    found = solve(times, logged_events)
-    while watched and _may_have_lost_firings(found):
+    logged_events = max(FIRST_EVENT_LOG, 2 * events) if events else 0
+    found = solve(logged_events)
+    while events and _may_have_lost_firings(found):
         logged_events *= 8
-        found = solve(times, logged_events)
-    reported = times if t_eval is None else times[..., 1:-1]
-    if isinstance(reported, np.ndarray):
-        found.on_host["t"] = reported.astype(call.dtype if call.library is not NUMPY else float)
-    else:
-        found["t"] = call.in_library(reported)
-    found["y"] = states_of(found["y"] if t_eval is None else found["y"][..., 1:-1, :])
-    solution = Solution(found)
-    if watched:
-        t_events, y_events = _firings(system, found)
-        solution.t_events = [call.from_host(array) for array in t_events]
-        solution.y_events = [call.from_host(states_of(array)) for array in y_events]
-    if dense_output:
-        # The user may change their arrays before they ask.
-        start, parameters, span = (array * 1.0 for array in (start, parameters, span))
-        solution.sol = lambda t: _at_times(call, span, t, lambda times: states_of(solve(times, 0)["y"]))
-    return solution
+        found = solve(logged_events)
+    found["y"] = states_of(found["y"] if kept == slice(None) else found["y"][..., kept, :])
+    if events:
+        for number, (t_event, y_event) in enumerate(zip(*_firings(system, found), strict=True)):
+            found.add_ragged(f"t_events_{number}", call.from_host(t_event))
+            found.add_ragged(f"y_events_{number}", call.from_host(states_of(y_event)))
+        found.discard("event_times", "event_log")
+    return found
 
 
-def _around(call: Call, span: Array, inner: Array) -> Array:
+def _around(call: Call, span: Array, t_eval: Any) -> Array:
+    inner = as_array(t_eval, "t_eval")
     if span.shape[-1] != 2 or inner.ndim == 0:
         raise ValueError("with t_eval, t_span must be the two ends, and t_eval a list of times")
+    if inner.ndim == 1 and library_of(inner) is DASK:
+        raise NotComputed("all lanes share t_eval, so it cannot be a Dask array: compute() it first")
+    call.add_lanes("t_eval", inner.shape[:-1], t_eval)
     return call.joined([span[..., :1], inner, span[..., 1:]])
 
 

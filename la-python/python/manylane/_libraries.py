@@ -1,7 +1,7 @@
 """The array libraries, behind one small interface. None but NumPy is imported here."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _native
 
-# NumPy's, PyTorch's, CuPy's or JAX's.
+# NumPy's, PyTorch's, CuPy's, JAX's or Dask's.
 Array = Any
 # DLPack's number for that kind of device.
 CUDA = 2
@@ -209,8 +209,32 @@ class _Jax(_ByDLPack):
         return zeros.at[np.arange(len(values))[:, None], indices].set(values)
 
 
-NUMPY = Library()
-_OTHERS = (("torch", "Tensor", _Torch()), ("cupy", "ndarray", _CuPy()), ("jax", "Array", _Jax()))
+class NotComputed(TypeError):
+    """The numbers of a Dask array are needed, and nothing here computes one unasked."""
+
+
+class _Dask(Library):
+    """Only a `LazyCall` takes these, and it passes their chunks on to ordinary calls."""
+
+    name = "dask.array"
+
+    def gpu_of(self, array: Array) -> int | None:
+        raise TypeError("this function does not take Dask arrays")
+
+    def to_host(self, array: Array) -> np.ndarray:
+        raise NotComputed(
+            f"the numbers of a Dask array of shape {array.shape} are needed here: compute() it, or the result that it "
+            "is part of, first. What all lanes share, such as times, bounds and tolerances, must be in memory"
+        )
+
+
+NUMPY, CUPY, DASK = Library(), _CuPy(), _Dask()
+_OTHERS = (
+    ("torch", "Tensor", _Torch()),
+    ("cupy", "ndarray", CUPY),
+    ("jax", "Array", _Jax()),
+    ("dask.array", "Array", DASK),
+)
 _by_type: dict[type, Library] = {}
 
 
@@ -218,9 +242,21 @@ def library_of(value: Any) -> Library:
     """NumPy takes whatever is not another library's array."""
     library = _by_type.get(type(value))
     if library is None:
+        if is_xarray(value):
+            # Its type does not tell what it holds.
+            return NUMPY if value.chunks is None else DASK
         found = (own for name, kind, own in _OTHERS if isinstance(value, getattr(sys.modules.get(name), kind, ())))
         library = _by_type[type(value)] = next(found, NUMPY)
     return library
+
+
+def is_xarray(value: Any) -> bool:
+    xarray = sys.modules.get("xarray")
+    return isinstance(value, (getattr(xarray, "DataArray", ()), getattr(xarray, "Variable", ())))
+
+
+def has_dask_arrays(values: Iterable[Any]) -> bool:
+    return DASK.name in sys.modules and DASK in map(library_of, values)
 
 
 def to_host(array: Array) -> np.ndarray:
@@ -233,6 +269,8 @@ def as_array(value: Any, name: str, kinds: str = "biuf") -> Array:
     if library is NUMPY and (type(value) is not np.ndarray or value.dtype == object):
         if value is None:
             raise TypeError(f"{name} must be an array of numbers, not None")
+        if type(value) in (list, tuple) and has_dask_arrays(value[:1]):
+            raise NotComputed(f"{name} is a list of Dask arrays: join them with dask.array.stack")
         try:
             is_masked = isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf"
             value = np.where(value.mask, np.nan, value.data) if is_masked else np.asarray(value)
@@ -241,6 +279,8 @@ def as_array(value: Any, name: str, kinds: str = "biuf") -> Array:
             raise (TypeError if isinstance(error, TypeError) else ValueError)(
                 f"{name} is no array of numbers: {error}"
             ) from None
+    elif library is DASK and is_xarray(value):
+        value = value.data
     if library.dtype_of(value).kind not in kinds:
         raise TypeError(f"{name} must hold real numbers, not {value.dtype}")
     return value

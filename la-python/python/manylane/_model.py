@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _native, _state
-from ._call import FLOAT32, Backend, Call, Progress
-from ._ivp import stepping_of, times_of
+from . import _native
+from ._call import FLOAT32, Backend, Call, Lanes, Progress, Results, new_call
+from ._compiled import Compiled
+from ._ivp import Stepping, stepping_of, times_of
 from ._libraries import as_array, to_host
 from ._results import Solution
 
@@ -25,6 +26,10 @@ class _Variation(NamedTuple):
     times: list[float]
     columns: list[tuple[str, np.ndarray]]
     is_f32: bool
+
+
+def _with_outputs(file: bytes, outputs: tuple[str, ...]) -> _native.Model:
+    return Compiled(_native.Model, file).native.with_outputs([RENAMED.get(name, name) for name in outputs])
 
 
 class Model:
@@ -63,12 +68,8 @@ class Model:
         """Writes the model file, which the `manylane` command and Rust programs read too."""
         Path(path).write_bytes(self.text.encode())
 
-    def _native(self, outputs: tuple[str, ...] | None = None) -> _native.Model:
-        if outputs is None:
-            return _state.compiled(self._file, lambda: _native.Model(self._file))
-        return _state.compiled(
-            (self._file, outputs), lambda: self._native().with_outputs([RENAMED.get(n, n) for n in outputs])
-        )
+    def _native(self) -> _native.Model:
+        return Compiled(_native.Model, self._file).native
 
     def _key(self, name: str) -> str:
         """In a model from SBML, the start of `S` is the parameter `init(S)`, which initial assignments follow."""
@@ -129,8 +130,9 @@ class Model:
         if parameters is not None and len(given) < len(parameters.keys()):
             raise ValueError("parameters names a value twice")
         asked = None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        native = self._native(asked)
-        call = Call([*given.values(), times], backend, threads, progress)
+        model = Compiled(_native.Model, self._file) if asked is None else Compiled(_with_outputs, self._file, asked)
+        native = model.native
+        call = new_call([*given.values(), times], backend, threads, progress)
         stepping = stepping_of(method, rtol, atol, None, max_step, max_steps)
         call.choose_dtype(dtype, given.values(), [] if times is None else [times], stepping.rtol)
         if times is None and not native.times:
@@ -138,17 +140,28 @@ class Model:
         reported = np.array(native.times if times is None else to_host(times_of(times, "times")), np.float64)
         if reported.ndim != 1:
             raise ValueError(f"times has the shape {reported.shape}, but all lanes of a model share one list of times")
-        # Starts and doses are formulas of the parameters, which the host evaluates.
-        values = {name: to_host(as_array(value, f"the parameter {name!r}")) for name, value in given.items()}
-        for name, array in values.items():
-            call.add_lanes(repr(name), array.shape)
-        columns = [
-            (name, np.asarray(np.broadcast_to(a, call.lane_shape), np.float64).ravel()) for name, a in values.items()
-        ]
-        variation = _Variation(reported.tolist(), columns, call.dtype == FLOAT32)
-        arrays, notes = call.run(native.solve, variation, stepping)
-        for note in notes:
-            warnings.warn(note, RuntimeWarning, stacklevel=2)
-        found = call.results(arrays)
+        values = [Lanes(as_array(value, f"the parameter {name!r}"), 0) for name, value in given.items()]
+        for (name, value), (array, _) in zip(given.items(), values, strict=True):
+            call.add_lanes(repr(name), array.shape, value)
+        found = call.map(_solve_lanes, model, reported.tolist(), list(given), values, stepping)
         found.on_host["t"] = reported
         return Solution(found, list(asked or native.outputs))
+
+
+def _solve_lanes(
+    call: Call,
+    model: Compiled[_native.Model],
+    times: list[float],
+    names: list[str],
+    values: list[Lanes],
+    stepping: Stepping,
+) -> Results:
+    # Starts and doses are formulas of the parameters, which the host evaluates.
+    columns = [
+        (name, np.asarray(np.broadcast_to(to_host(array), call.lane_shape), np.float64).ravel())
+        for name, (array, _) in zip(names, values, strict=True)
+    ]
+    arrays, notes = call.run(model.native.solve, _Variation(times, columns, call.dtype == FLOAT32), stepping)
+    for note in notes:
+        warnings.warn(note, RuntimeWarning, stacklevel=4)
+    return call.results(arrays)

@@ -10,25 +10,29 @@ import numpy as np
 from . import _native
 from ._call import Results
 from ._curve import parameter_names
-from ._libraries import Array, as_array, to_host
+from ._dask.collection import Collection
+from ._libraries import DASK, NUMPY, Array, as_array, library_of, to_host
 
 STATUS_NAMES: tuple[str, ...] = tuple(_native.status_names())
 
 MOST_LANES_PLOTTED = 200
 
 
-class Result:
-    """Arrays whose leading axes are the lanes. They are of the inputs' library, and on their device."""
+class Result(Collection):
+    """Arrays whose leading axes are the lanes. They are of the inputs' library, and on their device.
+
+    Dask arrays that are computed one after another each solve the chunks again. `compute` or `persist` solves once.
+    """
 
     status: Array
     """For each lane, 0 for success, or else why it failed. `manylane.STATUS_NAMES` has the meanings."""
 
     # The arrays to print and convert, with the names of the axes that follow the lanes.
     _axes: ClassVar[dict[str, tuple[str, ...]]]
-    _array_names: ClassVar[tuple[str, ...]]
 
     def __init__(self, arrays: Results) -> None:
         self._arrays = arrays
+        self._labels = arrays.labels
 
     if not TYPE_CHECKING:
 
@@ -41,7 +45,7 @@ class Result:
         return [*super().__dir__(), *self._array_names]
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_arrays": {name: self._arrays[name] for name in self._array_names}}
+        return self.__dict__ | {"_arrays": self._all_arrays()}
 
     def __init_subclass__(cls) -> None:
         annotations = inspect.get_annotations(cls).items()
@@ -60,6 +64,8 @@ class Result:
     @property
     def message(self) -> str:
         """How many lanes ended in each way."""
+        if library_of(self.status) is DASK:
+            return f"lazy, in {self.status.npartitions:,} chunks"
         codes, counts = np.unique(to_host(self.status), return_counts=True)
         if not self.status.shape:
             return STATUS_NAMES[codes[0]]
@@ -73,7 +79,7 @@ class Result:
         lines = [self._heading()]
         for name in self._axes:
             array, prefix = getattr(self, name), f"  {name}: "
-            is_short = np.prod(array.shape) <= 24
+            is_short = np.prod(array.shape) <= 24 and library_of(array) is not DASK
             shown = (
                 np.array2string(to_host(array), precision=6, prefix=prefix)
                 if is_short
@@ -86,7 +92,11 @@ class Result:
         count = self.status.ndim
         if given is not None and len(given) != count:
             raise ValueError(f"dims has {len(given)} names, but the lanes have {count} axes")
-        return list(given) if given is not None else ["lane"] if count == 1 else [f"lane_{k}" for k in range(count)]
+        if given is not None:
+            return list(given)
+        names = ["lane"] if count == 1 else [f"lane_{k}" for k in range(count)]
+        labelled = names if self._labels is None else self._labels.dims
+        return [name if dim is None else dim for name, dim in zip(names, labelled, strict=True)]
 
     def _coordinates(self) -> dict[str, Any]:
         return {}
@@ -101,15 +111,24 @@ class Result:
         return columns
 
     def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
-        """An `xarray.Dataset` on the host. `dims` names the lanes' axes."""
+        """An `xarray.Dataset` on the host, which is lazy if the result is. `dims` names the lanes' axes."""
         import xarray
 
         lanes = self._lane_names(dims)
-        variables: dict[str, Any] = {"status": (lanes, to_host(self.status), _STATUS_ATTRIBUTES)}
+        variables: dict[str, Any] = {"status": (lanes, _bound_for_host(self.status), _STATUS_ATTRIBUTES)}
         for name, axes in self._axes.items():
-            array = to_host(getattr(self, name))
+            array = _bound_for_host(getattr(self, name))
             variables[name] = ([*lanes, *axes[: array.ndim - len(lanes)]], array)
-        return xarray.Dataset(variables, self._coordinates())
+        own_names = {*variables, *(axis for axes in self._axes.values() for axis in axes)}
+        if taken := own_names.intersection(lanes):
+            raise ValueError(f"the result has its own {taken.pop()!r}: give the lanes' axes other names, with dims=")
+        dataset = xarray.Dataset(variables, self._coordinates())
+        if self._labels is None:
+            return dataset
+        given = self._labels.coordinates
+        renamed = {old: new for old, new in zip(self._labels.dims, lanes, strict=True) if old in given.dims}
+        given = given.rename({old: new for old, new in renamed.items() if old != new})
+        return dataset.assign_coords(given.drop_vars(own_names, errors="ignore").coords)
 
     def to_pandas(self, *, dims: Sequence[str] | None = None) -> Any:
         """A `pandas.DataFrame` on the host, with a row for each lane. `dims` names the lanes' axes."""
@@ -131,6 +150,15 @@ _STATUS_ATTRIBUTES = {
     "flag_values": list(range(len(STATUS_NAMES))),
     "flag_meanings": " ".join(name.replace(" ", "_") for name in STATUS_NAMES),
 }
+
+
+def _bound_for_host(array: Array) -> Array:
+    """The array on the host, or a Dask array whose chunks will be."""
+    if library_of(array) is not DASK:
+        return to_host(array)
+    if library_of(array._meta) is NUMPY:
+        return array
+    return array.map_blocks(to_host, meta=np.empty((0,) * array.ndim, array.dtype))
 
 
 def _frame(levels: dict[str, Any], columns: list[tuple[str, np.ndarray]], status: np.ndarray) -> Any:
@@ -201,6 +229,8 @@ class Fits(Result):
         return (self.parameters, self.covariance)[index]
 
     def __repr__(self) -> str:
+        if library_of(self.status) is DASK:
+            return f"{self._heading()}\n  parameters: {', '.join(self.names)}"
         good = to_host(self.success)
         values, errors = to_host(self.parameters)[good], to_host(self.standard_errors)[good]
         lines, width = [self._heading()], max(map(len, self.names))
@@ -227,7 +257,7 @@ class Fits(Result):
         if parameter is not None:
             return self._plot_parameter(parameter, _axes_or_new(ax))
         if self._source is None:
-            raise ValueError("a pickled result has no data to plot: name a parameter")
+            raise ValueError("a result that was pickled, or computed by Dask, has no data to plot: name a parameter")
         f, x, y = self._source
         shape, y = tuple(self.status.shape), to_host(as_array(y, "ydata"))
         index = (0,) * len(shape) if lane is None else lane
@@ -266,10 +296,6 @@ class Solution(Result):
     """(..., times, states). It is NaN at the times that a lane did not reach."""
     end_time: Array
     """When each lane ended, was stopped or failed."""
-    t_events: list[Array] | None = None
-    """For each event, (..., firings). NaN follows in a lane with fewer firings than another."""
-    y_events: list[Array] | None = None
-    """For each event, (..., firings, states)."""
     sol: Callable[[Any], Array] | None = None
     """With `dense_output`, a function from times to (..., times, states), which solves again."""
 
@@ -278,6 +304,20 @@ class Solution(Result):
     def __init__(self, arrays: Results, names: list[str] | None = None) -> None:
         super().__init__(arrays)
         self._names = names
+
+    @property
+    def t_events(self) -> list[Array] | None:
+        """For each event, (..., firings). NaN follows in a lane with fewer firings than another."""
+        return self._of_each_event("t_events")
+
+    @property
+    def y_events(self) -> list[Array] | None:
+        """For each event, (..., firings, states)."""
+        return self._of_each_event("y_events")
+
+    def _of_each_event(self, prefix: str) -> list[Array] | None:
+        events = sum(name.startswith(prefix) for name in self._arrays)
+        return [self._arrays[f"{prefix}_{number}"] for number in range(events)] or None
 
     @property
     def names(self) -> list[str]:
@@ -300,8 +340,9 @@ class Solution(Result):
     def _coordinates(self) -> dict[str, Any]:
         return {"output": self.names} | ({"time": to_host(self.t)} if self.t.ndim == 1 else {})
 
-    def _times_of_lanes(self) -> np.ndarray:
-        return np.broadcast_to(to_host(self.t), tuple(self.y.shape[:-1]))
+    def _times_of_lanes(self) -> Array:
+        times: Array = np.broadcast_to(_bound_for_host(self.t), tuple(self.y.shape[:-1]))
+        return times.rechunk(self.y.chunks[:-1]) if library_of(times) is DASK else times
 
     def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
         dataset = super().to_xarray(dims=dims)

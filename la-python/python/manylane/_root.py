@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from numpy.typing import DTypeLike
 
-from . import _native, _state
-from ._arguments import Arguments
+from . import _native
+from ._arguments import Arguments, parameters_of
 from ._attempts import Adapt, check_once, near, symbols
-from ._call import Backend, Call, Progress, count, first_lane, real, with_items
+from ._call import Backend, Call, Lanes, Progress, Results, count, first_lane, new_call, real, with_items
+from ._compiled import Compiled
 from ._results import Roots
 from ._system import steps_of
 from ._trace import Tape, check
@@ -39,11 +40,11 @@ def root(
         raise ValueError(f"method is {method!r}, but only SciPy's default, 'hybr', has a counterpart here")
     arguments = Arguments(args if isinstance(args, tuple) else (args,))
     data = with_items(x0) + arguments.leaves
-    call = Call(data, backend, threads, progress)
+    call = new_call(data, backend, threads, progress)
     tol, atol = (None if value is None else real(value, name) for value, name in ((tol, "tol"), (atol, "atol")))
     call.choose_dtype(dtype, data, rtol=tol)
     start = call.vector(x0, "x0")
-    call.add_lanes("x0", start.shape[:-1])
+    call.add_lanes("x0", start.shape[:-1], x0)
     unknowns = start.shape[-1]
 
     def residuals_of(returned: Any) -> Any:
@@ -61,11 +62,23 @@ def root(
         check_once(fun, tape, steps, lambda: check_all(tape, steps))
         return tape, steps
 
-    def make() -> _native.Equations:
+    def make() -> Compiled[_native.Equations]:
         tape, residuals = arguments.trace(call, attempt, unknowns)
-        parts = (tuple(tape.steps), arguments.parameters, residuals)
-        return _state.compiled(("root", parts), lambda: _native.Equations(*parts))
+        return Compiled(_native.Equations, tuple(tape.steps), arguments.parameters, residuals)
 
-    native = arguments.remembered(call, ["root", unknowns, jac is True, fun], make)
-    parameters, most = arguments.values(call), count(max_iterations, "max_iterations")
-    return Roots(call.results(call.run(native.solve, call.operand(start), call.operand(parameters), tol, atol, most)))
+    equations = arguments.remembered(call, ["root", unknowns, jac is True, fun], make)
+    varied, most = arguments.lanes(call), count(max_iterations, "max_iterations")
+    return Roots(call.map(_solve_lanes, equations, Lanes(start), varied, tol, atol, most))
+
+
+def _solve_lanes(
+    call: Call,
+    equations: Compiled[_native.Equations],
+    start: Lanes,
+    arguments: list[Lanes],
+    tol: float | None,
+    atol: float | None,
+    max_iterations: int,
+) -> Results:
+    parameters = call.operand(parameters_of(call, arguments))
+    return call.results(call.run(equations.native.solve, call.operand(*start), parameters, tol, atol, max_iterations))

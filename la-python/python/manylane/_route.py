@@ -3,8 +3,8 @@
 from typing import Any
 
 from . import _native
-from ._call import FLOAT32, Backend, Call, Progress, count
-from ._libraries import as_array, library_of
+from ._call import FLOAT32, Backend, Call, Lanes, Progress, Results, count, new_call
+from ._libraries import DASK, Array, NotComputed, as_array, library_of
 from ._results import Routing
 
 
@@ -15,7 +15,7 @@ class Atoms:
     """
 
     def __init__(self, atoms: Any, *, block: int = 1) -> None:
-        atoms = as_array(atoms, "atoms")
+        atoms = _in_memory(atoms)
         self._array = library_of(atoms).contiguous(atoms, FLOAT32) * 1.0
         self._block = count(block, "block")
         self._prepared: dict[_native.Backend, _native.Prepared] = {}
@@ -25,6 +25,12 @@ class Atoms:
 
     def __repr__(self) -> str:
         return f"Atoms(shape: {tuple(self._array.shape)}, block: {self._block})"
+
+
+def _in_memory(atoms: Any) -> Array:
+    if library_of(atoms) is DASK:
+        raise NotComputed("every row needs all the atoms, so they cannot be a Dask array: compute() them first")
+    return as_array(atoms, "atoms")
 
 
 def route(
@@ -47,14 +53,22 @@ def route(
         if block not in (None, kept._block):
             raise ValueError(f"block is {block}, but the atoms were prepared in blocks of {kept._block}")
         atoms, block = kept._array, kept._block
-    call = Call((rows, atoms), backend, threads, progress)
+    call = new_call((rows, atoms), backend, threads, progress)
     call.dtype = FLOAT32
-    rows, atoms = as_array(rows, "rows"), as_array(atoms, "atoms")
-    if atoms.ndim != 2 or rows.shape[-1:] != atoms.shape[1:]:
-        shapes = f"rows has the shape {tuple(rows.shape)} and atoms {tuple(atoms.shape)}"
+    values, atoms = as_array(rows, "rows"), _in_memory(atoms)
+    if atoms.ndim != 2 or values.shape[-1:] != atoms.shape[1:]:
+        shapes = f"rows has the shape {tuple(values.shape)} and atoms {tuple(atoms.shape)}"
         raise ValueError(f"{shapes}, but they must be (..., width) and (atoms, width)")
-    call.add_lanes("rows", rows.shape[:-1])
-    by_backend = {} if kept is None else kept._prepared
+    call.add_lanes("rows", values.shape[:-1], rows)
+    block = 1 if block is None else count(block, "block")
+    if kept is None and library_of(values) is DASK:
+        kept = Atoms(atoms, block=block)
+    return Routing(call.map(_route_lanes, Lanes(values), kept or atoms, block, count(k, "k")))
+
+
+def _route_lanes(call: Call, rows: Lanes, atoms: Atoms | Array, block: int, k: int) -> Results:
+    by_backend, array = (atoms._prepared, atoms._array) if isinstance(atoms, Atoms) else ({}, atoms)
     if call.backend not in by_backend:
-        by_backend[call.backend] = _native.Prepared(call.export(atoms), 1 if block is None else count(block, "block"))
-    return Routing(call.results(call.run(by_backend[call.backend].route, call.export(rows), count(k, "k"))))
+        # Threads that miss together all get one `Prepared`, which does its work on first use.
+        by_backend.setdefault(call.backend, _native.Prepared(call.export(array), block))
+    return call.results(call.run(by_backend[call.backend].route, call.export(rows.array), k))

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _native, _state
+from . import _native
 from ._arguments import Arguments
 from ._attempts import Adapt, check_once, near, symbols
 from ._call import Call, first_lane
+from ._compiled import Compiled
 from ._libraries import Array, library_of
 from ._trace import Complex, Tape, Value, check, elements_of, step_of
 
@@ -26,10 +27,14 @@ class _Event(NamedTuple):
 class System(NamedTuple):
     """Its states are the real ones, then a count of firings for each event that stops only after several."""
 
-    native: _native.Ode
+    ode: Compiled[_native.Ode]
     counters: int
     # For each native event, the user's event that it stands for, or -1 if its firings repeat another's.
     origins: list[int]
+
+    @property
+    def native(self) -> _native.Ode:
+        return self.ode.native
 
 
 def steps_of(values: Any, count: int, what: str, *, is_complex: bool = False) -> tuple[int, ...]:
@@ -125,8 +130,7 @@ def trace_system(
     def make() -> System:
         tape, (rates, traced) = arguments.trace(call, attempt, states)
         parts = (tuple(tape.steps), arguments.parameters, rates, tuple(event for _, event in traced))
-        native = _state.compiled(("ode", parts), lambda: _native.Ode(*parts))
-        return System(native, counters, [number for number, _ in traced])
+        return System(Compiled(_native.Ode, *parts), counters, [number for number, _ in traced])
 
     given = ["ode", states, is_complex, is_vectorized, spare, len(events), fun, *events]
     return arguments.remembered(call, given, make)
