@@ -31,6 +31,7 @@ LAYOUTS = {
     "strided": lambda a: np.repeat(a, 2, -1)[..., ::2],
     "reversed": lambda a: a[..., ::-1].copy()[..., ::-1],
     "big-endian": lambda a: a.astype(">f8"),
+    "as Zarr reads": lambda a: np.asfortranarray(a.astype(float)).view(np.dtype(float).newbyteorder("<")),
     "unaligned": lambda a: np.frombuffer(b"." + a.tobytes(), offset=1).reshape(a.shape),
     "read-only": lambda a: read_only(a.copy()),
     "uint16": lambda a: a.astype(np.uint16),

@@ -45,7 +45,9 @@ class Library:
 
     def contiguous(self, array: Array, dtype: np.dtype) -> Array:
         """The array itself if it is C-contiguous and of that type, and else a copy."""
-        return np.asarray(array, dtype, order="C")
+        array = np.asarray(array, dtype, order="C")
+        # Zarr's types spell out the machine's byte order, which the native module would take for another type.
+        return array if array.dtype.byteorder == "=" else array.view(dtype.type)
 
     def export(self, array: Array, stream: int | None) -> Any:
         """What the native module reads. On a GPU, `stream` then waits for the work that writes the array."""

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._call import FLOAT32, Backend, Call, Lanes, Progress, Results, new_call
+from ._call import FLOAT32, FLOAT64, Backend, Call, Lanes, Progress, Results, new_call
 from ._compiled import Compiled
 from ._ivp import Stepping, stepping_of, times_of
-from ._libraries import as_array, to_host
+from ._libraries import NUMPY, as_array, to_host
 from ._results import Solution
 
 # One byte more than a model file may have, so that the reader can refuse a longer one.
@@ -158,7 +158,7 @@ def _solve_lanes(
 ) -> Results:
     # Starts and doses are formulas of the parameters, which the host evaluates.
     columns = [
-        (name, np.asarray(np.broadcast_to(to_host(array), call.lane_shape), np.float64).ravel())
+        (name, NUMPY.contiguous(np.broadcast_to(to_host(array), call.lane_shape), FLOAT64).ravel())
         for name, (array, _) in zip(names, values, strict=True)
     ]
     arrays, notes = call.run(model.native.solve, _Variation(times, columns, call.dtype == FLOAT32), stepping)
