@@ -70,7 +70,9 @@ def traffic():
             ml.route(rows, ROWS[:999], 4, group=dist.group.WORLD)
     profile.export_chrome_trace(str(FOLDER / "trace.json"))
     events = json.loads((FOLDER / "trace.json").read_text())["traceEvents"]
-    copies = [event["args"]["bytes"] for event in events if event.get("cat") == "gpu_memcpy" and "DtoD" not in event["name"]]
+    copies = [
+        event["args"]["bytes"] for event in events if event.get("cat") == "gpu_memcpy" and "DtoD" not in event["name"]
+    ]
     assert 0 < max(copies) <= rows.nbytes / 16, max(copies)
 
 

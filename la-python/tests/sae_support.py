@@ -36,7 +36,9 @@ def read_safetensors(path):
     entries = {name: entry for name, entry in json.loads(contents[8:start]).items() if name != "__metadata__"}
     types = {"F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8"}
     return {
-        name: np.frombuffer(contents[start:][slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(entry["shape"])
+        name: np.frombuffer(contents[start:][slice(*entry["data_offsets"])], types[entry["dtype"]]).reshape(
+            entry["shape"]
+        )
         for name, entry in entries.items()
     }
 

@@ -13,6 +13,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import sae_support
 import xarray as xr
 import zarr
 from distributed import Client, LocalCluster
@@ -202,6 +203,23 @@ CALLS = {
     "route": lambda c: ml.route(c(ROWS), ATOMS, 3),
     "route in blocks": lambda c: ml.route(c(ROWS, others=5), ml.Atoms(ATOMS, block=2), 3),
 }
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options"), [("topk", {}), ("jumprelu", {"max_codes": 2}), ("jumprelu_skip_transcoder", {})]
+)
+def test_a_dictionary_encodes_and_decodes_to_the_bits_of_a_local_call(architecture, options, client, tmp_path):
+    sae_support.saelens_folder(tmp_path, architecture)
+    sae, rows = ml.sae.load(tmp_path), np.hstack([ROWS, -ROWS]) * RATES[:, None] / 5
+    sae.decode(sae.encode(unreadable(rows), **options))
+    lazy, expected = sae.encode(chunked(rows), **options), sae.encode(rows, **options)
+    client.run(watch)
+    found, dense, decoded = dask.compute(lazy, lazy.dense(), sae.decode(lazy), scheduler=client)
+    assert_same_bits(found, expected)
+    assert dense.tobytes() == expected.dense().tobytes()
+    assert decoded.tobytes() == sae.decode(expected).tobytes() == sae.decode(found).tobytes()
+    # Once to encode, and once to decode.
+    assert lanes_solved(client) == sorted(2 * UNEVEN)
 
 
 def in_memory(array, lanes=None, others=None):

@@ -35,6 +35,12 @@ def spring(t, y, k):
     return [y[1], -k * y[0]]
 
 
+def autoencoder():
+    trainer = ml.sae.Trainer(16, 500, 4, 1, backend="cpu")
+    trainer.step(MATRICES)
+    return trainer.model()
+
+
 # Each is given a function that places an array.
 CALLS = {
     "fit": lambda place, **options: ml.curve_fit(decay, X, place(Y), **options),
@@ -42,6 +48,7 @@ CALLS = {
     "root": lambda place, **options: ml.root(lambda x, k: x**2 - k, [1.0], (place(RATES),), **options),
     "solve": lambda place, **options: ml.solve(place(MATRICES), place(Y), **options),
     "route": lambda place, **options: ml.route(place(Y), ATOMS, 4, **options),
+    "encode": lambda place, **options: autoencoder().encode(place(Y), **options),
 }
 
 

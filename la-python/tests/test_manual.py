@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/from-scipy.md", "docs/sbml.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/from-scipy.md", "docs/sbml.md", "docs/dictionaries.md"])
 def test_page(page, monkeypatch, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)

@@ -53,7 +53,13 @@ def test_two_ranks_do_what_one_does_and_outlive_a_kill(tmp_path, alone, device):
     (tmp_path / "taken" / "config.json").write_text("{}")
     runs = [["train", kind, f"{kind}-{name}", stop] for kind in KINDS for name, stop in [("two", 300), ("mixed", 100)]]
     # The last job ends with a rank killed, 50 steps after a checkpoint.
-    jobs = [["route"], ["refuse"], *runs, ["train", "topk", "topk-broken", 200], ["train", "batchtopk", "batchtopk-broken", 300, 150]]
+    jobs = [
+        ["route"],
+        ["refuse"],
+        *runs,
+        ["train", "topk", "topk-broken", 200],
+        ["train", "batchtopk", "batchtopk-broken", 300, 150],
+    ]
     (status, errors), (killed, _) = launch(2, tmp_path, *jobs, device=device)
     assert killed < 0 and status == 1 and "RuntimeError" in errors and "trainer.step" in errors, errors
 
@@ -62,5 +68,7 @@ def test_two_ranks_do_what_one_does_and_outlive_a_kill(tmp_path, alone, device):
     succeed(1, tmp_path, *jobs, *[["traffic"]] * (device == "cuda"), backend=alone, device=device)
     for kind in KINDS:
         assert files(tmp_path / f"{kind}-broken") == files(tmp_path / f"{kind}-two")
-        one, two, mixed = (ml.sae.load(tmp_path / f"{kind}-{name}").evaluate(HELDOUT).fvu for name in ("one", "two", "mixed"))
+        one, two, mixed = (
+            ml.sae.load(tmp_path / f"{kind}-{name}").evaluate(HELDOUT).fvu for name in ("one", "two", "mixed")
+        )
         assert one < 0.5 and [two, mixed] == pytest.approx([one, one], rel=0.01), kind

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod claims;
 mod dictionary;
+mod dictionary_kinds;
 mod dictionary_rows;
 mod everywhere;
 mod fit;

@@ -20,6 +20,7 @@ fn inputs() -> Sandbox {
     let rows: Vec<f32> = (0..4096_u32).map(|at| (at * at % 101) as f32 / 50.0 - 1.0).collect();
     sandbox.write_npy("x.npy", &[256, 16], &rows);
     sandbox.write_npy("heldout.npy", &[64, 16], &rows[..1024]);
+    sandbox.write("tokens.json", serde_json::json!(vec!["token"; 256]).to_string());
     let mut folder = OutputDir::create(sandbox.path("")).unwrap();
     folder.write_safetensors("model.safetensors", &[Tensor::new("wte.weight", &[256, 16], &rows)], &[]).unwrap();
     folder.commit().unwrap();

@@ -22,8 +22,9 @@ pub struct HostCodes<'a> {
     owners: Option<Cow<'a, [u32]>>,
 }
 
-pub(super) fn whole<E: Element, C: Context>(buffer: &Buffer<E, C>) -> Result<Cow<'_, [E]>> {
-    buffer.host(0..buffer.len())
+/// Only a copy counts as the work of a portable body.
+fn whole<E: Element, C: Context>(buffer: &Buffer<E, C>) -> Result<Cow<'_, [E]>> {
+    buffer.as_slice().map_or_else(|| buffer.host(0..buffer.len()), |values| Ok(values.into()))
 }
 
 impl<'a> HostCodes<'a> {
@@ -234,7 +235,7 @@ impl<'a> AtomState<'a> {
 }
 
 /// Restarts those of `atoms` that `restart` names.
-pub(super) fn restart_atoms<'a, C: Context>(
+pub fn restart_atoms<'a, C: Context>(
     objective: &Objective,
     restart: &Restart<'_, C>,
     atoms: impl Iterator<Item = AtomState<'a>>,
@@ -249,4 +250,10 @@ pub(super) fn restart_atoms<'a, C: Context>(
         }
     }
     Ok(())
+}
+
+/// Computes [`nth_largest`](super::nth_largest), for a `place` below the number of `values`.
+pub fn nth_largest(values: &[f32], place: usize) -> f32 {
+    let mut values: Vec<f32> = values.iter().map(|value| value.max(f32::NEG_INFINITY)).collect();
+    *values.select_nth_unstable_by(place, |a, b| b.total_cmp(a)).1
 }

@@ -1,13 +1,19 @@
 //! The portable bodies of the dictionary kernels: plain loops, one row or atom at a time.
 
+use std::borrow::Cow;
+
 use super::host::{self, Groups, SupportChange};
-use super::host_training::{self, AtomState, Batch, HostCodes, whole};
+use super::host_training::{self, AtomState, Batch, HostCodes};
 use super::{
     Accumulate, ChangeSupport, Decode, DescendAtoms, FindResiduals, NthLargest, Objective, PrepareDictionary, Project,
     RestartAtoms, Route, TrainingState, defined,
 };
 use crate::backend::host_zeros;
 use crate::{Buffer, Context, Element, Result, Status};
+
+fn whole<E: Element, C: Context>(buffer: &Buffer<E, C>) -> Result<Cow<'_, [E]>> {
+    buffer.host(0..buffer.len())
+}
 
 /// Lets `change` work on all of `buffer`.
 fn update<E: Element, C: Context>(buffer: &mut Buffer<E, C>, change: impl FnOnce(&mut [E])) -> Result<()> {
@@ -131,9 +137,7 @@ pub(super) fn change_support<C: Context>(op: ChangeSupport<'_, C>) -> Result<()>
 }
 
 pub(super) fn nth_largest<C: Context>(op: NthLargest<'_, C>) -> Result<()> {
-    let mut values = op.values.to_vec()?;
-    values.iter_mut().filter(|value| value.is_nan()).for_each(|value| *value = f32::NEG_INFINITY);
-    store(op.found, &[*values.select_nth_unstable_by(op.place, |a, b| b.total_cmp(a)).1])
+    store(op.found, &[host_training::nth_largest(&whole(op.values)?, op.place)])
 }
 
 /// Lets `change` work on each atom's weights, moments and counts.

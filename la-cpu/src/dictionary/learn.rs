@@ -1,10 +1,10 @@
 //! A training step: residuals row by row, then gradients and Adam atom by atom.
 
-use la_core::Result;
 use la_core::backend::host_zeros;
 use la_core::dictionary::host::{self, Groups};
-use la_core::dictionary::host_training::{AtomState, Batch, HostCodes};
-use la_core::dictionary::{DescendAtoms, FindResiduals};
+use la_core::dictionary::host_training::{self, AtomState, Batch, HostCodes};
+use la_core::dictionary::{DescendAtoms, FindResiduals, Objective, RestartAtoms, TrainingState};
+use la_core::{Buffer, Result};
 
 use super::sparse::ROWS;
 use super::vectorised;
@@ -13,6 +13,15 @@ use crate::memory::HostBuffer;
 
 /// The atoms are cut into this many tasks, each with its own part of the offset's gradient.
 const ATOM_TASKS: usize = 128;
+
+fn atom_states<'a>(
+    objective: &Objective,
+    (encoder, bias, state): (&'a mut Buffer<f32, Cpu>, &'a mut Buffer<f32, Cpu>, &'a mut TrainingState<Cpu>),
+) -> impl Iterator<Item = AtomState<'a>> + use<'a> {
+    let floats = [encoder, bias, &mut state.decoder, &mut state.atom_moments, &mut state.bias_moments];
+    let counts = [&mut state.last_used, &mut state.uses];
+    AtomState::split(objective, floats.map(|all| all.slice_mut()), counts.map(|all| all.slice_mut()))
+}
 
 pub(super) fn find_residuals(cpu: &Cpu, op: FindResiduals<'_, Cpu>) -> Result<()> {
     let (objective, kept) = (op.objective, HostCodes::of(op.kept)?);
@@ -41,10 +50,8 @@ pub(super) fn descend_atoms(cpu: &Cpu, op: DescendAtoms<'_, Cpu>) -> Result<()> 
         vectorised!(cpu, batch.add_offset_gradient(task * ROWS..rows.min((task + 1) * ROWS), partial));
     });
 
-    let (groups, state) = (Groups::new(&kept.indices, objective.atoms)?, op.state);
-    let floats = [op.encoder, op.bias, &mut state.decoder, &mut state.atom_moments, &mut state.bias_moments];
-    let counts = [&mut state.last_used, &mut state.uses];
-    let mut atoms = AtomState::split(objective, floats.map(|all| all.slice_mut()), counts.map(|all| all.slice_mut()));
+    let groups = Groups::new(&kept.indices, objective.atoms)?;
+    let mut atoms = atom_states(objective, (op.encoder, op.bias, op.state));
     let tasks = atom_partials
         .chunks_mut(width)
         .map(move |partial| (atoms.by_ref().take(task_atoms).collect::<Vec<_>>(), partial));
@@ -62,4 +69,8 @@ pub(super) fn descend_atoms(cpu: &Cpu, op: DescendAtoms<'_, Cpu>) -> Result<()> 
     rest.chunks_exact(width).for_each(|partial| host::add_scaled(gradient, 1.0, partial));
     op.offset_gradient.slice_mut().copy_from_slice(gradient);
     Ok(())
+}
+
+pub(super) fn restart_atoms(op: RestartAtoms<'_, Cpu>) -> Result<()> {
+    host_training::restart_atoms(op.objective, op.restart, atom_states(op.objective, (op.encoder, op.bias, op.state)))
 }

@@ -12,9 +12,11 @@ mod sparse;
 use la_core::Result;
 use la_core::backend::{Checked, DictionaryKernels};
 use la_core::dictionary::{
-    Accumulate, ChangeSupport, Decode, DescendAtoms, FindResiduals, PrepareDictionary, Project, Route,
+    Accumulate, ChangeSupport, Decode, DescendAtoms, FindResiduals, NthLargest, PrepareDictionary, Project,
+    RestartAtoms, Route, host_training,
 };
 
+use crate::memory::HostBuffer;
 use crate::{Cpu, SimdLevel};
 
 impl DictionaryKernels for Cpu {
@@ -43,6 +45,16 @@ impl DictionaryKernels for Cpu {
     fn change_support(&self, call: Checked<ChangeSupport<'_, Self>>) -> Result<()> {
         sparse::change_support(self, call.into_inner());
         Ok(())
+    }
+
+    fn nth_largest(&self, call: Checked<NthLargest<'_, Self>>) -> Result<()> {
+        let op = call.into_inner();
+        op.found.slice_mut()[0] = host_training::nth_largest(op.values.slice(), op.place);
+        Ok(())
+    }
+
+    fn restart_atoms(&self, call: Checked<RestartAtoms<'_, Self>>) -> Result<()> {
+        learn::restart_atoms(call.into_inner())
     }
 
     fn find_residuals(&self, call: Checked<FindResiduals<'_, Self>>) -> Result<()> {

@@ -6,7 +6,8 @@ One problem is a *lane*. Leading axes of the arguments are lanes, and broadcast 
 - `threads`: how many CPU threads to use. The default is every core that the process may use.
 - `progress`: True for a bar, or a function of the lanes done and the lanes in all.
 
-Every result has a `status` for each lane, whose 0 is success.
+Every result has a `status` for each lane, whose 0 is success. Dask arrays give lazy results.
+`manylane.sae` trains and uses sparse autoencoders.
 """
 
 import importlib

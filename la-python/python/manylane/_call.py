@@ -15,6 +15,8 @@ from ._progress import Bar
 Backend = Literal["auto", "cpu", "cuda"]
 Progress = bool | Callable[[int, int], object]
 Shape = tuple[int, ...]
+# Is given a ragged array, and returns what fills up its lanes.
+Filler = Callable[[Array], Any]
 Returned = TypeVar("Returned")
 
 FLOAT32, FLOAT64, INT32 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int32)
@@ -223,7 +225,7 @@ def new_call(given: Sequence[Any], backend: str, threads: int | None, progress: 
 class Results(dict[str, Array]):
     """A call's arrays, in the leading library and on its device. Each is handed over when it is first asked for."""
 
-    ragged: tuple[str, ...] = ()
+    ragged: Mapping[str, Filler] = {}
     # The `Labels` of a lazy call's lanes, if it was given xarray objects.
     labels: Any = None
 
@@ -235,9 +237,9 @@ class Results(dict[str, Array]):
     def names(self) -> list[str]:
         return sorted({*self, *self.arrays, *self.on_host})
 
-    def add_ragged(self, name: str, array: Array) -> None:
-        """An array whose first axis after the lanes is as long as the longest lane needs, with NaN in the others."""
-        self[name], self.ragged = array, (*self.ragged, name)
+    def add_ragged(self, name: str, array: Array, filler: Filler = lambda _: math.nan) -> None:
+        """An array whose first axis after the lanes is as long as the longest lane needs. The others are filled up."""
+        self[name], self.ragged = array, {**self.ragged, name: filler}
 
     def discard(self, *names: str) -> None:
         for name in names:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from . import _native
-from ._call import FLOAT32, INT32, Backend, Call, Progress, count
+from ._call import FLOAT32, INT32, Backend, Call, Lanes, Progress, Results, Shape, count, new_call
 from ._encoding import CurvedEncoding, Encoding
 from ._libraries import Array, as_array, library_of, to_host
 
@@ -65,6 +65,15 @@ def _source(value: Any, name: str, width: int) -> Any:
     return on_host(rows_of(value, name, width))
 
 
+def _no_index(_: Array) -> int:
+    return -1
+
+
+def _no_code(codes: Array) -> Array:
+    """Zero, or NaN in a row that failed."""
+    return 0 * codes[..., :1]
+
+
 class Dictionary:
     """An autoencoder, a transcoder or frames, from `load` or from `Trainer.model`. All its arithmetic is float32."""
 
@@ -86,7 +95,13 @@ class Dictionary:
         self.atoms, self.k, self.is_transcoder = self._blocks * self.block, native.k, native.is_transcoder
 
     def __repr__(self) -> str:
-        kind = f"transcoder to {self.output_width}" if self.is_transcoder else "frames" if self.block > 1 else "autoencoder"
+        kind = (
+            f"transcoder to {self.output_width}"
+            if self.is_transcoder
+            else "frames"
+            if self.block > 1
+            else "autoencoder"
+        )
         return f"Dictionary({kind}, width: {self.width}, atoms: {self.atoms}, k: {self.k})"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -133,11 +148,19 @@ class Dictionary:
         if max_codes is not None and self.k is not None:
             raise ValueError(f"max_codes is for threshold models, and this one gives each row {self.k} codes")
         entries = self.k if max_codes is None else count(max_codes, "max_codes")
-        call, rows = Call([rows], backend, threads, False), rows_of(rows, "rows", self.width)
-        call.add_lanes("rows", rows.shape[:-1])
-        arrays = call.results(call.run(self._on(call).encode, call.export(rows), entries))
-        kept = library_of(rows).contiguous(rows, FLOAT32) * 1.0 if self._native.decodes_with_rows else None
-        return (CurvedEncoding if self._native.has_curves else Encoding)(arrays, self._blocks, kept)
+        call, values = new_call([rows], backend, threads, False), rows_of(rows, "rows", self.width)
+        call.add_lanes("rows", values.shape[:-1], rows)
+        arrays = call.map(self._encode_lanes, Lanes(values), entries)
+        return (CurvedEncoding if self._native.has_curves else Encoding)(arrays, self._blocks)
+
+    def _encode_lanes(self, call: Call, rows: Lanes, entries: int | None) -> Results:
+        arrays = call.results(call.run(self._on(call).encode, call.export(rows.array), entries))
+        if self._native.decodes_with_rows:
+            arrays["rows"] = library_of(rows.array).contiguous(rows.array, FLOAT32) * 1.0
+        if entries is None:
+            arrays.add_ragged("indices", arrays["indices"], _no_index)
+            arrays.add_ragged("codes", arrays["codes"], _no_code)
+        return arrays
 
     def decode(
         self, encoding: Any, *, rows: Any = None, backend: Backend = "auto", threads: int | None = None
@@ -148,37 +171,50 @@ class Dictionary:
         (..., atoms). A model with a skip connection or a normalisation needs the `rows` too, which an `Encoding` has.
         A row that failed, or that gives a code to no atom of the model's, is NaN.
         """
-        if isinstance(encoding, Encoding):
-            if encoding._blocks != self._blocks:
-                raise ValueError(f"the encoding is of {encoding._blocks} features, but this model has {self._blocks}")
-            encoding, rows = (encoding.indices, encoding.codes), encoding._rows if rows is None else rows
+        indices, codes, lane_shape = self._parts(encoding)
+        rows = encoding._arrays.get("rows") if rows is None and isinstance(encoding, Encoding) else rows
         if not self._native.decodes_with_rows:
             rows = None
         elif rows is None:
-            raise ValueError("this model's skip connection or normalisation needs the rows that were encoded: pass rows=")
-        indices, codes = encoding if isinstance(encoding, tuple) and len(encoding) == 2 else (None, encoding)
-        return self._decode(indices, codes, rows, backend=backend, threads=threads)
+            raise ValueError(
+                "this model's skip connection or normalisation needs the rows that were encoded: pass rows="
+            )
+        elif tuple((rows := rows_of(rows, "rows", self.width)).shape[:-1]) != lane_shape:
+            raise ValueError(f"rows has the shape {tuple(rows.shape)}, but the codes are of {lane_shape} rows")
+        # A lazy encoding's entries may be unknown in number, but its statuses tell its kind.
+        given = [encoding.status] if isinstance(encoding, Encoding) else [codes, indices]
+        call = new_call([*given, rows], backend, threads, False)
+        call.add_lanes("the codes", lane_shape)
+        of_indices, of_rows = (None if array is None else Lanes(array) for array in (indices, rows))
+        return call.map(self._decode_lanes, of_indices, Lanes(codes, codes.ndim - len(lane_shape)), of_rows)["rows"]
 
-    def _decode(self, indices: Any, codes: Any, rows: Any, *, backend: Backend, threads: int | None) -> Array:
-        call = Call([codes, indices, rows], backend, threads, False)
-        if indices is None:
-            codes = rows_of(codes, "the dense codes", self.atoms)
-            indices = np.broadcast_to(np.arange(self._blocks, dtype=INT32), (*codes.shape[:-1], self._blocks))
+    def _parts(self, encoding: Any) -> tuple[Array, Array, Shape]:
+        """Its indices, which are None for dense codes; its codes; and the shape of its lanes."""
+        if isinstance(encoding, Encoding):
+            if encoding._blocks != self._blocks:
+                raise ValueError(f"the encoding is of {encoding._blocks} features, but this model has {self._blocks}")
+            return encoding.indices, encoding.codes, tuple(encoding.status.shape)
+        if not isinstance(encoding, tuple) or len(encoding) != 2:
+            codes = rows_of(encoding, "the dense codes", self.atoms)
+            return None, codes, tuple(codes.shape[:-1])
+        indices, codes = as_array(encoding[0], "indices", "iu"), as_array(encoding[1], "codes")
+        if indices.ndim == 0 or tuple(codes.shape) != (*indices.shape, *[self.block] * (self.block > 1)):
+            raise ValueError(f"indices of the shape {tuple(indices.shape)} do not fit codes of {tuple(codes.shape)}")
+        if library_of(indices) is not library_of(codes):
+            raise TypeError("the indices and the codes must be arrays of one library")
+        return indices, codes, tuple(indices.shape[:-1])
+
+    def _decode_lanes(self, call: Call, of_indices: Lanes | None, of_codes: Lanes, rows: Lanes | None) -> Results:
+        native, codes, lanes = self._on(call), of_codes.array, math.prod(call.lane_shape)
+        if of_indices is None:
+            indices = np.broadcast_to(np.arange(self._blocks, dtype=INT32), (lanes, self._blocks))
         else:
-            indices, codes = as_array(indices, "indices", "iu"), as_array(codes, "codes")
-            if indices.ndim == 0 or tuple(codes.shape) != (*indices.shape, *[self.block] * (self.block > 1)):
-                raise ValueError(f"indices of the shape {tuple(indices.shape)} do not fit codes of {tuple(codes.shape)}")
-            if library_of(indices) is not library_of(codes):
-                raise TypeError("the indices and the codes must be arrays of one library")
-            # A code of zero adds nothing, whatever its index. Clipping keeps a huge index from wrapping round.
+            # A code of zero adds nothing, whatever its index.
             is_used = codes != 0 if self.block == 1 else (codes != 0).any(-1)
-            indices = library_of(indices).bounded_indices(indices, self._blocks) * is_used
-        call.add_lanes("the codes", indices.shape[:-1])
-        if rows is not None and tuple((rows := rows_of(rows, "rows", self.width)).shape[:-1]) != call.lane_shape:
-            raise ValueError(f"rows has the shape {tuple(rows.shape)}, but the codes are of {call.lane_shape} rows")
-        native, flat = self._on(call), indices.reshape(math.prod(call.lane_shape), indices.shape[-1])
-        arrays = call.export(flat, INT32), call.export(codes), None if rows is None else call.export(rows)
-        return call.results(call.run(native.decode, *arrays), "rows")["rows"]
+            indices = library_of(codes).bounded_indices(of_indices.array, self._blocks) * is_used
+        flat = call.export(indices.reshape(lanes, indices.shape[-1]), INT32)
+        decoded = call.run(native.decode, flat, call.export(codes), None if rows is None else call.export(rows.array))
+        return call.results(decoded, "rows")
 
     def _streamed(self, rows: Any, backend: Backend, threads: int | None, progress: Progress) -> tuple[Call, Any]:
         call, source = Call([], backend, threads, progress), _source(rows, "rows", self.width)
@@ -212,9 +248,12 @@ class Dictionary:
         threads: int | None = None,
         progress: Progress = False,
     ) -> Features:
-        """Each feature's frequency and `top` rows, in one pass that keeps no other codes. `rows` are as in `evaluate`."""
+        """Each feature's frequency and `top` rows, in one pass that keeps no other codes. See `evaluate`."""
         call, source = self._streamed(rows, backend, threads, progress)
-        found = {name: np.asarray(array) for name, array in call.run(self._on(call).features, source, count(top, "top")).items()}
+        found = {
+            name: np.asarray(array)
+            for name, array in call.run(self._on(call).features, source, count(top, "top")).items()
+        }
         return Features(failed_rows=found.pop("failed_rows").item(), **found)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._call import Results
+from ._call import Call, Lanes, Results, new_call
 from ._libraries import Array, library_of, to_host
 from ._results import Result
 
@@ -23,15 +23,16 @@ class Encoding(Result):
 
     _axes = {"indices": ("entry",), "codes": ("entry", "atom")}
 
-    def __init__(self, arrays: Results, blocks: int, rows: Array) -> None:
+    def __init__(self, arrays: Results, blocks: int) -> None:
         super().__init__(arrays)
         self._blocks = blocks
-        # What was encoded, if decoding needs that too, and else None.
-        self._rows = rows
 
     def dense(self) -> Array:
         """The codes of all atoms, as (..., atoms)."""
-        return densely(self.indices, self.codes, self._blocks)
+        call = new_call([self.status], "auto", None, False)
+        call.add_lanes("the codes", self.status.shape)
+        codes = Lanes(self.codes, self.codes.ndim - self.status.ndim)
+        return call.map(_dense_lanes, Lanes(self.indices), codes, self._blocks)["dense"]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(to_host(self.dense()), dtype)
@@ -48,10 +49,11 @@ class CurvedEncoding(Encoding):
     _axes = Encoding._axes | {"angles": ("entry",)}
 
 
-def densely(indices: Array, codes: Array, blocks: int) -> Array:
+def _dense_lanes(_: Call, of_indices: Lanes, of_codes: Lanes, blocks: int) -> dict[str, Array]:
+    indices, codes = of_indices.array, of_codes.array
     *lanes, entries = indices.shape
     rows, block = math.prod(lanes), math.prod(codes.shape[indices.ndim :])
     codes = codes.reshape(rows, entries, block)
     # The index -1 lands in a spare last block. Adding 0 times a code spreads a failed row's NaN.
     scattered = library_of(codes).scattered(indices.reshape(rows, entries), codes, blocks + 1)
-    return (scattered[:, :-1] + 0 * codes[:, :1]).reshape(*lanes, blocks * block)
+    return {"dense": (scattered[:, :-1] + 0 * codes[:, :1]).reshape(*lanes, blocks * block)}

@@ -14,7 +14,24 @@ from ._system import _Event
 from ._trace.tape import Step
 from ._trainer import _Settings as _TrainerSettings
 
-__all__ = ["Array", "Backend", "Curve", "Dictionary", "Equations", "Model", "Ode", "Prepared", "Trainer", "accumulate", "decode", "project", "solve", "status_names", "top_k", "version"]
+__all__ = [
+    "Array",
+    "Backend",
+    "Curve",
+    "Dictionary",
+    "Equations",
+    "Model",
+    "Ode",
+    "Prepared",
+    "Trainer",
+    "accumulate",
+    "decode",
+    "project",
+    "solve",
+    "status_names",
+    "top_k",
+    "version",
+]
 
 def status_names() -> list[str]: ...
 def version() -> str: ...
@@ -110,7 +127,9 @@ class Dictionary:
 
 @final
 class Trainer:
-    def __new__(cls, backend: Backend, settings: _TrainerSettings, rows: int, collectives: Collectives | None) -> Self: ...
+    def __new__(
+        cls, backend: Backend, settings: _TrainerSettings, rows: int, collectives: Collectives | None
+    ) -> Self: ...
     def step(self, rows: Any, targets: Any, callers_stream: int | None) -> float: ...
     def hold_out(self, rows: Any, targets: Any) -> None: ...
     def steps_done(self) -> int: ...

@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 
 from . import _native
+from ._call import Results
 from ._libraries import CUDA, NUMPY, library_of
 from ._results import STATUS_NAMES, Routing
 
@@ -56,10 +57,10 @@ def _on_lent(collective: Callable[[torch.Tensor], torch.Tensor], values: _native
 
 def route_shared(rows: Any, blocks: int, k: int, group: Any, route_own: Callable[[torch.Tensor], Routing]) -> Routing:
     """Routes this rank's `rows` through the atoms of all ranks. `route_own` takes rows through its own `blocks`."""
-    if not isinstance(rows, np.ndarray | torch.Tensor):
+    is_numpy = library_of(rows) is NUMPY
+    if not is_numpy and not torch.is_tensor(rows):
         raise TypeError("with a group, the rows must be a NumPy array or a PyTorch tensor")
     ranks, (*lanes, width) = Collectives(group), rows.shape
-    is_numpy = library_of(rows) is NUMPY
     own = (torch.tensor(rows.astype(np.float32)) if is_numpy else rows.detach().float()).reshape(-1, width)
     sizes = ranks.gathered(torch.tensor([len(own), blocks, width, k], device=own.device)).T.tolist()
     counts, blocks_of_ranks, widths, ks = sizes
@@ -87,5 +88,7 @@ def route_shared(rows: Any, blocks: int, k: int, group: Any, route_own: Callable
         "codes": codes.take_along_dim(best[..., None], 1).masked_fill(has_failed[:, None, None], torch.nan),
         "status": has_failed.int() * STATUS_NAMES.index("not finite"),
     }
-    shaped: Any = {name: array.reshape((*lanes, *array.shape[1:])) for name, array in merged.items()}
-    return Routing({name: array.cpu().numpy() for name, array in shaped.items()} if is_numpy else shaped)
+    results = Results({}, NUMPY, None, False)
+    for name, array in merged.items():
+        results[name] = (array.cpu().numpy() if is_numpy else array).reshape((*lanes, *array.shape[1:]))
+    return Routing(results)

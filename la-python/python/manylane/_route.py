@@ -1,5 +1,6 @@
 """`route`."""
 
+from functools import partial
 from typing import Any
 
 from . import _native
@@ -39,6 +40,7 @@ def route(
     k: int,
     *,
     block: int | None = None,
+    group: Any = None,
     backend: Backend = "auto",
     threads: int | None = None,
     progress: Progress = False,
@@ -47,6 +49,9 @@ def route(
 
     `atoms` is an array of (atoms, width), or `Atoms`. A code is the product of a row and an atom, in float32. A block
     is `block` consecutive atoms, 1 unless given. Its gate, by which it is ranked, is the length of its codes.
+
+    With a `group` of `torch.distributed`, each rank gives its own rows and its own part of the atoms, which are
+    numbered through the ranks in order. It gets what all the atoms together would give its rows.
     """
     kept = atoms if isinstance(atoms, Atoms) else None
     if kept is not None:
@@ -61,6 +66,11 @@ def route(
         raise ValueError(f"{shapes}, but they must be (..., width) and (atoms, width)")
     call.add_lanes("rows", values.shape[:-1], rows)
     block = 1 if block is None else count(block, "block")
+    if group is not None:
+        from ._ranks import route_shared
+
+        own = partial(route, atoms=kept or atoms, k=k, block=block, backend=backend, threads=threads, progress=progress)
+        return route_shared(values, len(atoms) // block, count(k, "k"), group, own)
     if kept is None and library_of(values) is DASK:
         kept = Atoms(atoms, block=block)
     return Routing(call.map(_route_lanes, Lanes(values), kept or atoms, block, count(k, "k")))

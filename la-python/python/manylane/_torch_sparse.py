@@ -57,7 +57,9 @@ class _Decode(torch.autograd.Function):
     """For matrices of indices and values."""
 
     @staticmethod
-    def forward(ctx: Any, indices: torch.Tensor, values: torch.Tensor, atoms: torch.Tensor, options: Options) -> torch.Tensor:
+    def forward(
+        ctx: Any, indices: torch.Tensor, values: torch.Tensor, atoms: torch.Tensor, options: Options
+    ) -> torch.Tensor:
         ctx.save_for_backward(indices, values, atoms)
         ctx.options = options
         return _run(_native.decode, options, len(indices), "rows", indices, values, atoms)["rows"]
@@ -70,7 +72,9 @@ class _Decode(torch.autograd.Function):
         if ctx.needs_input_grad[1]:
             by_values = _run(_native.project, ctx.options, len(indices), "values", indices, by_rows, atoms)["values"]
         if ctx.needs_input_grad[2]:
-            by_atoms = _run(_native.accumulate, ctx.options, len(atoms), "sums", indices, values, by_rows, len(atoms))["sums"]
+            by_atoms = _run(_native.accumulate, ctx.options, len(atoms), "sums", indices, values, by_rows, len(atoms))[
+                "sums"
+            ]
         return None, by_values, by_atoms, None
 
 
@@ -125,7 +129,9 @@ def sparse_decode(
         raise TypeError("indices must be a tensor of integers")
     if indices.shape != values.shape or 0 in (indices.ndim, *indices.shape[-1:], W_dec.numel()) or W_dec.ndim != 2:
         shapes = f"{tuple(indices.shape)}, {tuple(values.shape)} and {tuple(W_dec.shape)}"
-        raise ValueError(f"indices, values and W_dec have the shapes {shapes}, but must be (..., k) twice and (atoms, width)")
+        raise ValueError(
+            f"indices, values and W_dec have the shapes {shapes}, but must be (..., k) twice and (atoms, width)"
+        )
     *lanes, k = indices.shape
     bounded = library_of(indices).bounded_indices(indices.reshape(-1, k).to(values.device), len(W_dec))
     return _Decode.apply(bounded, values.reshape(-1, k), W_dec, (backend, threads)).reshape(*lanes, W_dec.shape[1])

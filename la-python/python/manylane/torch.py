@@ -1,4 +1,4 @@
-"""Solvers and sparse products that PyTorch can differentiate. They return tensors, in which a lane that has failed is NaN."""
+"""Solvers and sparse products that PyTorch can differentiate. A lane that has failed is NaN."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -42,11 +42,12 @@ impl Identity {
             checksum.finalize()
         });
         let options = json!({
-            "rows": null, "atoms": atoms, "k": k, "block": block, "coder": block.map(|_| coder.unwrap_or_default()),
+            "atoms": atoms, "k": k, "block": block, "coder": block.map(|_| coder.unwrap_or_default()),
             "curved": curved, "kind": (kind != AutoencoderKind::TopK).then_some(kind),
             "widths": (kind == AutoencoderKind::Matryoshka).then(|| training.levels()),
             "skip": training.skip.then_some(true), INIT_CHECKSUM: init,
             "batch": batch, "learning_rate": learning_rate, "revive": training.revives(), "seed": seed, "width": width,
+            "rows": null,
         });
         Self { options, length: ("steps", steps) }
     }

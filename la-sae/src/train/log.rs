@@ -20,23 +20,23 @@ impl Log {
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
             let file = File::options().read(true).append(true).create(true).open(path)?;
             let mut kept = 0;
-            for line in BufReader::new(&file).split(b'\n').take(steps_done as usize) {
-                let line = line?;
+            let (mut lines, mut line) = (BufReader::new(&file), Vec::new());
+            while steps_done > 0 && lines.read_until(b'\n', &mut line)? > 0 {
                 let step = serde_json::from_slice::<Value>(&line).ok().and_then(|entry| entry["step"].as_u64());
-                if step.is_none_or(|step| step > steps_done) {
+                if step.is_none_or(|step| step > steps_done) || !line.ends_with(b"\n") {
                     break;
                 }
-                kept += line.len() as u64 + 1;
+                kept += std::mem::take(&mut line).len() as u64;
             }
             if kept < file.metadata()?.len() {
                 File::options().write(true).open(path)?.set_len(kept)?;
             }
             Ok(file)
         };
-        Ok(Self { file: open().map_err(|cause| Error::input(path.display(), cause))?, path: path.to_owned() })
+        Ok(Self { file: open().map_err(|cause| Error::write(path, cause))?, path: path.to_owned() })
     }
 
     pub(super) fn write(&mut self, entry: &Value) -> Result<()> {
-        self.file.write_all(format!("{entry}\n").as_bytes()).map_err(|cause| Error::input(self.path.display(), cause))
+        self.file.write_all(format!("{entry}\n").as_bytes()).map_err(|cause| Error::write(&self.path, cause))
     }
 }

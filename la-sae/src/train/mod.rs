@@ -13,6 +13,7 @@ mod ranks;
 mod schedule;
 mod sparsity;
 mod start;
+mod step;
 mod trainer;
 mod transfer;
 

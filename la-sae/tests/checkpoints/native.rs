@@ -148,3 +148,17 @@ fn saves_that_race_leave_one_whole_checkpoint() {
         assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
     }
 }
+
+/// It holds two steps of fine-tuning the skip transcoder of the other fixture, on these rows and their sums.
+#[test]
+fn a_version_2_run_still_resumes() {
+    let (cpu, rows) = (Cpu::with_threads(1).unwrap(), wavy_rows());
+    let targets: Vec<f32> = rows.chunks(2).map(|row| row[0] + row[1]).collect();
+    let training = Training::new(3, 1).init(Model::load(fixture("version-2-skip-transcoder")).unwrap());
+    let mut resumed = training.trainer(&cpu, 2, 4).unwrap().resume(fixture("version-2-fine-tuning")).unwrap();
+    let mut unbroken = training.trainer(&cpu, 2, 4).unwrap();
+    assert_eq!(resumed.steps_done(), 2);
+    let [resumed, unbroken] = [(&mut resumed, 2), (&mut unbroken, 4)]
+        .map(|(trainer, steps)| (0..steps).map(|_| trainer.step(&rows, Some(&targets)).unwrap()).last().unwrap());
+    assert!((resumed - unbroken).abs() < 1e-5 * unbroken, "{resumed} against {unbroken}");
+}

@@ -5,7 +5,6 @@ use std::f32::consts::TAU;
 use manylane::Context;
 use manylane::sae::{Features, Model, NotPromoted, RowSource};
 
-use super::page::log_histogram;
 use super::text::RowText;
 use crate::plot::{Chart, MAX_PANELS, figure};
 use crate::report::short_number;
@@ -131,8 +130,6 @@ pub fn features(features: &Features, all_rows: usize, chosen: &[usize], text: Op
     };
     let mut html =
         format!("<h2>Features</h2>\n<p>{} of {} fire on {rows}.{order}</p>\n", alive.len(), frequencies.len());
-    html +=
-        &log_histogram(Chart::new("Frequency", "log₁₀ of the share of rows", "features"), frequencies.iter().copied());
     for &feature in if chosen.is_empty() { &spread } else { chosen } {
         let share = short_number(100.0 * frequencies[feature], 3);
         html +=

@@ -9,6 +9,7 @@ use manylane::{Context, Job, Work};
 use super::feature_page::{self, Scatter};
 use super::{check_width, encoding_work, page, rows, shown_on, text};
 use crate::failure::{Failure, Result};
+use crate::plot::Chart;
 use crate::report::Report;
 use crate::session::Session;
 use crate::terminal::progress_bar;
@@ -64,6 +65,10 @@ pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
     let facts = [("Rows", rows.name().to_owned()), ("Dictionary", arguments.dictionary.display().to_string())];
     let sections = [
         page::facts(&facts),
+        page::log_histogram(
+            Chart::new("Frequency", "log₁₀ of the share of rows", "features"),
+            features.frequencies.iter().copied(),
+        ),
         feature_page::curves(&model, &scatters, &[]),
         feature_page::features(&features, rows.count(), &arguments.show, text.as_ref()),
     ];

@@ -16,7 +16,6 @@ use crate::session::Session;
 use crate::terminal::progress_bar;
 
 const PAGE: &str = "report.html";
-const LOG: &str = "log.jsonl";
 /// The report's features are found on this many rows at most, so that it adds little to a run.
 const REPORTED_ROWS: usize = 1 << 16;
 
@@ -54,6 +53,9 @@ pub struct Arguments {
     /// A JSON object to keep with the model, such as '{"model_name": "gpt2", "hook_name": "blocks.6.hook_resid_pre"}'
     #[arg(long, value_name = "JSON")]
     metadata: Option<String>,
+    /// Write the run's figures into this file as it goes, a JSON object to a line
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
     #[command(flatten)]
     text: text::Arguments,
     /// Train orthonormal frames of 1 to 4 atoms instead of an autoencoder
@@ -86,7 +88,7 @@ pub struct Arguments {
     /// Go on from the checkpoint in DIR, if there is one
     #[arg(long)]
     resume: bool,
-    /// The folder for the checkpoint, log.jsonl and report.html
+    /// The folder for the checkpoint and report.html
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
@@ -112,7 +114,8 @@ enum KindName {
 impl Arguments {
     fn training(&self, atoms: usize, k: usize, init: Option<Arc<Model>>) -> Training {
         let training = Training::new(atoms, k).curved(self.curved).skip(self.skip).epochs(self.epochs).seed(self.seed);
-        let training = training.checkpoint(&self.out).resume(self.resume).log(self.out.join(LOG));
+        let training = training.checkpoint(&self.out).resume(self.resume);
+        let training = self.log.iter().fold(training, Training::log);
         let training = init.into_iter().fold(training, Training::init);
         let training = self.block.into_iter().fold(training, Training::frames);
         let training = self.batch.into_iter().fold(training, Training::batch);
@@ -136,7 +139,8 @@ impl Arguments {
     /// Refuses to replace any of `inputs`.
     fn check_outputs(&self, inputs: Vec<PathBuf>) -> Result<()> {
         let inputs = Inputs::new(inputs);
-        inputs.check_outputs([PAGE, LOG].map(|name| self.out.join(name)))?;
+        inputs.check_outputs([self.out.join(PAGE)].into_iter().chain(self.log.clone()))?;
+        Inputs::new(Model::files(&self.out)).check_outputs(self.log.clone())?;
         for file in Model::files(&self.out) {
             // If `--out` is a file, training refuses it for that.
             let page = self.out.is_dir().then(|| self.out.join(PAGE));

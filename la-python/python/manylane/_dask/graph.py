@@ -9,7 +9,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from .._call import Lanes, Shape
+from .._call import Filler, Lanes, Shape
 from .._libraries import DASK, Array, library_of
 from .plan import Plan, Rehearsal
 
@@ -35,9 +35,9 @@ def map_chunks(plan: Plan, operands: list[Lanes], lane_shape: Shape, rehearsal: 
         return plan.library.module.empty((0,) * (solved.ndim + example.ndim - 1), example.dtype)
 
     return {
-        name: (_ragged_result if name in rehearsal.ragged else _result)(
-            solved, name, example.shape[1:], meta_of(example)
-        )
+        name: _ragged_result(solved, name, example.shape[1:], meta_of(example), rehearsal.ragged[name])
+        if name in rehearsal.ragged
+        else _result(solved, name, example.shape[1:], meta_of(example))
         for name, example in rehearsal.examples.items()
     }
 
@@ -58,10 +58,13 @@ def _aligned(operand: Lanes, lane_chunks: Chunks) -> da.Array:
     array, lanes = operand.array, operand.array.ndim - operand.axes
     wanted = [*lane_chunks[len(lane_chunks) - lanes :], *[()] * operand.axes]
     chunks = tuple(own if own and sum(own) == length else (length,) for own, length in zip(wanted, array.shape))
-    if library_of(array) is DASK and array.size > 0:
-        return array.rechunk(chunks)
+    if library_of(array) is DASK and 0 not in array.shape:
+        # A ragged result has one chunk along its axis of unknown length.
+        return array.rechunk({axis: own for axis, own in enumerate(chunks) if not math.isnan(own[0])})
     # Dask does not rechunk every array that has no elements.
-    whole = np.empty_like(array._meta, shape=array.shape) if library_of(array) is DASK else array
+    known = [1 if math.isnan(length) else length for length in array.shape]
+    chunks = tuple((1,) if math.isnan(own[0]) else own for own in chunks)
+    whole = np.empty_like(array._meta, shape=known) if library_of(array) is DASK else array
     return da.from_array(whole, chunks, name=False, asarray=False)
 
 
@@ -98,21 +101,24 @@ def _result(solved: da.Array, name: str, shape: tuple[float, ...], meta: Array) 
     )
 
 
-def _ragged_result(solved: da.Array, name: str, shape: tuple[float, ...], meta: Array) -> da.Array:
+def _ragged_result(solved: da.Array, name: str, shape: tuple[float, ...], meta: Array, filler: Filler) -> da.Array:
     """The length of its first axis after the lanes is not known until all chunks are solved: it is their longest."""
     axis = solved.ndim
     ragged = _result(solved, name, (math.nan, *shape[1:]), meta)
     one_each = tuple((1,) * blocks for blocks in ragged.numblocks)
     longest = ragged.map_blocks(_length, axis, chunks=one_each, meta=np.empty(meta.shape, int)).max()
     axes = tuple(range(ragged.ndim))
-    return da.blockwise(_padded, axes, ragged, axes, longest, (), axis, None, meta=meta, align_arrays=False)
+    return da.blockwise(
+        _padded, axes, ragged, axes, longest, (), axis, None, filler, None, meta=meta, align_arrays=False
+    )
 
 
 def _length(chunk: Array, axis: int) -> np.ndarray:
     return np.full((1,) * chunk.ndim, chunk.shape[axis])
 
 
-def _padded(chunk: Array, length: int, axis: int) -> Array:
-    padded = np.full_like(chunk, math.nan, shape=(*chunk.shape[:axis], int(length), *chunk.shape[axis + 1 :]))
+def _padded(chunk: Array, length: int, axis: int, filler: Filler) -> Array:
+    padded = np.empty_like(chunk, shape=(*chunk.shape[:axis], int(length), *chunk.shape[axis + 1 :]))
+    padded[...] = filler(chunk)
     padded[(slice(None),) * axis + (slice(chunk.shape[axis]),)] = chunk
     return padded

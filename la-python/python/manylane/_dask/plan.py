@@ -1,13 +1,14 @@
 """What a worker does with a chunk."""
 
 import importlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._call import Call, Lanes, Results, Shape
+from .._call import Call, Filler, Lanes, Results, Shape
 from .._libraries import CUPY, DASK, NUMPY, Array, Library, as_array, library_of
 
 
@@ -77,9 +78,13 @@ class Plan:
         """Solves no lanes in this process, which raises what every task would raise."""
         plan = self if on_gpu else replace(self, backend="cpu", is_cupy=False)
         empty = plan.library.module.empty
-        chunks = [empty((0, *array.shape[array.ndim - axes :]), array.dtype) for array, axes in operands]
+
+        def lane_of(array: Array, axes: int) -> list[int]:
+            return [1 if math.isnan(length) else length for length in array.shape[array.ndim - axes :]]
+
+        chunks = [empty((0, *lane_of(array, axes)), array.dtype) for array, axes in operands]
         found = plan._solved((0,), chunks)
-        return Rehearsal(_all_of(found), found.ragged if isinstance(found, Results) else ())
+        return Rehearsal(_all_of(found), found.ragged if isinstance(found, Results) else {})
 
     def _solved(self, lane_shape: Shape, chunks: Sequence[Array]) -> Mapping[str, Array]:
         given: list[Array] = []
@@ -101,7 +106,7 @@ class Plan:
 class Rehearsal(NamedTuple):
     # Each result, with one axis of 0 lanes.
     examples: dict[str, Array]
-    ragged: tuple[str, ...]
+    ragged: Mapping[str, Filler]
 
 
 def _all_of(found: Mapping[str, Array]) -> dict[str, Array]:
