@@ -14,7 +14,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
 use crate::backend::{Backend, Place};
-use crate::error::guarded;
+use crate::error::{guarded, invalid};
 use crate::input::Borrower;
 use crate::output::{Array, Real, Results};
 
@@ -70,6 +70,9 @@ pub fn identity(parts: impl Hash) -> u64 {
 
 /// A solver's call, which owns all that it reads.
 pub trait Task: Send + Sync + 'static {
+    /// Whether it is queued like one of PyTorch's operators, whose arrays are used and freed in the order of one stream.
+    const IS_OPERATOR: bool = false;
+
     fn run<T: Real, C: Borrower>(&self, context: &C, watch: Option<Watch<'_>>, results: &mut Results) -> Result<()>;
 }
 
@@ -154,7 +157,10 @@ impl<K: Task> Job<K> {
             // SAFETY: the package has just asked PyTorch for this stream, and PyTorch never destroys one.
             let ordered = resident.clone().zip(callers_stream.map(|handle| unsafe { CudaStream::from_raw(handle) }));
             ordered.iter().try_for_each(|(cuda, stream)| cuda.wait_for(*stream))?;
-            let mut results = Results::new(lane_shape, resident);
+            if K::IS_OPERATOR && resident.is_some() && ordered.is_none() {
+                return Err(invalid("an operator on a GPU needs the caller's stream"));
+            }
+            let mut results = if K::IS_OPERATOR { Results::for_one_stream } else { Results::new }(lane_shape, resident);
             let outcome = match (&place, kind) {
                 (Place::Cpu(cpu), ScalarKind::F32) => task.run::<f32, _>(cpu, watch, &mut results),
                 (Place::Cpu(cpu), _) => task.run::<f64, _>(cpu, watch, &mut results),

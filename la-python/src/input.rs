@@ -81,6 +81,14 @@ impl Input {
         }))
     }
 
+    /// The same array, whose buffers do not keep it alive.
+    ///
+    /// # Safety
+    /// The array outlives those buffers, and its memory is not reused before the work queued on them has ended.
+    pub unsafe fn unowned(&self) -> Self {
+        Self { shape: self.shape.clone(), owner: Arc::new(()), ..*self }
+    }
+
     /// The length of an axis, counted back from the last, which is 0.
     pub fn axis_from_end(&self, axis: usize) -> usize {
         self.shape.iter().rev().nth(axis).copied().unwrap_or(1)

@@ -36,7 +36,7 @@ mod _native {
         output::Array,
         root::Equations,
         route::Prepared,
-        sparse::{accumulate, decode, project, top_k},
+        sparse::{accumulate, decode, project, top_k, transpose},
         trainer::Trainer,
     };
 

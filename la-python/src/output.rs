@@ -103,15 +103,16 @@ struct Lent {
 }
 
 /// Makes a stream wait for a buffer on a GPU, and lends it.
-type Lend = Box<dyn Fn(&Cuda, CudaStream<'_>) -> Result<Lent> + Send + Sync>;
+type Lend = Box<dyn Fn(&Cuda, CudaStream<'static>) -> Result<Lent> + Send + Sync>;
 
 impl<S: Send + Sync + 'static, E: Element> Field<S, Buffer<E, Cuda>> {
-    fn lender(self, inputs: Arc<Owner>) -> Lend {
+    fn lender(self, inputs: Option<Arc<Owner>>) -> Lend {
         let field = Owner::of(self);
         Box::new(move |cuda, stream| {
             let Self { solution, get } = field.get().expect("it was made of one");
-            let loan = cuda.lend::<E, _>(Self { solution: Arc::clone(solution), get: *get }, stream)?.for_any_stream();
-            Ok(Lent { address: loan.address() as usize, owner: Arc::new(Owner::of((loan, Arc::clone(&inputs)))) })
+            let loan = cuda.lend::<E, _>(Self { solution: Arc::clone(solution), get: *get }, stream)?;
+            let loan = if inputs.is_some() { loan.for_any_stream() } else { loan };
+            Ok(Lent { address: loan.address() as usize, owner: Arc::new(Owner::of((loan, inputs.clone()))) })
         })
     }
 }
@@ -174,9 +175,13 @@ impl Array {
             // No stream means the legacy default one, and −1 that the consumer orders its own work.
             let Lent { address, owner } = match (&self.memory, usize::try_from(stream.unwrap_or(1))) {
                 (Memory::Host(lent), _) => lent.clone(),
-                // SAFETY: by DLPack's protocol, this is a live stream of the consumer's. The loan does not keep it.
+                // SAFETY: by DLPack's protocol, this is a live stream of the consumer's. A loan keeps it only if the
+                // array is for one stream of PyTorch's, which never destroys one.
                 (Memory::Gpu(cuda, lend), Ok(handle)) => lend(cuda, unsafe { CudaStream::from_raw(handle) })?,
-                (Memory::Gpu(cuda, lend), Err(_)) => lend(cuda, cuda.stream())?,
+                // SAFETY: a loan keeps its context, and so this stream.
+                (Memory::Gpu(cuda, lend), Err(_)) => {
+                    lend(cuda, unsafe { CudaStream::from_raw(cuda.stream().as_raw()) })?
+                }
             };
             let shape: Vec<i64> = self.shape.iter().map(|&len| len as i64).collect();
             let strides: Vec<i64> = (1..=shape.len()).map(|next| shape[next..].iter().product()).collect();
@@ -205,15 +210,20 @@ pub struct Results {
     lane_shape: Vec<usize>,
     /// The GPU on which they stay, or `None` to have them on the host.
     pub resident: Option<Cuda>,
-    /// The [`ReleaseInputs`] of that GPU, which the arrays share.
-    inputs: Arc<Owner>,
+    /// The [`ReleaseInputs`] of that GPU, which the arrays share, or `None` if they are [for one stream](Self::for_one_stream).
+    inputs: Option<Arc<Owner>>,
     pub arrays: HashMap<&'static str, Array>,
 }
 
 impl Results {
     pub fn new(lane_shape: Vec<usize>, resident: Option<Cuda>) -> Self {
-        let inputs = Arc::new(Owner::of(resident.clone().map(ReleaseInputs)));
+        let inputs = Some(Arc::new(Owner::of(resident.clone().map(ReleaseInputs))));
         Self { lane_shape, resident, inputs, arrays: HashMap::new() }
+    }
+
+    /// For arrays that the package uses on one stream of PyTorch's, and hands to no user. Freeing one waits for nothing.
+    pub fn for_one_stream(lane_shape: Vec<usize>, resident: Option<Cuda>) -> Self {
+        Self { lane_shape, resident, inputs: None, arrays: HashMap::new() }
     }
 
     /// Adds a buffer of a solution, with these `axes` in each lane. It is copied only if it must leave a GPU.
@@ -228,7 +238,7 @@ impl Results {
         let field: Box<dyn Any> = Box::new(Field { solution: Arc::clone(solution), get });
         let memory = match (buffer.as_slice(), &self.resident, field.downcast::<Field<S, Buffer<E, Cuda>>>()) {
             (Some(values), ..) => Memory::host(values.as_ptr().expose_provenance(), Arc::clone(solution)),
-            (None, Some(cuda), Ok(field)) => Memory::Gpu(cuda.clone(), field.lender(Arc::clone(&self.inputs))),
+            (None, Some(cuda), Ok(field)) => Memory::Gpu(cuda.clone(), field.lender(self.inputs.clone())),
             _ => return self.add(name, axes, buffer.to_vec()?),
         };
         self.insert::<E>(name, axes, buffer.len(), memory)

@@ -11,10 +11,22 @@ use crate::input::{Borrower, Input};
 use crate::output::{Real, Results};
 
 enum Product {
+    Transpose(Input),
     TopK { rows: Input, atoms: Input, bias: Input, k: usize },
     Decode { indices: Input, values: Input, atoms: Input },
     Project { indices: Input, rows: Input, atoms: Input },
     Accumulate { indices: Input, values: Input, rows: Input, atoms: usize },
+}
+
+/// The call's lanes are the columns of `matrix`.
+#[pyfunction]
+pub fn transpose(py: Python<'_>, call: Call, matrix: Input) -> PyResult<Arrays> {
+    let size = Size {
+        work: Work::routing(1, 1, 1),
+        most_operations: matrix.axis_from_end(1) as f64,
+        ..size_of_product("transpose", &matrix, 1)
+    };
+    call.run(py, size, Product::Transpose(matrix))
 }
 
 /// The `k` largest of each row's products with the atoms, plus their biases.
@@ -72,31 +84,40 @@ pub fn size_of_product(name: &str, indices: &Input, width: usize) -> Size {
 }
 
 impl Task for Product {
+    const IS_OPERATOR: bool = true;
+
     fn run<T: Real, C: Borrower>(&self, context: &C, _: Option<Watch<'_>>, results: &mut Results) -> Result<()> {
+        // SAFETY: the task holds each array until the caller's stream has been made to wait for this work. PyTorch reuses
+        // freed memory in the order of that stream.
+        let unowned = |array: &Input| unsafe { array.unowned() };
+        let (floats, integers) = (|array| unowned(array).buffer(context), |array| unowned(array).indices(context));
         let shape_of = |atoms: &Input| DictionaryShape::of(atoms.shape.iter().product(), atoms.axis_from_end(0), 1);
         let mut share =
             |name, axes: &[usize], values: Buffer<f32, C>| results.share(name, axes, &Arc::new(values), |own| own);
         match self {
+            Self::Transpose(matrix) => {
+                let (values, [rows, columns]) = (floats(matrix)?, [1, 0].map(|axis| matrix.axis_from_end(axis)));
+                let transposed = values.as_vector(values.len(), 1)?.into_matrix(columns, rows)?.transpose()?;
+                share("rows", &[rows], transposed.into_vector().into_buffer())
+            }
             Self::TopK { rows, atoms, bias, k } => {
-                let bias = Some(bias.buffer(context)?);
-                let atoms = Atoms::new(atoms.buffer(context)?, bias, atoms.axis_from_end(0), 1, Gate::Signed)?;
-                let routed = Arc::new(atoms.route(&rows.buffer(context)?, *k)?);
+                let atoms = Atoms::new(floats(atoms)?, Some(floats(bias)?), atoms.axis_from_end(0), 1, Gate::Signed)?;
+                let routed = Arc::new(atoms.route(&floats(rows)?, *k)?);
                 results.share("indices", &[routed.k()], &routed, |routed| routed.indices())?;
                 results.share("values", &[routed.k()], &routed, |routed| routed.codes())
             }
             Self::Decode { indices, values, atoms } => {
-                let (chosen, all) = (indices.indices(context)?, atoms.buffer(context)?);
+                let (chosen, all) = (integers(indices)?, floats(atoms)?);
                 let selection = Selection::new(shape_of(atoms)?, &all, &chosen, indices.axis_from_end(1))?;
-                share("rows", &[atoms.axis_from_end(0)], selection.decode(&values.buffer(context)?, None)?)
+                share("rows", &[atoms.axis_from_end(0)], selection.decode(&floats(values)?, None)?)
             }
             Self::Project { indices, rows, atoms } => {
-                let (chosen, all) = (indices.indices(context)?, atoms.buffer(context)?);
+                let (chosen, all) = (integers(indices)?, floats(atoms)?);
                 let selection = Selection::new(shape_of(atoms)?, &all, &chosen, indices.axis_from_end(1))?;
-                share("values", &[indices.axis_from_end(0)], selection.project(&rows.buffer(context)?)?)
+                share("values", &[indices.axis_from_end(0)], selection.project(&floats(rows)?)?)
             }
             &Self::Accumulate { ref indices, ref values, ref rows, atoms } => {
-                let (chosen, values, count) =
-                    (indices.indices(context)?, values.buffer(context)?, indices.axis_from_end(1));
+                let (chosen, values, count) = (integers(indices)?, floats(values)?, indices.axis_from_end(1));
                 let sums_of = |rows: &Buffer<f32, C>, width: usize| -> Result<_> {
                     let (unread, mut sums) =
                         (Buffer::scratch(context, atoms * width)?, Buffer::zeros(context, atoms * width)?);
@@ -105,7 +126,7 @@ impl Task for Product {
                     selection.accumulate(rows, &values, &mut sums).map(|()| sums)
                 };
                 let (width, ones) = (rows.axis_from_end(0), manylane::Vector::constant(context, 1, count, 1.0)?);
-                share("sums", &[width], sums_of(&rows.buffer(context)?, width)?)?;
+                share("sums", &[width], sums_of(&floats(rows)?, width)?)?;
                 share("totals", &[], sums_of(ones.as_buffer(), 1)?)
             }
         }

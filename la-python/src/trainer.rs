@@ -75,7 +75,7 @@ struct Group {
 impl Group {
     /// Lends `values` to a method, with the stream that is to wait for its result.
     fn call<C: Borrower>(&self, method: &'static str, values: Buffer<f32, C>) -> Result<Buffer<f32, C>> {
-        let (context, mut lent) = (values.context().clone(), Results::new(Vec::new(), self.gpu.clone()));
+        let (context, mut lent) = (values.context().clone(), Results::for_one_stream(Vec::new(), self.gpu.clone()));
         lent.share("values", &[values.len()], &Arc::new(values), |values| values)?;
         let arguments = (lent.arrays.remove("values"), self.gpu.as_ref().map(|cuda| cuda.stream().as_raw()));
         let returned = Python::attach(|py| self.collectives.call_method1(py, method, arguments)?.extract::<Input>(py));

@@ -4,6 +4,7 @@ import sys
 from contextlib import contextmanager
 
 import cloudpickle
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -159,5 +160,10 @@ def test_a_dataset_of_cupy_chunks_is_on_the_host(client):
 
 
 def test_host_chunks_follow_the_workers_visible_devices(tmp_path):
-    with one_worker(tmp_path, env={"CUDA_VISIBLE_DEVICES": "-1"}) as client, pytest.raises(RuntimeError):
+    # Dask's own watch on the GPU does not start without one.
+    with (
+        dask.config.set({"distributed.diagnostics.nvml": False}),
+        one_worker(tmp_path, env={"CUDA_VISIBLE_DEVICES": ""}) as client,
+        pytest.raises(RuntimeError, match="cuda"),
+    ):
         CALLS["solve"](host_chunks, backend="cuda").compute(scheduler=client)

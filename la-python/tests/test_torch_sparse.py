@@ -63,3 +63,22 @@ def test_bad_shapes_are_refused():
         ml.torch.topk_encode(x, w_enc, b_enc, 501)
     with pytest.raises(TypeError, match="tensor of integers"):
         ml.torch.sparse_decode(x, x, w_dec)
+
+
+@pytest.mark.gpu
+def test_queued_work_follows_the_stream_and_holds_no_memory():
+    def gradients(delay):
+        tensors = x, w_enc, b_enc, w_dec = parameters("cuda")
+        for _ in range(4):
+            torch.cuda._sleep(delay)
+            # The temporaries are freed, and their memory written again, while the work is still queued.
+            ml.torch.sparse_decode(
+                *ml.torch.topk_encode(2 * x, 2 * w_enc, b_enc, 9), 2 * w_dec
+            ).square().sum().backward()
+            [torch.full_like(tensor, torch.nan) for tensor in tensors]
+        return [tensor.grad.cpu() for tensor in tensors]
+
+    expected, before = gradients(0), torch.cuda.memory_allocated()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert all(map(torch.equal, gradients(20_000_000), expected))
+    assert torch.cuda.memory_allocated() <= before

@@ -120,20 +120,26 @@ fn memory(bench: &Bench) -> Outcome {
     }
 }
 
-/// Whole steps of a trainer on resident rows, each of which returns its loss. `train-real` needs `MANYLANE_ROWS`.
+/// Whole steps of a trainer on resident rows, each of which returns its loss.
+///
+/// `train` takes turns among random batches, and `train-real` among those of `MANYLANE_ROWS`.
 fn train(bench: &Bench) -> Outcome {
     const SIZES: Sizes = [8192, 768, 32_768, 1, 32];
+    const BATCHES: usize = 16;
     /// The steps before the timed ones, which let the rows' numbers of codes spread out as they do in a run.
-    const SETTLING_STEPS: usize = 100;
+    const SETTLING_STEPS: usize = 50;
     fn steps<C: Context>(bench: &Bench, context: &C, settling: usize, repeats: usize) -> Outcome {
         let [rows, width, atoms, _, k] = SIZES;
-        let mut batches = vec![("train", normal(0, rows * width))];
+        let random = |seed: usize| Buffer::from_vec(context, normal::<f32>(seed as u64, rows * width));
+        let mut sources = vec![("train", (0..BATCHES).map(random).collect::<Result<Vec<_>, _>>()?)];
         if let Some(path) = std::env::var_os("MANYLANE_ROWS") {
             let real = la_io::Array::open(path)?.into_rows()?;
-            let real = real.read(0..rows.min(real.count()))?;
-            batches.push(("train-real", real.into_iter().cycle().take(rows * width).collect()));
+            let real: Vec<f32> = real.read(0..real.count().min(BATCHES * rows))?;
+            let filled =
+                |batch: &[f32]| Buffer::from_vec(context, batch.iter().copied().cycle().take(rows * width).collect());
+            sources.push(("train-real", real.chunks(rows * width).map(filled).collect::<Result<_, _>>()?));
         }
-        let (plain, targets) = (Training::new(atoms, k), Buffer::from_vec(context, normal(1, rows * width))?);
+        let (plain, targets) = (Training::new(atoms, k), random(BATCHES)?);
         let kinds = [
             ("", plain.clone(), None),
             ("/batchtopk", plain.clone().kind(AutoencoderKind::BatchTopK), None),
@@ -141,19 +147,20 @@ fn train(bench: &Bench) -> Outcome {
             ("/transcoder", plain.clone(), Some(&targets)),
             ("/skip-transcoder", plain.skip(true), Some(&targets)),
         ];
-        for ((group, batch), (kind, training, targets)) in
-            batches.iter().flat_map(|batch| kinds.iter().map(move |kind| (batch, kind)))
-        {
-            let case = format!("{group}/m{rows}/p{width}/atoms{atoms}/k{k}{kind}");
-            if !bench.wants(&case) {
-                continue;
+        for (group, batches) in &sources {
+            for (kind, training, targets) in &kinds {
+                let case = format!("{group}/m{rows}/p{width}/atoms{atoms}/k{k}{kind}");
+                if !bench.wants(&case) {
+                    continue;
+                }
+                let mut trainer = training.trainer(context, width, 10_000)?;
+                let mut step = || trainer.step_resident(&batches[trainer.steps_done() % batches.len()], *targets);
+                (0..settling).try_for_each(|_| step().map(drop))?;
+                let ms = bench.median_ms(repeats, step)?;
+                // Adam reads and writes two matrices of weights and their two moments.
+                let more = json!({"f16_operations": 2 * rows * width * atoms, "bytes": 2 * 6 * 4 * atoms * width});
+                bench.report(&case, "manylane", ms, more);
             }
-            let (mut trainer, batch) = (training.trainer(context, width, 10_000)?, Buffer::from_slice(context, batch)?);
-            (0..settling).try_for_each(|_| trainer.step_resident(&batch, *targets).map(drop))?;
-            let ms = bench.median_ms(repeats, || trainer.step_resident(&batch, *targets))?;
-            // Adam reads and writes two matrices of weights and their two moments.
-            let more = json!({"f16_operations": 2 * rows * width * atoms, "bytes": 2 * 6 * 4 * atoms * width});
-            bench.report(&case, "manylane", ms, more);
         }
         Ok(())
     }

@@ -24,33 +24,47 @@ def _run(product: Callable[..., Any], options: Options, lanes: int, first: str, 
     return call.results(call.run(product, *exported), first)
 
 
+def _owned(result: torch.Tensor) -> torch.Tensor:
+    """A result on a GPU is lent to one stream. What a user gets must be PyTorch's own, which any stream may use."""
+    return result.clone() if result.is_cuda else result
+
+
+def _transposed(matrix: torch.Tensor, options: Options) -> torch.Tensor:
+    """It is contiguous, in half the time that PyTorch takes."""
+    return _run(_native.transpose, options, matrix.shape[1], "rows", matrix)["rows"]
+
+
 class _TopK(torch.autograd.Function):
-    """For a matrix of rows, and atoms as (atoms, width)."""
+    """For a matrix of rows."""
 
     @staticmethod
     def forward(
-        ctx: Any, x: torch.Tensor, atoms: torch.Tensor, bias: torch.Tensor, k: int, options: Options
+        ctx: Any, x: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor, k: int, options: Options
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        x, atoms = x.float().contiguous(), atoms.float().contiguous()
+        ctx.options, ctx.has_rows_of_atoms = options, weights.T.is_contiguous()
+        atoms = weights.T if ctx.has_rows_of_atoms else _transposed(weights, options)
         routed = _run(_native.top_k, options, len(x), "indices", x, atoms, bias, k)
-        indices, values = routed["indices"], routed["values"].clamp(min=0)
-        ctx.save_for_backward(x, atoms, indices.clone(), values)
-        ctx.options = options
-        ctx.mark_non_differentiable(long_indices := indices.long())
-        return long_indices, values
+        indices, values = routed["indices"].long(), routed["values"].clamp(min=0)
+        ctx.save_for_backward(x, atoms if ctx.needs_input_grad[0] else None, routed["indices"], values > 0)
+        ctx.atoms = len(atoms)
+        ctx.mark_non_differentiable(indices)
+        ctx.set_materialize_grads(False)
+        return indices, values
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, _: torch.Tensor, by_values: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        x, atoms, indices, values = ctx.saved_tensors
-        slopes = torch.where(values > 0, by_values, 0.0)
-        by_x = by_atoms = by_bias = None
-        if ctx.needs_input_grad[0]:
-            by_x = _run(_native.decode, ctx.options, len(x), "rows", indices, slopes, atoms)["rows"]
-        if any(ctx.needs_input_grad[1:3]):
-            sums = _run(_native.accumulate, ctx.options, len(atoms), "sums", indices, slopes, x, len(atoms))
-            by_atoms, by_bias = sums["sums"], sums["totals"]
-        return by_x, by_atoms, by_bias, None, None
+    def backward(ctx: Any, _: None, by_values: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        x, atoms, indices, is_positive = ctx.saved_tensors
+        by_x = by_weights = by_bias = None
+        if by_values is not None:
+            slopes = torch.where(is_positive, by_values, 0.0)
+            if any(ctx.needs_input_grad[1:3]):
+                sums = _run(_native.accumulate, ctx.options, ctx.atoms, "sums", indices, slopes, x, ctx.atoms)
+                by_weights = sums["sums"].T if ctx.has_rows_of_atoms else _transposed(sums["sums"], ctx.options)
+                by_weights, by_bias = _owned(by_weights), _owned(sums["totals"])
+            if ctx.needs_input_grad[0]:
+                by_x = _owned(_run(_native.decode, ctx.options, len(x), "rows", indices, slopes, atoms)["rows"])
+        return by_x, by_weights, by_bias, None, None
 
 
 class _Decode(torch.autograd.Function):
@@ -62,7 +76,7 @@ class _Decode(torch.autograd.Function):
     ) -> torch.Tensor:
         ctx.save_for_backward(indices, values, atoms)
         ctx.options = options
-        return _run(_native.decode, options, len(indices), "rows", indices, values, atoms)["rows"]
+        return _owned(_run(_native.decode, options, len(indices), "rows", indices, values, atoms)["rows"])
 
     @staticmethod
     @once_differentiable
@@ -70,11 +84,11 @@ class _Decode(torch.autograd.Function):
         indices, values, atoms = ctx.saved_tensors
         by_values = by_atoms = None
         if ctx.needs_input_grad[1]:
-            by_values = _run(_native.project, ctx.options, len(indices), "values", indices, by_rows, atoms)["values"]
+            projected = _run(_native.project, ctx.options, len(indices), "values", indices, by_rows, atoms)
+            by_values = _owned(projected["values"])
         if ctx.needs_input_grad[2]:
-            by_atoms = _run(_native.accumulate, ctx.options, len(atoms), "sums", indices, values, by_rows, len(atoms))[
-                "sums"
-            ]
+            sums = _run(_native.accumulate, ctx.options, len(atoms), "sums", indices, values, by_rows, len(atoms))
+            by_atoms = _owned(sums["sums"])
         return None, by_values, by_atoms, None
 
 
@@ -107,7 +121,7 @@ def topk_encode(
         raise ValueError(f"{shapes}, but must be (..., width), (width, atoms) and (atoms,)")
     if count(k, "k") > W_enc.shape[1]:
         raise ValueError(f"k is {k}, but there are only {W_enc.shape[1]} atoms")
-    indices, values = _TopK.apply(x.reshape(-1, x.shape[-1]), W_enc.T, bias, count(k, "k"), (backend, threads))
+    indices, values = _TopK.apply(x.reshape(-1, x.shape[-1]), W_enc, bias, count(k, "k"), (backend, threads))
     return indices.reshape(*x.shape[:-1], k), values.reshape(*x.shape[:-1], k)
 
 

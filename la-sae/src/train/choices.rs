@@ -92,6 +92,12 @@ impl Training {
         check::limit("train", "the block size", MAX_FRAME.min(width), block)?;
         check::limit("train", "the width", MAX_TRAINING_WIDTH, width)?;
         let shape = DictionaryShape::of(check::count("train", &[self.atoms, width])?, width, block)?;
+        if let Some(init) = self.init.as_ref().filter(|init| init.shape != shape) {
+            let sizes =
+                |of: DictionaryShape| format!("{} atoms of width {}, in blocks of {}", of.atoms(), of.width, of.block);
+            let cause = format!("the initial model has {}, but this run has {}", sizes(init.shape), sizes(shape));
+            return Err(Error::invalid("train", cause));
+        }
         let (kind, levels) = (self.chosen_kind(), self.levels());
         let refusals = [
             (self.k == 0 || self.atoms == 0, "k and the number of atoms must be at least 1"),
@@ -123,12 +129,6 @@ impl Training {
         check::limit("train", "the number of Matryoshka levels", MAX_LEVELS, levels.len())?;
         if frames {
             check::limit("train", "the number of frames", MAX_FRAMES, shape.blocks)?;
-        }
-        if let Some(init) = self.init.as_ref().filter(|init| init.shape != shape) {
-            let sizes =
-                |of: DictionaryShape| format!("{} atoms of width {}, in blocks of {}", of.atoms(), of.width, of.block);
-            let cause = format!("the initial model has {}, but this run has {}", sizes(init.shape), sizes(shape));
-            return Err(Error::invalid("train", cause));
         }
         self.full_metadata()?;
         Ok(shape)

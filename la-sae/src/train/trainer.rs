@@ -168,11 +168,14 @@ impl<C: Context> Trainer<C> {
         let (widths, joined) = self.join(rows, targets)?;
         let (rows, targets) = joined.as_ref().map_or((rows, targets), |all| (&all.rows, all.targets.as_ref()));
         let count = rows.len() / widths.row;
-        for values in [Some(rows), targets].into_iter().flatten() {
+        let squares = |values: &Buffer<f32, C>| {
             let values = values.as_vector(values.len() / count, count)?;
-            if !values.dot(values).max()?.is_finite() {
-                HostBatch::read((rows, targets), widths)?.check_finite()?;
-            }
+            values.dot(values).per_lane()
+        };
+        let mut of_examples = squares(rows)?;
+        targets.into_iter().try_for_each(|targets| of_examples.try_add_assign(&squares(targets)?))?;
+        if !of_examples.norm_max().max()?.is_finite() {
+            HostBatch::read((rows, targets), widths)?.check_finite()?;
         }
         if self.network.is_none() {
             self.heldout.iter().try_for_each(|heldout| heldout.examples().check_held_out(widths))?;

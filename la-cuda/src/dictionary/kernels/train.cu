@@ -6,7 +6,9 @@
 #include "selection.cuh"
 
 // The uses of an atom whose rows are in flight together.
-#define USES (PIECES == 1 ? 4 : PIECES == 2 ? 2 : 1)
+#define USES (PIECES <= 2 ? 2 : 1)
+// `descend_atoms` waits for memory, so where its registers allow, 36 warps should share a multiprocessor.
+#define LEAST_BLOCKS (PIECES == 1 && WARPS > 2 ? 36 / WARPS : 1)
 #define EACH_PIECE                                                                                                     \
     _Pragma("unroll") for (u64 piece = 0, column = 4 * threadIdx.x; piece < PIECES; piece++, column += 4 * blockDim.x)
 #define MOMENTS (2 * (WIDTH + OUTPUT_WIDTH))
@@ -164,7 +166,7 @@ find_residuals(Objective objective, Kept kept, const float* decoder, const float
 }
 
 // Each block takes every `gridDim.x`-th atom, and leaves its part of the offset's gradient in `partials`.
-extern "C" __global__ void __launch_bounds__(32 * WARPS)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, LEAST_BLOCKS)
 descend_atoms(Objective objective, Kept kept, Groups groups, Weights weights, Adam adam, const float* inputs,
               const float* residuals, float* partials) {
     BLOCK_SUMS(sums);
@@ -187,15 +189,22 @@ descend_atoms(Objective objective, Kept kept, Groups groups, Weights weights, Ad
         float bias_gradient = 0, along = 0;
         u32 fired = 0;
 
+        // Each lane looks up one of the next 32 uses, so that no load of a row waits for a chain of others.
+        u32 own_row = 0;
+        float own_code = 0;
         for (u32 first = 0; first < span.y; first += USES) {
+            if (first % 32 == 0) {
+                u32 use = first + lane_index(), place = groups.places[span.x + min(use, span.y - 1)];
+                own_row = kept.owner(place);
+                own_code = fmaxf(kept.codes[place], 0) * (use < span.y);
+            }
             float code[USES], slope[USES] = {};
             float4 input[USES][PIECES];
             u64 row[USES];
 #pragma unroll
             for (int i = 0; i < USES; i++) {
-                u32 place = groups.places[span.x + min(first + i, span.y - 1)];
-                row[i] = kept.owner(place);
-                code[i] = fmaxf(kept.codes[place], 0) * (first + i < span.y);
+                row[i] = __shfl_sync(FULL_WARP, own_row, (first + i) % 32);
+                code[i] = __shfl_sync(FULL_WARP, own_code, (first + i) % 32);
             }
 #pragma unroll
             for (int i = 0; i < USES; i++) EACH_PIECE {
