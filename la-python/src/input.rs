@@ -98,24 +98,39 @@ impl Input {
         if self.kind != T::KIND || self.holds_indices {
             return Err(invalid("the arrays of a call must have one type"));
         }
-        self.borrowed(context)
+        self.borrowed(context, Access::ReadOnly)
     }
 
     /// A negative index becomes one past any dictionary.
     pub fn indices<C: Borrower>(&self, context: &C) -> Result<Buffer<u32, C>> {
-        if self.holds_indices { self.borrowed(context) } else { Err(invalid("indices must be int32")) }
+        if self.holds_indices {
+            self.borrowed(context, Access::ReadOnly)
+        } else {
+            Err(invalid("indices must be int32"))
+        }
+    }
+
+    /// A buffer whose changes reach an array of `f32`.
+    ///
+    /// # Safety
+    /// The array may be written, and nothing else uses it meanwhile.
+    pub unsafe fn writable<C: Borrower>(&self, context: &C) -> Result<Buffer<f32, C>> {
+        let buffer = (self.kind == ScalarKind::F32).then(|| self.borrowed(context, Access::ReadWrite)).transpose()?;
+        buffer
+            .filter(|buffer| buffer.borrowed().is_some())
+            .ok_or_else(|| invalid("an output must be float32, where the call runs"))
     }
 
     /// `T` has the size of the array's elements.
-    fn borrowed<T: Element, C: Borrower>(&self, context: &C) -> Result<Buffer<T, C>> {
+    fn borrowed<T: Element, C: Borrower>(&self, context: &C, access: Access) -> Result<Buffer<T, C>> {
         let len = self.shape.iter().product();
         if self.is_on_gpu {
-            return context.borrow_from_gpu(self, len);
+            return context.borrow_from_gpu(self, len, access);
         }
         let start = std::ptr::with_exposed_provenance_mut(self.address);
         // SAFETY: the owner keeps `len` contiguous values of `T` alive. As in any extension that releases the
         // interpreter's lock, the caller must not write them from another thread during the call.
-        unsafe { Buffer::from_raw_parts(context, start, len, Access::ReadOnly, Arc::clone(&self.owner)) }
+        unsafe { Buffer::from_raw_parts(context, start, len, access, Arc::clone(&self.owner)) }
     }
 
     /// The values where they are, unless that is a GPU.
@@ -132,19 +147,19 @@ impl Input {
 
 /// A context that can say what becomes of an array on a GPU.
 pub trait Borrower: Context {
-    fn borrow_from_gpu<T: Element>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>>;
+    fn borrow_from_gpu<T: Element>(&self, input: &Input, len: usize, access: Access) -> Result<Buffer<T, Self>>;
 }
 
 impl Borrower for Cpu {
-    fn borrow_from_gpu<T: Element>(&self, _: &Input, _: usize) -> Result<Buffer<T, Self>> {
+    fn borrow_from_gpu<T: Element>(&self, _: &Input, _: usize, _: Access) -> Result<Buffer<T, Self>> {
         Err(invalid("the CPU cannot read an array on a GPU"))
     }
 }
 
 impl Borrower for Cuda {
-    fn borrow_from_gpu<T: Element>(&self, input: &Input, len: usize) -> Result<Buffer<T, Self>> {
+    fn borrow_from_gpu<T: Element>(&self, input: &Input, len: usize, access: Access) -> Result<Buffer<T, Self>> {
         // SAFETY: the owner keeps the values alive. This context's stream has waited for the producer's, which
         // waits for ours in turn: by DLPack's protocol, or by `Call::callers_stream`.
-        unsafe { self.borrow_address(input.address as u64, len, Access::ReadOnly, Arc::clone(&input.owner)) }
+        unsafe { self.borrow_address(input.address as u64, len, access, Arc::clone(&input.owner)) }
     }
 }

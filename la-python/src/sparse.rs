@@ -11,22 +11,22 @@ use crate::input::{Borrower, Input};
 use crate::output::{Real, Results};
 
 enum Product {
-    Transpose(Input),
+    Transpose { matrix: Input, out: Input },
     TopK { rows: Input, atoms: Input, bias: Input, k: usize },
     Decode { indices: Input, values: Input, atoms: Input },
     Project { indices: Input, rows: Input, atoms: Input },
     Accumulate { indices: Input, values: Input, rows: Input, atoms: usize },
 }
 
-/// The call's lanes are the columns of `matrix`.
+/// Writes the transpose of `matrix` into `out`, a new array that nothing else uses.
 #[pyfunction]
-pub fn transpose(py: Python<'_>, call: Call, matrix: Input) -> PyResult<Arrays> {
+pub fn transpose(py: Python<'_>, call: Call, matrix: Input, out: Input) -> PyResult<Arrays> {
     let size = Size {
         work: Work::routing(1, 1, 1),
         most_operations: matrix.axis_from_end(1) as f64,
         ..size_of_product("transpose", &matrix, 1)
     };
-    call.run(py, size, Product::Transpose(matrix))
+    call.run(py, size, Product::Transpose { matrix, out })
 }
 
 /// The `k` largest of each row's products with the atoms, plus their biases.
@@ -95,13 +95,16 @@ impl Task for Product {
         let mut share =
             |name, axes: &[usize], values: Buffer<f32, C>| results.share(name, axes, &Arc::new(values), |own| own);
         match self {
-            Self::Transpose(matrix) => {
+            Self::Transpose { matrix, out } => {
                 let (values, [rows, columns]) = (floats(matrix)?, [1, 0].map(|axis| matrix.axis_from_end(axis)));
-                let transposed = values.as_vector(values.len(), 1)?.into_matrix(columns, rows)?.transpose()?;
-                share("rows", &[rows], transposed.into_vector().into_buffer())
+                // SAFETY: the package has just made this array, for this call alone to write.
+                let mut out = unsafe { unowned(out).writable(context) }?;
+                let mut transposed = out.as_vector_mut(values.len(), 1)?.into_matrix(rows, columns)?;
+                transposed.transpose_from(values.as_vector(values.len(), 1)?.into_matrix(columns, rows)?)
             }
             Self::TopK { rows, atoms, bias, k } => {
-                let atoms = Atoms::new(floats(atoms)?, Some(floats(bias)?), atoms.axis_from_end(0), 1, Gate::Signed)?;
+                let atoms =
+                    Atoms::unread(floats(atoms)?, Some(floats(bias)?), atoms.axis_from_end(0), 1, Gate::Signed)?;
                 let routed = Arc::new(atoms.route(&floats(rows)?, *k)?);
                 results.share("indices", &[routed.k()], &routed, |routed| routed.indices())?;
                 results.share("values", &[routed.k()], &routed, |routed| routed.codes())

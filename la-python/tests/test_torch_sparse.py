@@ -52,6 +52,7 @@ def test_half_precision_empty_batches_and_bad_rows(device):
     assert w_enc.grad.dtype == torch.bfloat16 and w_enc.grad.isfinite().all() and w_dec.grad.isfinite().all()
     assert x.grad.flatten(0, 1)[1:].isfinite().all()
     assert ml.torch.sparse_decode(*ml.torch.topk_encode(x[:0], w_enc, b_enc, 3), w_dec).shape == (0, 14, 21)
+    assert ml.torch.topk_encode(x, w_enc, b_enc.index_fill(0, indices[1, 0], torch.nan), 3)[1].isnan().all()
     assert ml.torch.sparse_decode(indices[1] + 2**32, values[1], w_dec).isnan().all()
 
 

@@ -104,6 +104,25 @@ impl<C: Context> Atoms<C> {
         block: usize,
         gate: Gate,
     ) -> Result<Self> {
+        let atoms = Self::unread(values, bias, width, block, gate)?;
+        match atoms.fault.to_vec()?[0] {
+            0 => Ok(atoms),
+            complement => {
+                let place = if block == 1 { "atom" } else { "block" };
+                Err(Error::invalid("dictionary", format!("{place} {} has a value that is not finite", !complement)))
+            }
+        }
+    }
+
+    /// Like [`new`](Self::new), without waiting for a device. If a value is not finite, every row fails to route.
+    #[doc(hidden)]
+    pub fn unread(
+        values: Buffer<f32, C>,
+        bias: Option<Buffer<f32, C>>,
+        width: usize,
+        block: usize,
+        gate: Gate,
+    ) -> Result<Self> {
         let shape = DictionaryShape::of(values.len(), width, block)?;
         if gate == Gate::Signed && block > 1 {
             return Err(Error::invalid(
@@ -118,13 +137,7 @@ impl<C: Context> Atoms<C> {
         let fault = Buffer::zeros(values.context(), 1)?;
         let mut atoms = Self { shape, gate, values, bias, screen: None, fault };
         atoms.prepare()?;
-        match atoms.fault.to_vec()?[0] {
-            0 => Ok(atoms),
-            complement => {
-                let place = if block == 1 { "atom" } else { "block" };
-                Err(Error::invalid("dictionary", format!("{place} {} has a value that is not finite", !complement)))
-            }
-        }
+        Ok(atoms)
     }
 
     /// The sizes.

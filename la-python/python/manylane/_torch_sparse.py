@@ -13,15 +13,14 @@ from ._libraries import library_of
 Options = tuple[Backend, int | None]
 
 
-def _run(product: Callable[..., Any], options: Options, lanes: int, first: str, *arguments: Any) -> Results:
-    """`first` names a result."""
+def _run(product: Callable[..., Any], options: Options, lanes: int, *arguments: Any) -> Results:
     call = Call(arguments, *options, False)
     call.dtype, call.lane_shape = FLOAT32, (lanes,)
     exported = (
         call.export(each, FLOAT32 if each.is_floating_point() else INT32) if isinstance(each, torch.Tensor) else each
         for each in arguments
     )
-    return call.results(call.run(product, *exported), first)
+    return call.results(call.run(product, *exported))
 
 
 def _owned(result: torch.Tensor) -> torch.Tensor:
@@ -30,8 +29,10 @@ def _owned(result: torch.Tensor) -> torch.Tensor:
 
 
 def _transposed(matrix: torch.Tensor, options: Options) -> torch.Tensor:
-    """It is contiguous, in half the time that PyTorch takes."""
-    return _run(_native.transpose, options, matrix.shape[1], "rows", matrix)["rows"]
+    """A contiguous transpose in float32, which takes half of PyTorch's time. It is made where `matrix` is."""
+    out = matrix.new_empty(matrix.shape[::-1], dtype=torch.float32)
+    _run(_native.transpose, ("cuda" if matrix.is_cuda else "cpu", options[1]), len(out), matrix, out)
+    return out
 
 
 class _TopK(torch.autograd.Function):
@@ -43,7 +44,7 @@ class _TopK(torch.autograd.Function):
     ) -> tuple[torch.Tensor, torch.Tensor]:
         ctx.options, ctx.has_rows_of_atoms = options, weights.T.is_contiguous()
         atoms = weights.T if ctx.has_rows_of_atoms else _transposed(weights, options)
-        routed = _run(_native.top_k, options, len(x), "indices", x, atoms, bias, k)
+        routed = _run(_native.top_k, options, len(x), x, atoms, bias, k)
         indices, values = routed["indices"].long(), routed["values"].clamp(min=0)
         ctx.save_for_backward(x, atoms if ctx.needs_input_grad[0] else None, routed["indices"], values > 0)
         ctx.atoms = len(atoms)
@@ -59,11 +60,11 @@ class _TopK(torch.autograd.Function):
         if by_values is not None:
             slopes = torch.where(is_positive, by_values, 0.0)
             if any(ctx.needs_input_grad[1:3]):
-                sums = _run(_native.accumulate, ctx.options, ctx.atoms, "sums", indices, slopes, x, ctx.atoms)
-                by_weights = sums["sums"].T if ctx.has_rows_of_atoms else _transposed(sums["sums"], ctx.options)
-                by_weights, by_bias = _owned(by_weights), _owned(sums["totals"])
+                sums = _run(_native.accumulate, ctx.options, ctx.atoms, indices, slopes, x, ctx.atoms)
+                by_atoms, by_bias = sums["sums"], _owned(sums["totals"])
+                by_weights = _owned(by_atoms.T) if ctx.has_rows_of_atoms else _transposed(by_atoms, ctx.options)
             if ctx.needs_input_grad[0]:
-                by_x = _owned(_run(_native.decode, ctx.options, len(x), "rows", indices, slopes, atoms)["rows"])
+                by_x = _owned(_run(_native.decode, ctx.options, len(x), indices, slopes, atoms)["rows"])
         return by_x, by_weights, by_bias, None, None
 
 
@@ -76,7 +77,7 @@ class _Decode(torch.autograd.Function):
     ) -> torch.Tensor:
         ctx.save_for_backward(indices, values, atoms)
         ctx.options = options
-        return _owned(_run(_native.decode, options, len(indices), "rows", indices, values, atoms)["rows"])
+        return _owned(_run(_native.decode, options, len(indices), indices, values, atoms)["rows"])
 
     @staticmethod
     @once_differentiable
@@ -84,10 +85,10 @@ class _Decode(torch.autograd.Function):
         indices, values, atoms = ctx.saved_tensors
         by_values = by_atoms = None
         if ctx.needs_input_grad[1]:
-            projected = _run(_native.project, ctx.options, len(indices), "values", indices, by_rows, atoms)
+            projected = _run(_native.project, ctx.options, len(indices), indices, by_rows, atoms)
             by_values = _owned(projected["values"])
         if ctx.needs_input_grad[2]:
-            sums = _run(_native.accumulate, ctx.options, len(atoms), "sums", indices, values, by_rows, len(atoms))
+            sums = _run(_native.accumulate, ctx.options, len(atoms), indices, values, by_rows, len(atoms))
             by_atoms = _owned(sums["sums"])
         return None, by_values, by_atoms, None
 
@@ -112,7 +113,8 @@ def topk_encode(
     """The indices and values of the `k` largest of `relu(x @ W_enc + b_enc)`, largest first, as (..., k).
 
     `x` is (..., width) and `W_enc` is (width, atoms), so pass `linear.weight.T`, which is not copied. The values are
-    float32 and exact in it, and differentiable by `x`, `W_enc` and `b_enc`. A row that is not finite gets -1 and NaN.
+    float32 and exact in it, and differentiable by `x`, `W_enc` and `b_enc`. A row that is not finite gets -1 and NaN,
+    as do all rows if a weight is not.
     """
     _check_floats(x=x, W_enc=W_enc, **({} if b_enc is None else {"b_enc": b_enc}))
     bias = W_enc.new_zeros(W_enc.shape[1:]) if b_enc is None else b_enc
