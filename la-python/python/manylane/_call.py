@@ -9,7 +9,19 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from . import _native, _state
-from ._libraries import DASK, NUMPY, Array, Library, NotComputed, as_array, has_dask_arrays, library_of, to_host
+from ._labels import Labels
+from ._libraries import (
+    DASK,
+    NUMPY,
+    Array,
+    Library,
+    NotComputed,
+    as_array,
+    has_dask_arrays,
+    is_xarray,
+    library_of,
+    to_host,
+)
 from ._progress import Bar
 
 Backend = Literal["auto", "cpu", "cuda"]
@@ -71,6 +83,9 @@ def _is_coarse_in_float32(array: Array) -> bool:
 class Call:
     """The native module reads `backend`, `lane_shape`, `callers_stream` and `progress`."""
 
+    # `None` until an argument is xarray's, so that other calls do not pay for the checks.
+    _labels: Labels | None = None
+
     def __init__(self, given: Iterable[Any], backend: str, threads: int | None, progress: Progress) -> None:
         if backend not in ("auto", "cpu", "cuda"):
             raise ValueError(f"backend is {backend!r}, but must be 'auto', 'cpu' or 'cuda'")
@@ -124,6 +139,18 @@ class Call:
             except ValueError:
                 message = f"the lanes of {name} have the shape {tuple(shape)}, which does not broadcast against"
                 raise ValueError(f"{message} {self.lane_shape}, that of the other arguments' lanes") from None
+        if is_xarray(given):
+            self._started_labels().add(name, given, len(shape))
+
+    def add_points(self, name: str, given: Any, points: int) -> None:
+        """Refuses an argument of a fit whose labels disagree with those so far about the points."""
+        if is_xarray(given):
+            self._started_labels().add_points(name, given, points)
+
+    def _started_labels(self) -> Labels:
+        if self._labels is None:
+            self._labels = Labels()
+        return self._labels
 
     def operand(self, array: Array, axes: int = 1) -> Any:
         """What the native module reads, for an array whose last `axes` belong to each lane."""
@@ -184,6 +211,8 @@ class Call:
 
     def side_by_side(self, items: Sequence[Any], name: str, kinds: str = "biuf") -> Array:
         """An array whose last axis has an element from each item, all of whose axes are lanes."""
+        for item in filter(is_xarray, items):
+            self._started_labels().add(name, item, item.ndim)
         return self.joined([as_array(item, name, kinds)[..., None] for item in items])
 
     def map(self, solve: Callable[..., Mapping[str, Array]], /, *arguments: Any) -> Any:
@@ -192,7 +221,13 @@ class Call:
         Those may be inside lists and named tuples. The rest must pickle, as must `solve`. It must take any number of
         lanes, 0 too, give arrays that begin with the call's lanes, and let no lane's results depend on another.
         """
-        return solve(self, *arguments)
+        if self._labels is None:
+            return solve(self, *arguments)
+        labels = self._labels.of_lanes(self.lane_shape)
+        results = solve(self, *arguments)
+        if isinstance(results, Results):
+            results.labels = labels
+        return results
 
     def run(self, solver: Callable[..., Returned], *arguments: Any) -> Returned:
         try:
@@ -226,7 +261,7 @@ class Results(dict[str, Array]):
     """A call's arrays, in the leading library and on its device. Each is handed over when it is first asked for."""
 
     ragged: Mapping[str, Filler] = {}
-    # The `Labels` of a lazy call's lanes, if it was given xarray objects.
+    # The `LaneLabels` of the call, if it was given xarray objects.
     labels: Any = None
 
     def __init__(self, arrays: dict[str, _native.Array], library: Library, gpu: int | None, is_resident: bool) -> None:

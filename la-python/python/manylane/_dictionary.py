@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _native
 from ._call import FLOAT32, INT32, Backend, Call, Lanes, Progress, Results, Shape, count, new_call
-from ._encoding import CurvedEncoding, Encoding
+from ._encoding import CurvedEncoding, Encoding, require_known_entries
 from ._libraries import Array, as_array, library_of, to_host
 
 Folder = str | os.PathLike[str]
@@ -198,6 +198,7 @@ class Dictionary:
             codes = rows_of(encoding, "the dense codes", self.atoms)
             return None, codes, tuple(codes.shape[:-1])
         indices, codes = as_array(encoding[0], "indices", "iu"), as_array(encoding[1], "codes")
+        require_known_entries(indices, "decoding a pair of indices and codes")
         if indices.ndim == 0 or tuple(codes.shape) != (*indices.shape, *[self.block] * (self.block > 1)):
             raise ValueError(f"indices of the shape {tuple(indices.shape)} do not fit codes of {tuple(codes.shape)}")
         if library_of(indices) is not library_of(codes):

@@ -1,6 +1,7 @@
 """What a dictionary makes of some rows."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,14 @@ import numpy as np
 from ._call import Call, Lanes, Results, new_call
 from ._libraries import Array, library_of, to_host
 from ._results import Result
+
+
+def require_known_entries(indices: Array, needed_by: str) -> None:
+    if indices.ndim and math.isnan(indices.shape[-1]):
+        raise ValueError(
+            f"{needed_by} needs the number of entries, which is unknown in a threshold model's lazy encoding: "
+            "encode with max_codes=, or compute() the encoding first"
+        )
 
 
 class Encoding(Result):
@@ -33,6 +42,11 @@ class Encoding(Result):
         call.add_lanes("the codes", self.status.shape)
         codes = Lanes(self.codes, self.codes.ndim - self.status.ndim)
         return call.map(_dense_lanes, Lanes(self.indices), codes, self._blocks)["dense"]
+
+    def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
+        """As for any result. A threshold model's lazy encoding must have been made with `max_codes`."""
+        require_known_entries(self.indices, "to_xarray()")
+        return super().to_xarray(dims=dims)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(to_host(self.dense()), dtype)

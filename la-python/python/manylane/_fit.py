@@ -75,6 +75,7 @@ def curve_fit(
 
     The arguments mean what they do in `scipy.optimize.curve_fit`. Leading axes of `xdata`, `ydata`, `p0` and `sigma`
     are lanes, and broadcast. `shared` names or numbers the parameters that have one value for all lanes.
+    xarray arguments must agree in their dims and coordinates, and have the points last.
     A lane with a NaN fails alone, unless `nan_policy` or `check_finite` says otherwise.
 
     `method`, `jac`, `x_scale` and the tolerances steer SciPy's search, and are not used: the method is
@@ -84,7 +85,8 @@ def curve_fit(
         raise ValueError(f"method is {method!r}, but must be 'lm', 'trf' or 'dogbox'")
     if nan_policy not in (None, "raise", "omit"):
         raise ValueError(f"nan_policy is {nan_policy!r}, but must be None, 'raise' or 'omit'")
-    given = with_items(ydata, xdata, p0, sigma)
+    predictors = with_items(xdata)
+    given = [*with_items(ydata), *predictors, *with_items(p0, sigma)]
     if len(shared) and has_dask_arrays(given):
         raise ValueError("shared= ties all lanes together, so Dask arrays cannot be fitted with it chunk by chunk")
     call = new_call(given, backend, threads, progress)
@@ -92,6 +94,10 @@ def curve_fit(
     if y.ndim == 0 or y.shape[-1] == 0:
         raise ValueError(f"ydata has the shape {tuple(y.shape)}, but its last axis must hold the points")
     call.add_lanes("ydata", y.shape[:-1], ydata)
+    call.add_points("ydata", ydata, y.shape[-1])
+    for predictor in predictors:
+        call.add_points("xdata", predictor, y.shape[-1])
+    call.add_points("sigma", sigma, y.shape[-1])
     start, limits = _start_and_bounds(call, f, p0, bounds)
     call.add_lanes("p0", start.shape[:-1], p0)
     x, policy = xdata, "finite" if check_finite else nan_policy

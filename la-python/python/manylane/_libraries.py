@@ -253,6 +253,9 @@ def library_of(value: Any) -> Library:
 
 
 def is_xarray(value: Any) -> bool:
+    # `library_of` remembers every type but xarray's, which makes this quick for all others.
+    if type(value) in _by_type:
+        return False
     xarray = sys.modules.get("xarray")
     return isinstance(value, (getattr(xarray, "DataArray", ()), getattr(xarray, "Variable", ())))
 

@@ -98,7 +98,7 @@ class Result(Collection):
         labelled = names if self._labels is None else self._labels.dims
         return [name if dim is None else dim for name, dim in zip(names, labelled, strict=True)]
 
-    def _coordinates(self) -> dict[str, Any]:
+    def _coordinates(self, lanes: list[str]) -> dict[str, Any]:
         return {}
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -111,7 +111,11 @@ class Result(Collection):
         return columns
 
     def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
-        """An `xarray.Dataset` on the host, which is lazy if the result is. `dims` names the lanes' axes."""
+        """An `xarray.Dataset` on the host, which is lazy if the result is. `dims` names the lanes' axes.
+
+        It has the coordinates of xarray arguments' lanes. One that is named like something of the result's own gets a
+        prefix: `status` becomes `input_status`.
+        """
         import xarray
 
         lanes = self._lane_names(dims)
@@ -119,16 +123,23 @@ class Result(Collection):
         for name, axes in self._axes.items():
             array = _bound_for_host(getattr(self, name))
             variables[name] = ([*lanes, *axes[: array.ndim - len(lanes)]], array)
-        own_names = {*variables, *(axis for axes in self._axes.values() for axis in axes)}
+        coordinates = self._coordinates(lanes)
+        own_names = {*variables, *coordinates, *(axis for axes in self._axes.values() for axis in axes)}
         if taken := own_names.intersection(lanes):
             raise ValueError(f"the result has its own {taken.pop()!r}: give the lanes' axes other names, with dims=")
-        dataset = xarray.Dataset(variables, self._coordinates())
+        dataset = xarray.Dataset(variables, coordinates)
         if self._labels is None:
             return dataset
         given = self._labels.coordinates
         renamed = {old: new for old, new in zip(self._labels.dims, lanes, strict=True) if old in given.dims}
         given = given.rename({old: new for old, new in renamed.items() if old != new})
-        return dataset.assign_coords(given.drop_vars(own_names, errors="ignore").coords)
+        # The copy has encodings of its own, so the user's stay as they are.
+        given = given.rename({name: f"input_{name}" for name in own_names.intersection(given.coords)}).copy()
+        for coordinate in given.variables.values():
+            # These describe the store that it was read from, and `to_zarr` refuses them once it has been rechunked.
+            for key in ("chunks", "preferred_chunks", "shards"):
+                coordinate.encoding.pop(key, None)
+        return dataset.assign_coords(given.coords)
 
     def to_pandas(self, *, dims: Sequence[str] | None = None) -> Any:
         """A `pandas.DataFrame` on the host, with a row for each lane. `dims` names the lanes' axes."""
@@ -239,7 +250,7 @@ class Fits(Result):
             lines.append(f"  {name:{width}}  " + (spread if good.ndim else f"{value[0]:.6g} +/- {error[0]:.3g}"))
         return "\n".join(lines)
 
-    def _coordinates(self) -> dict[str, Any]:
+    def _coordinates(self, lanes: list[str]) -> dict[str, Any]:
         return {"parameter": self.names, "other_parameter": self.names}
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -337,18 +348,21 @@ class Solution(Result):
         names = ", ".join(self.names[:8]) + (", ..." if self.names[8:] else "")
         return f"{super()._heading()}\n  outputs: {names}, at {self.y.shape[-2]:,} times"
 
-    def _coordinates(self) -> dict[str, Any]:
-        return {"output": self.names} | ({"time": to_host(self.t)} if self.t.ndim == 1 else {})
+    def _coordinates(self, lanes: list[str]) -> dict[str, Any]:
+        if self.t.ndim == 1:
+            return {"output": self.names, "time": to_host(self.t)}
+        return {"output": self.names, "t": ([*lanes, "time"], self._times_of_lanes())}
 
     def _times_of_lanes(self) -> Array:
         times: Array = np.broadcast_to(_bound_for_host(self.t), tuple(self.y.shape[:-1]))
         return times.rechunk(self.y.chunks[:-1]) if library_of(times) is DASK else times
 
     def to_xarray(self, *, dims: Sequence[str] | None = None) -> Any:
-        dataset = super().to_xarray(dims=dims)
-        return (
-            dataset if self.t.ndim == 1 else dataset.assign_coords(t=(dataset["y"].dims[:-1], self._times_of_lanes()))
-        )
+        """As for any result, with `y`, `end_time` and `status`.
+
+        It leaves out `t_events` and `y_events`, whose numbers of firings a lazy result does not know.
+        """
+        return super().to_xarray(dims=dims)
 
     def to_pandas(self, *, dims: Sequence[str] | None = None) -> Any:
         """A `pandas.DataFrame` on the host, with a row for each lane and time. `dims` names the lanes' axes."""

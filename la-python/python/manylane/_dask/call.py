@@ -10,7 +10,6 @@ import numpy as np
 from .._call import Call, Lanes, Progress, Results, Shape, count
 from .._libraries import CUPY, DASK, NUMPY, Array, as_array, has_dask_arrays, is_xarray, library_of
 from .graph import map_chunks
-from .labels import Labels
 from .plan import Plan, split_operands
 
 
@@ -38,19 +37,9 @@ class LazyCall(Call):
         self._backend_name = "cpu" if backend == "auto" and self.library is NUMPY else backend
         # Dask runs a task on each thread that it has.
         self._threads = 1 if threads is None else count(threads, "threads")
-        self._labels = Labels()
 
     def _float_bytes(self, values: Iterable[Any]) -> int:
         return super()._float_bytes(map(_like_chunks, values))
-
-    def add_lanes(self, name: str, shape: Sequence[int], given: Any = None) -> None:
-        super().add_lanes(name, shape)
-        self._labels.add(name, given, len(shape))
-
-    def side_by_side(self, items: Sequence[Any], name: str, kinds: str = "biuf") -> Array:
-        for item in filter(is_xarray, items):
-            self._labels.add(name, item, item.ndim)
-        return super().side_by_side(items, name, kinds)
 
     def vector(self, value: Any, name: str, kinds: str = "biuf") -> Array:
         if type(value) in (list, tuple) and has_dask_arrays(value):
@@ -67,7 +56,7 @@ class LazyCall(Call):
 
     def map(self, solve: Callable[..., Mapping[str, Array]], /, *arguments: Any) -> Results:
         results = Results({}, NUMPY, None, False)
-        results.labels = self._labels.of_lanes(self.lane_shape)
+        results.labels = None if self._labels is None else self._labels.of_lanes(self.lane_shape)
         results.update(self._map(solve, arguments, self.lane_shape))
         return results
 
