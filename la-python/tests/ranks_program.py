@@ -50,12 +50,26 @@ def train(kind, name, stop=STEPS, dies_at=None):
             trainer.save(FOLDER / name)
 
 
+def first_step(k=6, group=dist.group, **options):
+    trainer = ml.sae.Trainer(64, 301, k, STEPS, group=group and group.WORLD, **options)
+    return trainer, trainer.step(own(ROWS[:BATCH]) if group else ROWS[:BATCH])
+
+
 def refuse():
+    first_step(log=FOLDER / "log.jsonl" if RANK == 0 else None)[0].save(FOLDER / "first")
+    np.testing.assert_allclose(first_step(k=3)[1], first_step(k=3, group=None)[1], rtol=1e-4)
     trainer, rows = ml.sae.Trainer(64, 301, 6, STEPS, group=dist.group.WORLD), own(ROWS[:BATCH]).clone()
     rows[0, 0] = torch.nan if RANK == SIZE - 1 else 0
     for call, cause in [
         (lambda: trainer.step(rows), "has NaN in column 0"),
         (lambda: trainer.step(rows.nan_to_num()) and trainer.save(FOLDER / "taken"), "rank could not|another program"),
+        (lambda: first_step(seed=RANK), "the same options"),
+        (lambda: first_step(k=6 + RANK), "the same options"),
+        (lambda: first_step(heldout=ROWS[:9] if RANK == 0 else None), "all ranks must hold out"),
+        (lambda: first_step(log=FOLDER), "could not open the log|directory"),
+        (lambda: first_step(resume=FOLDER / ("first" if RANK == 0 else "none")), "taken different steps"),
+        (lambda: ml.route(ROWS[:4], ROWS[:8], 2, block=1 + RANK, group=dist.group.WORLD), "agree on block"),
+        (lambda: ml.route(ROWS[:4], rows[:8], 2, group=dist.group.WORLD), "rank 1 could not|finite|NaN"),
     ]:
         np.testing.assert_raises_regex(ValueError, cause, call)
 

@@ -81,6 +81,40 @@ fn planted(rows: usize) -> Planted {
     Planted::new(1, Codes::Positive, PlantedShape { rows, width: 32, blocks: 24, block: 1, k: 2 })
 }
 
+pub fn revival_does_no_harm_beside_a_huge_row_that_recurs<C: Context>(context: &C) -> Outcome {
+    for (seed, kind) in [(1, BatchTopK), (2, BatchTopK), (3, BatchTopK), (4, Matryoshka), (5, Matryoshka)] {
+        let (plain, huge) = (normal(seed, 4096 * 32), normal(10 + seed, 32));
+        let mut rows = plain.clone();
+        for row in rows.chunks_exact_mut(32).step_by(32) {
+            row.iter_mut().zip(&huge).for_each(|(value, huge)| *value = 10.0 * huge);
+        }
+        let unexplained = |revive: bool| -> la_core::Result<f64> {
+            let training = Training::new(256, 4).kind(kind).batch(256).epochs(8).revive(revive);
+            let trained = training.run_on(context, TrainingData::new(&RowSlice::new(&rows, 32)?), go_on)?;
+            assert_eq!(trained.revived > 0, revive);
+            Ok(trained.model.on(context)?.evaluate(&RowSlice::new(&plain, 32)?)?.fvu)
+        };
+        let (with, without) = (unexplained(true)?, unexplained(false)?);
+        assert!(with < 1.15 * without, "{kind:?}, seed {seed}: {with} for {without}");
+    }
+    Ok(())
+}
+
+/// Neither a large first batch nor a last one of one row spoils the model.
+pub fn batches_may_differ_in_size<C: Context>(context: &C) -> Outcome {
+    let rows = planted(4096).rows;
+    let figures = |first: usize, last: usize| -> la_core::Result<_> {
+        let mut trainer = Training::new(32, 2).kind(BatchTopK).trainer(context, 32, 50)?;
+        trainer.step(&rows[..32 * first], None)?;
+        rows.chunks(32 * 128).cycle().take(48).try_for_each(|batch| trainer.step(batch, None).map(drop))?;
+        trainer.step(&rows[..32 * last], None)?;
+        trainer.model()?.on(context)?.evaluate(&RowSlice::new(&rows, 32)?)
+    };
+    let (even, uneven) = (figures(128, 128)?, figures(4096, 1)?);
+    assert!(uneven.fvu < 1.3 * even.fvu && (uneven.mean_active - 2.0).abs() < 0.3, "{uneven:?} for {even:?}");
+    Ok(())
+}
+
 pub fn batch_kinds_recover_planted_atoms_and_keep_k_on_average<C: Context>(context: &C) -> Outcome {
     let planted = planted(5120);
     let (rows, heldout) = planted.rows.split_at(4096 * 32);

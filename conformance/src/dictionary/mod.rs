@@ -60,6 +60,8 @@ macro_rules! dictionary_cases {
             once: [
                 every_kind_has_the_loss_and_gradients_of_dense_loops,
                 one_row_may_take_most_of_a_batchs_codes,
+                revival_does_no_harm_beside_a_huge_row_that_recurs,
+                batches_may_differ_in_size,
                 batch_kinds_recover_planted_atoms_and_keep_k_on_average,
                 transcoders_learn_a_planted_map_at_any_scale,
                 every_kind_resumes_to_the_same_bytes,

@@ -18,7 +18,7 @@ class Collectives:
 
     def __init__(self, group: Any) -> None:
         if not isinstance(group, dist.ProcessGroup):
-            raise TypeError(f"group must be a group of torch.distributed, such as its group.WORLD, not {group!r}")
+            raise TypeError(f"group must be a group of torch.distributed that this rank is in, not {group!r}")
         self._group = group
         self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
         self._needs_gpu = dist.get_backend(group) == "nccl"
@@ -55,19 +55,28 @@ def _on_lent(collective: Callable[[torch.Tensor], torch.Tensor], values: _native
         return library.export(collective(library.adopt(values)), stream)
 
 
-def route_shared(rows: Any, blocks: int, k: int, group: Any, route_own: Callable[[torch.Tensor], Routing]) -> Routing:
+def route_shared(
+    rows: Any, blocks: int, block: int, k: int, group: Any, route_own: Callable[[torch.Tensor], Routing]
+) -> Routing:
     """Routes this rank's `rows` through the atoms of all ranks. `route_own` takes rows through its own `blocks`."""
     is_numpy = library_of(rows) is NUMPY
     if not is_numpy and not torch.is_tensor(rows):
         raise TypeError("with a group, the rows must be a NumPy array or a PyTorch tensor")
     ranks, (*lanes, width) = Collectives(group), rows.shape
     own = (torch.tensor(rows.astype(np.float32)) if is_numpy else rows.detach().float()).reshape(-1, width)
-    sizes = ranks.gathered(torch.tensor([len(own), blocks, width, k], device=own.device)).T.tolist()
-    counts, blocks_of_ranks, widths, ks = sizes
-    if len(set(widths)) > 1 or len(set(ks)) > 1:
-        raise ValueError(f"the ranks must agree on the width and on k, but have {widths} and {ks}")
+    sizes = ranks.gathered(torch.tensor([len(own), blocks, width, block, k], device=own.device)).T.tolist()
+    counts, blocks_of_ranks, *shared = sizes
+    for name, of_ranks in zip(("the width", "block", "k"), shared, strict=True):
+        if len(set(of_ranks)) > 1:
+            raise ValueError(f"the ranks must agree on {name}, but have {of_ranks}")
     padded = ranks.gathered(torch.nn.functional.pad(own, (0, 0, 0, max(counts) - len(own))))
-    routed = route_own(torch.cat([of_rank[:count] for of_rank, count in zip(padded, counts, strict=True)]))
+    routed = None
+    try:
+        routed = route_own(torch.cat([of_rank[:count] for of_rank, count in zip(padded, counts, strict=True)]))
+    finally:
+        have_failed = ranks.gathered(torch.tensor(int(routed is None), device=own.device)).tolist()
+    if any(have_failed):
+        raise ValueError(f"rank {have_failed.index(1)} could not route through its atoms, and says why")
 
     first, entries = sum(counts[: ranks.rank]), min(k, max(blocks_of_ranks))
 

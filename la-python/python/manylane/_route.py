@@ -70,7 +70,7 @@ def route(
         from ._ranks import route_shared
 
         own = partial(route, atoms=kept or atoms, k=k, block=block, backend=backend, threads=threads, progress=progress)
-        return route_shared(values, len(atoms) // block, count(k, "k"), group, own)
+        return route_shared(values, len(atoms) // block, block, count(k, "k"), group, own)
     if kept is None and library_of(values) is DASK:
         kept = Atoms(atoms, block=block)
     return Routing(call.map(_route_lanes, Lanes(values), kept or atoms, block, count(k, "k")))

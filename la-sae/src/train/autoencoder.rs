@@ -6,6 +6,7 @@ use super::checkpointer::{Checkpointer, Identity};
 use super::data::{Batch, TrainingData};
 use super::loader::Loader;
 use super::ranks::Ranks;
+use super::schedule::BatchSize;
 use super::{Trained, Trainer, Training};
 use crate::{Result, RowSource};
 
@@ -35,7 +36,7 @@ pub(super) fn train<C: Context>(
         let done = trainer.steps_done();
         for joined in loader.stream(scope, done as u64, readers).take(steps.saturating_sub(done)) {
             let Batch { rows, targets } = Batch::of_joined(context, joined?, widths)?;
-            trainer.advance((&rows, targets.as_ref()), batch, heldout)?;
+            trainer.advance((&rows, targets.as_ref()), BatchSize { usual: batch, averaged: batch }, heldout)?;
             let reported = Progress::report(progress, trainer.steps_done() as u64, steps as u64);
             if checkpointer.is_due() || reported.is_err() {
                 checkpointer.save(|folder| trainer.save(folder))?;

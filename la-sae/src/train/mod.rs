@@ -10,6 +10,7 @@ mod loader;
 mod log;
 mod network;
 mod ranks;
+mod revival;
 mod schedule;
 mod sparsity;
 mod start;

@@ -24,9 +24,9 @@ pub(super) struct State {
     pub(super) losses: Vec<(u64, f64)>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) heldout_losses: Vec<(u64, f64)>,
-    /// The rows in the first step, unless they follow from the options.
+    /// The mean rows in a step, unless they follow from the options.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) batch: Option<std::num::NonZeroUsize>,
+    pub(super) batch: Option<f64>,
     /// The running mean of the least gate that a batch kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) threshold: Option<f64>,
@@ -62,9 +62,17 @@ impl Units {
     }
 }
 
+/// The rows in a step.
+#[derive(Clone, Copy)]
+pub(super) struct BatchSize {
+    /// Those of a typical step, and those over which this step's loss is a mean.
+    pub(super) usual: usize,
+    pub(super) averaged: usize,
+}
+
 pub(super) struct Schedule {
     steps: u32,
-    batch: usize,
+    batch: BatchSize,
     widths: Widths,
     rate: f64,
     /// The steps without a use after which an atom is dead.
@@ -72,12 +80,12 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn new(training: &Training, widths: Widths, batch: usize, steps: u32) -> Self {
+    pub(super) fn new(training: &Training, widths: Widths, batch: BatchSize, steps: u32) -> Self {
         // An atom has unit length, and a longer run can afford smaller steps.
         let rate = 0.06 / (widths.row as f64).sqrt() * (1024.0 / f64::from(steps)).sqrt().min(1.0);
         let rate = if training.init.is_some() { FINE_TUNING_SHARE * rate } else { rate };
         // An average atom would have had 64 uses by then. A long run waits longer, for rare features.
-        let uses = (64 * training.atoms).div_ceil(training.k.saturating_mul(batch));
+        let uses = (64 * training.atoms).div_ceil(training.k.saturating_mul(batch.usual));
         let patience = uses.max(steps as usize / 32).clamp(4, steps.max(4) as usize) as u32;
         Self { steps, batch, widths, rate: training.learning_rate.map_or(rate, f64::from), patience }
     }
@@ -101,14 +109,15 @@ impl Schedule {
             offset: (offset * narrowing) as f32,
             skip: (SKIP_SHARE * rate * units.skip_gain * narrowing) as f32,
         };
-        AdamStep::new(step, rates, (1.0 / (self.batch as f64 * state.variance)) as f32)
+        AdamStep::new(step, rates, (1.0 / (self.batch.averaged as f64 * state.variance)) as f32)
     }
 
-    /// The threshold after a step whose least kept gate was `least`. It follows about the last 50th of the run, and
-    /// at most its last hundred steps. A new model's follows faster at first.
-    pub(super) fn threshold(&self, step: u32, old: Option<f64>, least: f32, is_new: bool) -> f64 {
-        let at_first = if is_new { 8.0 / (f64::from(step) + 7.0) } else { 0.0 };
-        let share = (50.0 / f64::from(self.steps)).clamp(0.01, 1.0).max(at_first);
+    /// The threshold after a step on so many `rows`, whose least kept gate was `least`. It follows about the last 50th
+    /// of the run, and at most its last hundred steps, but faster at first. A small batch counts for less.
+    pub(super) fn threshold(&self, step: u32, old: Option<f64>, least: f32, rows: usize) -> f64 {
+        let at_first = 8.0 / (f64::from(step) + 7.0);
+        let share = (50.0 / f64::from(self.steps)).clamp(0.01, 1.0).max(at_first)
+            * (rows as f64 / self.batch.usual as f64).min(1.0);
         old.map_or(least.into(), |old| old + share * (f64::from(least) - old))
     }
 

@@ -105,7 +105,8 @@ impl<C: Context> Selector<'_, C> {
                 return Ok(Kept { codes, least: Some(least).filter(|least| least.is_finite()) });
             }
             room = room.saturating_mul(GROWTH);
-            let routed = self.encoder.route_unlimited(&chosen_rows(rows, width, &cut.full)?, room)?;
+            let full = chosen_rows(rows, width, &cut.full, vec![1.0; cut.full.len()])?;
+            let routed = self.encoder.route_unlimited(&full, room)?;
             tiers.push(Tier { rows: cut.full, routed });
         }
     }
@@ -150,9 +151,14 @@ fn concatenated<E: Element, C: Context>(parts: &[&Buffer<E, C>]) -> Result<Buffe
     Ok(all)
 }
 
-/// Decodes a code of 1 with each of the chosen rows as its atom.
-fn chosen_rows<C: Context>(rows: &Buffer<f32, C>, width: usize, chosen: &[u32]) -> Result<Buffer<f32, C>> {
+/// The chosen rows, each times its scale: a decoding with the rows as atoms.
+pub(super) fn chosen_rows<C: Context>(
+    rows: &Buffer<f32, C>,
+    width: usize,
+    chosen: &[u32],
+    scales: Vec<f32>,
+) -> Result<Buffer<f32, C>> {
     let (context, shape) = (rows.context(), DictionaryShape::of(rows.len(), width, 1)?);
-    let (indices, ones) = (Buffer::from_slice(context, chosen)?, Buffer::from_vec(context, vec![1.0; chosen.len()])?);
-    Selection::new(shape, rows, &indices, chosen.len())?.decode(&ones, None)
+    let (indices, scales) = (Buffer::from_slice(context, chosen)?, Buffer::from_vec(context, scales)?);
+    Selection::new(shape, rows, &indices, chosen.len())?.decode(&scales, None)
 }

@@ -1,11 +1,12 @@
 //! An autoencoder's weights before its first step: new ones near some rows, or those of a model.
 
 use la_core::backend::host_zeros;
-use la_core::dictionary::{Atoms, DictionaryShape, Gate, Selection, host};
+use la_core::dictionary::{Atoms, Codes, DictionaryShape, Gate, Selection, host};
 use la_core::{Buffer, Context};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 
+use super::counting::{self, Tally};
 use super::data::{Examples, Widths};
 use super::loader::Loader;
 use super::network::Network;
@@ -152,15 +153,16 @@ impl<C: Context> Start<'_, C> {
         }
     }
 
-    /// The factor by which the sample's codes fit its outputs best. Each rank gives its share of a row's codes.
+    /// The factor by which the sample's codes fit its outputs best.
     fn best_gain(&self, encoder: &[f32], decoder: &[f32]) -> Result<f64> {
         let context = &self.ranks.context;
         let upload = |values: &[f32]| Buffer::from_slice(context, values);
         let atoms = Atoms::new(upload(encoder)?, None, self.widths.row, 1, Gate::Signed)?;
         let centred = Selection::centre(&upload(&self.sample.rows)?, &upload(&self.inputs.mean)?)?;
-        let routed = atoms.route(&centred, self.training.k.div_ceil(self.ranks.size()))?;
+        let routed = atoms.route(&centred, self.training.k)?;
+        let codes = self.among_best(&routed)?;
         let (shape, decoder) = (DictionaryShape::of(decoder.len(), self.widths.output(), 1)?, upload(decoder)?);
-        let decoded = Selection::new(shape, &decoder, routed.indices(), routed.rows())?.decode(routed.codes(), None)?;
+        let decoded = Selection::new(shape, &decoder, routed.indices(), routed.rows())?.decode(&codes, None)?;
         let decoded = self.ranks.sum(decoded)?.to_vec()?;
         let product = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
         let along = match &self.sample.targets {
@@ -168,10 +170,24 @@ impl<C: Context> Start<'_, C> {
                 product(&Selection::centre(&upload(targets)?, &upload(&self.outputs.mean)?)?.to_vec()?, &decoded)
             }
             // A row's product with its decoding is the sum of its squared codes.
-            None => self.ranks.join(routed.codes())?.to_vec().map(|codes| product(&codes, &codes))?,
+            None => self.ranks.join(&codes)?.to_vec().map(|codes| product(&codes, &codes))?,
         };
         let gain = along / product(&decoded, &decoded);
         Ok(if gain.is_normal() && gain > 0.0 { gain } else { self.units(None).gain })
+    }
+
+    /// This rank's codes, with zeros for those that other ranks' atoms beat.
+    fn among_best(&self, routed: &Codes<C>) -> Result<Buffer<f32, C>> {
+        if self.ranks.group.is_none() {
+            return routed.codes().try_clone();
+        }
+        let gates = self.ranks.gather(routed.gates().try_clone()?)?;
+        let (tallies, mut codes) =
+            (counting::count_among_best(routed, &gates, self.ranks.rank())?.to_vec()?, routed.codes().to_vec()?);
+        for (list, tally) in codes.chunks_exact_mut(routed.k()).zip(bytemuck::cast_slice::<_, Tally>(&tallies)) {
+            list[tally.count as usize..].fill(0.0);
+        }
+        Buffer::from_vec(&self.ranks.context, codes)
     }
 
     /// A network that computes what `model` does, but for the kind of its sparsity.

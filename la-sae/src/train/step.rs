@@ -1,6 +1,6 @@
 //! All that happens in one step of a trainer: the passes, the threshold, revival, and the figures.
 
-use la_core::dictionary::{DictionaryShape, Restart};
+use la_core::dictionary::DictionaryShape;
 use la_core::{Buffer, Context};
 use serde_json::json;
 
@@ -8,16 +8,13 @@ use super::AutoencoderKind;
 use super::data::{Batch, Examples};
 use super::log::Log;
 use super::network::{Pass, total};
-use super::schedule::Schedule;
+use super::schedule::{BatchSize, Schedule};
 use super::sparsity::Rule;
 use super::start::{Sample, start};
 use super::trainer::{Trainer, not_started};
 use crate::dictionary::chunk_rows;
 use crate::spread::Spread;
 use crate::{Error, Result, RowSource, source};
-
-/// The length of a restarted encoder atom: enough to win on rows like its own, without swamping others.
-const RESTART_GAIN: f64 = 0.5;
 
 impl<C: Context> Trainer<C> {
     pub(super) fn start(&mut self, examples: &Examples<'_>) -> Result<()> {
@@ -27,16 +24,21 @@ impl<C: Context> Trainer<C> {
         Ok(())
     }
 
-    /// Takes a step on finite rows, where a whole batch has `batch`. TopK on its own seldom waits for a device.
-    pub(super) fn advance(
-        &mut self,
-        (rows, targets): (&Buffer<f32, C>, Option<&Buffer<f32, C>>),
-        batch: usize,
-        heldout: Option<Examples<'_>>,
-    ) -> Result<Pass<C>> {
+    pub(super) fn open_log(&mut self) -> Result<()> {
         if let (Some(path), None, 0) = (&self.training.log, &self.log, self.ranks.rank()) {
             self.log = Some(Log::open(path, self.state.steps.into())?);
         }
+        Ok(())
+    }
+
+    /// Takes a step on finite rows. TopK on its own seldom waits for a device.
+    pub(super) fn advance(
+        &mut self,
+        (rows, targets): (&Buffer<f32, C>, Option<&Buffer<f32, C>>),
+        batch: BatchSize,
+        heldout: Option<Examples<'_>>,
+    ) -> Result<Pass<C>> {
+        self.open_log()?;
         let network = self.network.as_mut().ok_or_else(not_started)?;
         let (schedule, step) = (Schedule::new(&self.training, network.widths, batch, self.steps), self.state.steps + 1);
         let rule = match self.training.chosen_kind() {
@@ -49,8 +51,7 @@ impl<C: Context> Trainer<C> {
         if let Some(least) = pass.kept.least {
             // Without margins a gate is a code, and only positive ones count.
             let least = if network.margins.is_some() { least } else { least.max(0.0) };
-            let is_new = self.training.init.is_none();
-            self.state.threshold = Some(schedule.threshold(step, self.state.threshold, least, is_new));
+            self.state.threshold = Some(schedule.threshold(step, self.state.threshold, least, pass.kept.codes.rows));
         }
         if schedule.records_loss(step) {
             self.state.losses.push((step.into(), self.unexplained_variance(&pass)?));
@@ -60,7 +61,7 @@ impl<C: Context> Trainer<C> {
         }
         let heldout = heldout.filter(|_| schedule.scores_heldout(step)).map(|rows| self.score(&rows)).transpose()?;
         self.state.heldout_losses.extend(heldout.map(|loss| (u64::from(step), loss)));
-        if self.training.log.is_some() && (schedule.logs(step) || heldout.is_some()) {
+        if self.is_logged && (schedule.logs(step) || heldout.is_some()) {
             self.write_log(&schedule, &pass, heldout)?;
         }
         Ok(pass)
@@ -70,42 +71,6 @@ impl<C: Context> Trainer<C> {
         let loss = total(&pass.errors.losses)? / pass.errors.losses.len() as f64 / self.state.variance;
         let cause = || format!("the loss is not finite at step {}; try a lower learning rate", self.state.steps);
         if loss.is_finite() { Ok(loss) } else { Err(Error::invalid("train", cause())) }
-    }
-
-    /// This rank's atoms that have gone unused for `patience` steps.
-    fn dead_atoms(&self, patience: u32) -> Result<Vec<u32>> {
-        let last_used = (0..).zip(self.started()?.weights.state().last_used.to_vec()?);
-        Ok(last_used
-            .filter(|&(_, last)| self.state.steps.saturating_sub(last) >= patience)
-            .map(|(atom, _)| atom)
-            .collect())
-    }
-
-    /// Points dead atoms along the residuals of the rows that are explained worst.
-    fn revive(&mut self, pass: &Pass<C>, patience: u32) -> Result<()> {
-        let mut worst: Vec<(u32, f32)> =
-            (0..).zip(pass.errors.losses.to_vec()?).filter(|&(_, loss)| loss > 0.0).collect();
-        worst.sort_by(|a, b| b.1.total_cmp(&a.1));
-        worst.truncate(worst.len().div_ceil(2));
-        let dead = self.dead_atoms(patience)?;
-        let dead_of_ranks = self.ranks.exchange([dead.len() as u64])?.concat();
-        let before: u64 = dead_of_ranks[..self.ranks.rank()].iter().sum();
-        let pairs: Vec<_> =
-            dead.into_iter().zip(worst.iter().skip(before as usize)).map(|(atom, row)| [atom, row.0]).collect();
-        self.state.revived += dead_of_ranks.iter().sum::<u64>().min(worst.len() as u64);
-
-        let (units, network) = (self.state.units(), self.network.as_mut().ok_or_else(not_started)?);
-        if let Some(margins) = &mut network.margins {
-            pairs.iter().try_for_each(|&[atom, _]| margins.write(atom as usize, &[0.0]))?;
-        }
-        network.weights.restart(&Restart {
-            pairs: &pairs,
-            residuals: &pass.errors.residuals,
-            inputs: network.widths.target.map(|_| &pass.inputs),
-            encoder_length: (RESTART_GAIN * units.encoder()) as f32,
-            decoder_length: units.decoder() as f32,
-            step: self.state.steps,
-        })
     }
 
     /// The unexplained variance of some rows, with the codes that the model would give them.

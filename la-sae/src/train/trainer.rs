@@ -12,7 +12,7 @@ use super::data::{Batch, Examples, Widths};
 use super::log::Log;
 use super::network::Network;
 use super::ranks::{Group, Ranks};
-use super::schedule::State;
+use super::schedule::{BatchSize, State};
 use super::{AutoencoderKind, Training};
 use crate::checkpoint::native;
 use crate::model::{Activation, Kind, Metadata};
@@ -45,9 +45,18 @@ pub struct Trainer<C: Context> {
     heldout: Option<HostBatch>,
     /// It is opened by the first step, which knows where the run goes on from.
     pub(super) log: Option<Log>,
+    /// Whether the first rank has a log, for whose figures all must be asked.
+    pub(super) is_logged: bool,
     pub(super) state: State,
     /// `None` until the first step, unless the run was resumed.
     pub(super) network: Option<Network<C>>,
+}
+
+/// What a rank is about to do with its rows.
+#[derive(Clone, Copy)]
+enum Call {
+    HoldOut,
+    Step,
 }
 
 /// Rows and their targets on the host.
@@ -96,6 +105,7 @@ impl<C: Context> Trainer<C> {
             ranks,
             heldout: None,
             log: None,
+            is_logged: training.log.is_some(),
             state: State::default(),
             network: None,
         })
@@ -133,6 +143,7 @@ impl<C: Context> Trainer<C> {
     /// Keeps a copy of some rows, and scores the model on them 16 times over the run. In a group, each rank gives its own.
     pub fn hold_out(&mut self, rows: &[f32], targets: Option<&[f32]>) -> Result<()> {
         let Batch { rows, targets } = self.upload(rows, targets)?;
+        self.agree(Call::HoldOut, Ok(()))?;
         let (widths, joined) = self.join(&rows, targets.as_ref())?;
         let batch = joined.as_ref().map_or((&rows, targets.as_ref()), |all| (&all.rows, all.targets.as_ref()));
         let heldout = HostBatch::read(batch, widths)?;
@@ -165,6 +176,8 @@ impl<C: Context> Trainer<C> {
         if self.state.steps == self.steps {
             return Err(Error::invalid("train", format!("all {} steps of the schedule have been taken", self.steps)));
         }
+        let opened = self.open_log();
+        self.agree(Call::Step, opened)?;
         let (widths, joined) = self.join(rows, targets)?;
         let (rows, targets) = joined.as_ref().map_or((rows, targets), |all| (&all.rows, all.targets.as_ref()));
         let count = rows.len() / widths.row;
@@ -178,11 +191,18 @@ impl<C: Context> Trainer<C> {
             HostBatch::read((rows, targets), widths)?.check_finite()?;
         }
         if self.network.is_none() {
+            if count == 1 {
+                return Err(Error::invalid(
+                    "train",
+                    "the first batch sets the scale of the loss, so it needs more than one row",
+                ));
+            }
             self.heldout.iter().try_for_each(|heldout| heldout.examples().check_held_out(widths))?;
             self.start(&HostBatch::read((rows, targets), widths)?.examples())?;
-            self.state.batch = count.try_into().ok();
         }
-        let (batch, heldout) = (self.state.batch.map_or(count, usize::from), self.heldout.take());
+        let before = self.state.batch.unwrap_or(count as f64).max(1.0);
+        let usual = *self.state.batch.insert(before + (count as f64 - before) / f64::from(self.state.steps + 1));
+        let (batch, heldout) = (BatchSize { usual: usual.round() as usize, averaged: count }, self.heldout.take());
         let pass = self.advance((rows, targets), batch, heldout.as_ref().map(HostBatch::examples));
         self.heldout = heldout;
         self.unexplained_variance(&pass?)
@@ -242,6 +262,35 @@ impl<C: Context> Trainer<C> {
     fn upload(&self, rows: &[f32], targets: Option<&[f32]>) -> Result<Batch<C>> {
         let upload = |values| Buffer::from_slice(&self.ranks.context, values);
         Ok(Batch { rows: upload(rows)?, targets: targets.map(upload).transpose()? })
+    }
+
+    /// Fails on every rank unless all are `ready` for the same call of the same run. Their collectives would not match.
+    fn agree(&mut self, call: Call, ready: Result<()>) -> Result<()> {
+        if self.ranks.group.is_none() {
+            return ready;
+        }
+        let options = crc32fast::hash(self.identity.record(&()).to_string().as_bytes());
+        let (is_logged, has_failed) = (self.training.log.is_some(), ready.is_err());
+        let all = self.ranks.exchange([
+            options.into(),
+            self.state.steps.into(),
+            call as u64,
+            has_failed.into(),
+            is_logged.into(),
+        ])?;
+        ready?;
+        let causes = [
+            "the ranks must have the same options, seed and initial model",
+            "the ranks have taken different steps: all must resume from one folder, which all can read",
+            "all ranks must hold out rows, or none: one that has no rows to give gives an empty array",
+            "the first rank could not open the log, and says why",
+        ];
+        if let Some(part) = (0..causes.len()).find(|&part| all.iter().any(|of_rank| of_rank[part] != all[0][part])) {
+            return Err(Error::invalid("train", causes[part]));
+        }
+        let [.., first_has_log] = all[0];
+        self.is_logged = first_has_log > 0;
+        Ok(())
     }
 
     /// The widths of a batch, and in a group the rows of all ranks. What one rank got wrong fails on all.

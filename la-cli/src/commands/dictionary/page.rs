@@ -28,16 +28,20 @@ pub fn facts(facts: &[(&str, String)]) -> String {
 pub fn training(rows: &str, k: usize, trained: &Trained) -> String {
     let (model, shape) = (&trained.model, trained.model.shape());
     let last = |losses: &[(u64, f64)]| losses.last().map(|loss| short_number(loss.1, 4));
+    let blocks = if shape.block > 1 { format!(" in blocks of {}", shape.block) } else { String::new() };
+    let targets =
+        if model.is_transcoder() { format!(", for targets {} wide", model.output_width()) } else { String::new() };
     let mut all = vec![
         ("Rows", rows.to_owned()),
-        ("Dictionary", format!("{} blocks of {} atoms, {} wide", shape.blocks, shape.block, shape.width)),
+        ("Dictionary", format!("{} atoms{blocks}, {} wide{targets}", shape.atoms(), shape.width)),
+        ("Metadata", model.metadata()),
         ("Blocks kept by a row", if model.k().is_some() { k.to_string() } else { format!("{k} on average") }),
         ("Steps", trained.steps.to_string()),
         ("Unexplained variance at the end", last(&trained.losses).unwrap_or("-".into())),
     ];
     all.extend(last(&trained.heldout_losses).map(|loss| ("The same on held-out rows", loss)));
     all.extend([
-        ("Blocks never used", trained.uses.iter().filter(|&&uses| uses == 0).count().to_string()),
+        ("Blocks not used in any step", trained.uses.iter().filter(|&&uses| uses == 0).count().to_string()),
         ("Dead atoms restarted", trained.revived.to_string()),
         ("Curved atoms", model.curves().count().to_string()),
     ]);

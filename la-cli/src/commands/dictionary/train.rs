@@ -13,7 +13,7 @@ use super::{feature_page, page, routing_work, rows, shown_on};
 use crate::failure::{Failure, Result};
 use crate::report::Report;
 use crate::session::Session;
-use crate::terminal::progress_bar;
+use crate::terminal::{self, progress_bar};
 
 const PAGE: &str = "report.html";
 /// The report's features are found on this many rows at most, so that it adds little to a run.
@@ -192,6 +192,11 @@ pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
         page: out.join(PAGE),
     })?;
 
+    if trained.losses.last().is_some_and(|loss| loss.1 > 1.0) {
+        terminal::note(
+            "the dictionary explains the rows worse than their mean does: try more epochs or a lower --learning-rate",
+        );
+    }
     let report = Report::new().field("rows", rows.count()).field("steps", trained.steps);
     let report = report.field("training_fvu", trained.losses.last().map(|loss| loss.1));
     let report =
