@@ -38,7 +38,7 @@ pub use la_core::{
 };
 #[cfg(feature = "cpu")]
 pub use la_cpu::{Cpu, SimdLevel};
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-beside")]
 pub use la_cuda::{Cuda, CudaStream, CudaVersion, DeviceInfo, Loan};
 #[cfg(feature = "model")]
 pub use la_model as model;

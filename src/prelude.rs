@@ -1,6 +1,6 @@
 //! The names that most programs need.
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-beside")]
 pub use crate::Cuda;
 pub use crate::program::{
     self, Condition, Expr, Formula, Function, map_elements, map_lanes, reduce_elements, reduce_lanes,

@@ -29,12 +29,12 @@ impl Cuda {
     /// Opens the device with this ordinal.
     ///
     /// The error is [`Unavailable`](la_core::Error::Unavailable), naming what is missing, if there is
-    /// no driver, device, NVRTC or cuBLAS, or one of them is too old.
+    /// no driver, device or NVRTC, or they do not fit each other.
     pub fn new(ordinal: usize) -> Result<Self> {
         Ok(Self(Arc::new(Stream::new(Device::open(ordinal)?)?)))
     }
 
-    /// The number of visible devices, or the error that [`new`](Self::new) would give for all of them.
+    /// The number of visible devices, or why the driver cannot tell.
     pub fn count() -> Result<usize> {
         Ok(Device::survey()?.0)
     }

@@ -1,6 +1,6 @@
 //! The CUDA backend of manylane.
 //!
-//! Nothing of CUDA is needed to build it. [`Cuda::new`] loads the driver, NVRTC and cuBLAS, and
+//! Nothing of CUDA is needed to build it. [`Cuda::new`] loads the driver and NVRTC, and
 //! says which is missing. Kernels are compiled on first use, and cached in memory and on disk.
 
 mod borrow;
@@ -22,18 +22,21 @@ mod tests {
     use rayon::prelude::*;
 
     use super::*;
+    use crate::runtime::{Nvrtc, Target};
 
     #[test]
     #[ignore = "needs NVRTC, but no GPU"]
-    fn every_kernel_compiles_for_sm_80_and_sm_90() {
+    fn every_kernel_compiles_for_each_generation() {
         let sources =
             [vector::variants(), matrix::variants(), solver::variants(), program::variants(), dictionary::variants()]
                 .concat();
         assert!(!sources.is_empty());
-        let jobs: Vec<_> = sources.iter().flat_map(|source| [(source, 80), (source, 90)]).collect();
+        let (nvrtc, _) = Nvrtc::choose(CudaVersion { major: 13, minor: 0 }, 120, false).unwrap();
+        let targets = [75, 89, 90, 120].map(|architecture| Target { architecture, is_ptx: false });
+        let jobs: Vec<_> = sources.iter().flat_map(|source| targets.map(|target| (source, target))).collect();
         let faults: Vec<_> = jobs
             .par_iter()
-            .filter_map(|&(source, capability)| source.compile(capability).err())
+            .filter_map(|&(source, target)| source.compile(&nvrtc, target).err())
             .map(|error| error.to_string())
             .collect();
         assert!(faults.is_empty(), "{}", faults.join("\n"));

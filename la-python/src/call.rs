@@ -111,7 +111,7 @@ impl Call {
 
     pub fn run(self, py: Python<'_>, size: Size, task: impl Task) -> PyResult<Arrays> {
         let (lanes, backend, task) = (self.lanes(), self.backend.get(), Arc::new(task));
-        let place = py.detach(|| guarded(|| backend.place(size.work)))?;
+        let place = py.detach(|| guarded(|| backend.place(size.work.in_precision(size.kind))))?;
         let (speed, must_compile) = match place {
             Place::Cpu(_) => (CPU, false),
             Place::Gpu { .. } => (GPU, !backend.has_compiled(identity((size.identity, size.kind)))),

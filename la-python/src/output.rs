@@ -178,8 +178,8 @@ impl Array {
                 // SAFETY: by DLPack's protocol, this is a live stream of the consumer's. A loan keeps it only if the
                 // array is for one stream of PyTorch's, which never destroys one.
                 (Memory::Gpu(cuda, lend), Ok(handle)) => lend(cuda, unsafe { CudaStream::from_raw(handle) })?,
-                // SAFETY: a loan keeps its context, and so this stream.
                 (Memory::Gpu(cuda, lend), Err(_)) => {
+                    // SAFETY: a loan keeps its context, and so this stream.
                     lend(cuda, unsafe { CudaStream::from_raw(cuda.stream().as_raw()) })?
                 }
             };

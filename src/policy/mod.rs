@@ -93,7 +93,7 @@ pub struct Runner {
     policy: Policy,
     threads: Option<usize>,
     cpu: OnceLock<Result<Cpu>>,
-    #[cfg(feature = "cuda")]
+    #[cfg(feature = "cuda-beside")]
     cuda: OnceLock<Result<la_cuda::Cuda>>,
 }
 
@@ -115,8 +115,11 @@ impl Runner {
             Policy::Off => Ok(Backend::Cpu),
             Policy::Required => self.open_gpu().map(|()| Backend::Cuda),
             Policy::Auto => {
-                let worthwhile = work.repays_gpu(self.cpu()?.threads(), self.gpu_is_open());
-                Ok(if worthwhile && self.open_gpu().is_ok() { Backend::Cuda } else { Backend::Cpu })
+                // A GPU is opened only if the work would repay an H100. Then its own speed decides.
+                let threads = self.cpu()?.threads();
+                let repays_best = work.repays_gpu(threads, self.gpu_is_open());
+                let repays = repays_best && self.on_own_gpu(work).is_some_and(|work| work.repays_gpu(threads, true));
+                Ok(if repays { Backend::Cuda } else { Backend::Cpu })
             }
         }
     }
@@ -124,7 +127,7 @@ impl Runner {
     /// Runs `job` on the backend that the policy picks.
     pub fn run<J: Job>(&self, job: J) -> Result<Report<J::Output>> {
         match self.backend(job.work())? {
-            #[cfg(feature = "cuda")]
+            #[cfg(feature = "cuda-beside")]
             Backend::Cuda => {
                 let cuda = self.cuda()?;
                 let before = cuda.traffic();
@@ -141,7 +144,7 @@ impl Runner {
     }
 }
 
-#[cfg(feature = "cuda")]
+#[cfg(feature = "cuda-beside")]
 impl Runner {
     /// The GPU context that this runner uses, or why there is none.
     pub fn cuda(&self) -> Result<&la_cuda::Cuda> {
@@ -159,16 +162,24 @@ impl Runner {
         self.cuda().map(drop)
     }
 
+    fn on_own_gpu(&self, work: Work) -> Option<Work> {
+        self.cuda().ok().map(|cuda| work.on_gpu(|precision| cuda.info().slowdown(precision)))
+    }
+
     fn gpu_is_open(&self) -> bool {
         matches!(self.cuda.get(), Some(Ok(_)))
     }
 }
 
-#[cfg(not(feature = "cuda"))]
+#[cfg(not(feature = "cuda-beside"))]
 impl Runner {
     fn open_gpu(&self) -> Result<()> {
         let reason = "manylane was built without its `cuda` feature";
         Err(la_core::Error::unavailable("cuda", reason))
+    }
+
+    fn on_own_gpu(&self, _: Work) -> Option<Work> {
+        None
     }
 
     fn gpu_is_open(&self) -> bool {

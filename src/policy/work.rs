@@ -4,6 +4,8 @@
 
 use std::ops::Add;
 
+use la_core::ScalarKind;
+
 /// Seconds to open a GPU and load cached kernels.
 const GPU_START: f64 = 0.28;
 /// Bytes a second to or from the GPU: for the first few, which one thread feeds, and for the rest.
@@ -60,7 +62,10 @@ pub struct Work {
     /// Starting, taking in and giving out, which more threads do not shorten.
     intake_seconds: f64,
     waking_seconds: f64,
-    gpu_seconds: f64,
+    /// Launching and waiting, and computing in each precision on an H100.
+    gpu_latency_seconds: f64,
+    gpu_f64_seconds: f64,
+    gpu_f32_seconds: f64,
     bytes: f64,
 }
 
@@ -88,7 +93,7 @@ impl Work {
         let mut work = Self::at(FITS, PASSES * observations as f64 * each, 12.0 * observations as f64);
         if parameters > MOST_UNROLLED_PARAMETERS {
             let rows = observations.min(ROWS_IN_A_THREAD.saturating_mul(parameters));
-            work.gpu_seconds += PASSES * rows as f64 * each / LOOPING_THREAD_RATE;
+            work.gpu_f64_seconds += PASSES * rows as f64 * each / LOOPING_THREAD_RATE;
         }
         work
     }
@@ -102,13 +107,37 @@ impl Work {
     /// Routing rows of this width through a dictionary of this many atoms.
     pub fn routing(rows: usize, width: usize, atoms: usize) -> Self {
         let [rows, width, atoms] = [rows, width, atoms].map(|size| size as f64);
-        Self::at(ROUTING, 2.0 * rows * width * atoms, 4.0 * (rows + atoms) * width)
+        Self::at(ROUTING, 2.0 * rows * width * atoms, 4.0 * (rows + atoms) * width).in_precision(ScalarKind::F32)
     }
 
     /// This much computing `times` over, on data that moves once.
     #[must_use]
     pub fn repeated(self, times: f64) -> Self {
-        Self { cpu_seconds: times * self.cpu_seconds, gpu_seconds: times * self.gpu_seconds, ..self }
+        Self {
+            cpu_seconds: times * self.cpu_seconds,
+            gpu_latency_seconds: times * self.gpu_latency_seconds,
+            gpu_f64_seconds: times * self.gpu_f64_seconds,
+            gpu_f32_seconds: times * self.gpu_f32_seconds,
+            ..self
+        }
+    }
+
+    /// The same work in this precision. But for routing, work is otherwise taken for `f64`, at which most GPUs are slow.
+    #[must_use]
+    pub fn in_precision(self, precision: ScalarKind) -> Self {
+        let all = self.gpu_f64_seconds + self.gpu_f32_seconds;
+        let gpu_f32_seconds = if precision == ScalarKind::F32 { all } else { 0.0 };
+        Self { gpu_f32_seconds, gpu_f64_seconds: all - gpu_f32_seconds, ..self }
+    }
+
+    /// The same work on a GPU that takes this many times as long as an H100 in each precision.
+    #[cfg_attr(not(any(feature = "cuda-beside", test)), expect(dead_code))]
+    pub(super) fn on_gpu(self, slowdown: impl Fn(ScalarKind) -> f64) -> Self {
+        Self {
+            gpu_f64_seconds: self.gpu_f64_seconds * slowdown(ScalarKind::F64),
+            gpu_f32_seconds: self.gpu_f32_seconds * slowdown(ScalarKind::F32),
+            ..self
+        }
     }
 
     fn at(costs: Costs, operations: f64, bytes: f64) -> Self {
@@ -116,7 +145,9 @@ impl Work {
             cpu_seconds: operations / costs.cpu_rate,
             intake_seconds: costs.cpu_latency + bytes / costs.cpu_intake,
             waking_seconds: costs.waking,
-            gpu_seconds: costs.gpu_latency + operations / costs.gpu_rate,
+            gpu_latency_seconds: costs.gpu_latency,
+            gpu_f64_seconds: operations / costs.gpu_rate,
+            gpu_f32_seconds: 0.0,
             bytes,
         }
     }
@@ -126,7 +157,8 @@ impl Work {
         let first = self.bytes.min(FIRST_BYTES);
         let transfers = first / TRANSFER_RATES[0] + (self.bytes - first) / TRANSFER_RATES[1];
         let spread = self.waking_seconds + self.cpu_seconds / (THREAD_EFFICIENCY * threads as f64);
-        start + transfers + self.gpu_seconds < self.intake_seconds + self.cpu_seconds.min(spread)
+        let on_gpu = self.gpu_latency_seconds + self.gpu_f64_seconds + self.gpu_f32_seconds;
+        start + transfers + on_gpu < self.intake_seconds + self.cpu_seconds.min(spread)
     }
 }
 
@@ -138,7 +170,9 @@ impl Add for Work {
             cpu_seconds: self.cpu_seconds + other.cpu_seconds,
             intake_seconds: self.intake_seconds + other.intake_seconds,
             waking_seconds: self.waking_seconds.max(other.waking_seconds),
-            gpu_seconds: self.gpu_seconds + other.gpu_seconds,
+            gpu_latency_seconds: self.gpu_latency_seconds + other.gpu_latency_seconds,
+            gpu_f64_seconds: self.gpu_f64_seconds + other.gpu_f64_seconds,
+            gpu_f32_seconds: self.gpu_f32_seconds + other.gpu_f32_seconds,
             bytes: self.bytes + other.bytes,
         }
     }
@@ -176,6 +210,15 @@ mod tests {
         assert!(!Work::fits(20_000, 100, 230).repays_gpu(1, true), "its few threads are slow");
         assert_eq!(large + Work::default(), large);
         assert!((large + large + large + large + large + large).repays_gpu(64, false));
+    }
+
+    #[test]
+    fn a_consumer_card_gets_f32_but_not_f64() {
+        let (sweep, slowdown) =
+            (Work::odes(3, 8, 1, 1_000_000), |kind| if kind == ScalarKind::F32 { 4.4 } else { 140.0 });
+        assert!(sweep.repays_gpu(16, true) && !sweep.on_gpu(slowdown).repays_gpu(16, true));
+        assert!(sweep.in_precision(ScalarKind::F32).on_gpu(slowdown).repays_gpu(16, true));
+        assert!(Work::routing(8192, 768, 32_768).on_gpu(slowdown).repays_gpu(16, true));
     }
 
     /// The work of each case is as `bench/src/whole/jobs.rs` declares it.

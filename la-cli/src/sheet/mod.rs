@@ -7,6 +7,7 @@ mod clock;
 mod date;
 mod delimited;
 pub mod encoding;
+pub mod file;
 mod grid;
 mod header;
 mod names;
@@ -69,7 +70,7 @@ impl Sheet {
     pub fn open(path: &Path, expected: &[&str], flags: SheetFlags) -> Result<Self> {
         let (file, sheet) = la_io::split_name(path).map_or((path, None), |(file, sheet)| (file, Some(sheet)));
         let place = file.display().to_string();
-        let bytes = encoding::read(file).map_err(|cause| Failure::input(format!("{place}: {cause}")))?;
+        let bytes = file::read(file).map_err(|cause| Failure::input(format!("{place}: {cause}")))?;
         if bytes.starts_with(workbook::MARK) {
             Self::from_workbook(&place, sheet, &bytes, expected, flags)
         } else if let Some(sheet) = sheet {

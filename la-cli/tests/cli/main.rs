@@ -21,6 +21,8 @@ mod ode_cases;
 mod outputs;
 mod sandbox;
 mod solver;
+#[cfg(target_os = "linux")]
+mod stub_driver;
 mod system;
 mod tables;
 mod workbooks;

@@ -101,10 +101,11 @@ impl ScreenBound {
 
     /// The bound for tensor cores.
     ///
-    /// It assumes that they add 16 exact products to the running sum at a time, in any order, and
-    /// may truncate each of those 17 terms, and the result, to the 24 bits of the largest.
-    pub fn truncated_sums(shape: DictionaryShape) -> Self {
-        let loss = shape.width.next_multiple_of(64) as f64 * (18.0 / 16.0) * 2.0 * ROUNDOFF;
+    /// It assumes that they add at least `at_once` exact products to the running sum at a time, in any order, and
+    /// may truncate each of those, the running sum and the result to the 24 bits of the largest.
+    pub fn truncated_sums(shape: DictionaryShape, at_once: usize) -> Self {
+        let truncations = (at_once + 2) as f64 / at_once as f64;
+        let loss = shape.width.next_multiple_of(64) as f64 * truncations * 2.0 * ROUNDOFF;
         Self::new(shape, loss / (1.0 - loss))
     }
 

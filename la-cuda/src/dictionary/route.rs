@@ -13,7 +13,7 @@ use crate::Cuda;
 use crate::runtime::{Grid, Source};
 
 /// The size of `Shared` in `screen_wgmma.cu`, and room to align it.
-const WARPGROUP_SHARED_BYTES: usize = 4 * (48 << 10) + 5 * (4 << 10) + 64 + 1024;
+pub(super) const WARPGROUP_SHARED_BYTES: usize = 4 * (48 << 10) + 5 * (4 << 10) + 64 + 1024;
 /// Up to this `k`, a row's candidates seldom outnumber the threads of a warp.
 const MOST_SETTLED_BY_A_WARP: usize = 24;
 

@@ -3,9 +3,10 @@
 use la_core::dictionary::{DictionaryShape, Gate, PrepareDictionary, ScreenBound, shuffle_stride};
 use la_core::{Buffer, Result};
 
+use super::route::WARPGROUP_SHARED_BYTES;
 use super::sources::{Product, RoutingSources};
 use super::{address, address_or_null, warp_each};
-use crate::{Cuda, CudaVersion};
+use crate::Cuda;
 
 pub(super) const TILE_ROWS: usize = 128;
 pub(super) const TILE_ATOMS: usize = 256;
@@ -50,6 +51,11 @@ pub(super) struct Screen {
     largest: Buffer<u32, Cuda>,
 }
 
+/// The fewest products that a tensor core is assumed to add to its running sum in one step.
+pub(super) fn products_at_once(cuda: &Cuda) -> usize {
+    if cuda.0.device().target.architecture < 80 { 4 } else { 16 }
+}
+
 /// The blocks in a tile: a whole number for each thread of a quad.
 pub(super) fn tile_blocks(shape: DictionaryShape) -> usize {
     4 * (TILE_ATOMS / 4 / shape.block)
@@ -58,7 +64,8 @@ pub(super) fn tile_blocks(shape: DictionaryShape) -> usize {
 impl Screen {
     /// Room for a dictionary, to be multiplied by the best instructions of the device.
     pub(super) fn best(cuda: &Cuda, shape: DictionaryShape, gate: Gate) -> Result<Self> {
-        let hopper = matches!(cuda.info().capability, CudaVersion { major: 9, minor: 0, .. });
+        let hopper =
+            cuda.0.device().target.is_hopper() && cuda.info().shared_memory_per_block >= WARPGROUP_SHARED_BYTES;
         Self::new(cuda, shape, gate, if hopper { Product::Warpgroup } else { Product::Warp })
     }
 
@@ -77,7 +84,7 @@ impl Screen {
 
     /// The kernels' view of this copy of `atoms` and `bias`.
     pub(super) fn describe(&self, atoms: &Buffer<f32, Cuda>, bias: Option<&Buffer<f32, Cuda>>) -> DeviceDictionary {
-        let bound = ScreenBound::truncated_sums(self.shape);
+        let bound = ScreenBound::truncated_sums(self.shape, products_at_once(atoms.context()));
         DeviceDictionary {
             atoms: address(atoms),
             bias: address_or_null(bias),

@@ -6,7 +6,7 @@ use la_core::dictionary::{DictionaryShape, Gate};
 use super::address;
 use super::plan::Plan;
 use super::route::Stages;
-use super::screen::{STAGE_COLUMNS, Screen, TILE_ATOMS};
+use super::screen::{STAGE_COLUMNS, Screen, TILE_ATOMS, products_at_once};
 use super::sources::Product;
 use crate::Cuda;
 
@@ -80,6 +80,7 @@ fn tensor_cores_lose_no_more_than_the_bound_assumes() {
     for product in [None, Some(Product::Warp)] {
         let loss = worst_loss(&cuda, product).unwrap();
         println!("{product:?}: the worst loss is {loss:.3} of a last place per term");
-        assert!(loss <= 18.0 / 16.0, "{product:?} loses {loss} of a last place per term");
+        let at_once = products_at_once(&cuda) as f64;
+        assert!(loss <= (at_once + 2.0) / at_once, "{product:?} loses {loss} of a last place per term");
     }
 }

@@ -98,9 +98,11 @@ fn for_cublas<T: Scalar>(call: &Product<'_, T, Cuda>) -> Option<Gemm<T>> {
 
 impl MatrixKernels for Cuda {
     fn product<T: Scalar>(&self, call: Checked<Product<'_, T, Self>>) -> Result<()> {
-        if let Some(gemm) = for_cublas(&call) {
+        if let Some(gemm) = for_cublas(&call)
+            && let Some(cublas) = self.cublas()
+        {
             // SAFETY: la-core checked the sizes, and a target overlaps no operand.
-            return unsafe { self.gemm(&gemm) };
+            return unsafe { self.gemm(cublas, &gemm) };
         }
         let (out, a, b) = (Lanes::of_target(&call.out), Lanes::of(&call.a), LaunchWeights::new(&call.b));
         let (entries, rows) = (Divisor::new(call.rows * call.cols), Divisor::new(call.rows));

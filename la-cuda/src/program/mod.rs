@@ -17,7 +17,7 @@ use std::time::Instant;
 
 use la_core::backend::{Binding, Checked, ProgramKernels, RunProgram, SinkBuffer, SourceBuffer, check};
 use la_core::program::ir::{Code, Number};
-use la_core::{Progress, Result, Scalar};
+use la_core::{Progress, Result, Scalar, ScalarKind};
 #[cfg(test)]
 pub(crate) use tests::variants;
 
@@ -73,6 +73,7 @@ impl Bound {
 /// One launch, for either way of running it.
 struct Job<'a> {
     cuda: &'a Cuda,
+    precision: ScalarKind,
     workers: usize,
     items: usize,
     /// The uniforms, then the bound arrays.
@@ -183,7 +184,7 @@ impl ProgramKernels for Cuda {
         let report = &mut |done: usize| {
             progress.as_mut().map_or(Ok(()), |callback| Progress::report(callback, done as u64, workers as u64))
         };
-        let mut job = Job { cuda: self, workers, items, arguments: &arguments, report };
+        let mut job = Job { cuda: self, precision: T::KIND, workers, items, arguments: &arguments, report };
         match interpreter.map_or(Ok(0), |interpreter| prepared.interpret(interpreter, &mut job))? {
             done if done == workers => Ok(()),
             done => thread::run(&mut job, &generated().expect("the generator knows what the interpreter does"), done),

@@ -25,13 +25,22 @@ __device__ __forceinline__ real real_nan() { return (real)__int_as_float(0x7fc00
 __device__ __forceinline__ real real_infinity() { return (real)__int_as_float(0x7f800000); }
 
 // Starts to copy one value from global to shared memory. It needs no register, so any number can be in flight.
+// Before compute capability 8.0 it is a plain copy.
 __device__ __forceinline__ void start_copy(real *shared, const real *global) {
+#if __CUDA_ARCH__ < 800
+    *shared = *global;
+#else
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"((u32)__cvta_generic_to_shared(shared)),
                  "l"(__cvta_generic_to_global(global)), "n"(REAL_BYTES) : "memory");
+#endif
 }
 
 // Waits for this thread's copies. Other threads see them after a barrier.
-__device__ __forceinline__ void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+__device__ __forceinline__ void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
 #endif
 
 // The larger value, or NaN if either is NaN.

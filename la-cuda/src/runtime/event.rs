@@ -5,6 +5,8 @@ use std::time::Duration;
 use cudarc::driver::{result, sys};
 use la_core::Result;
 
+use super::libraries::driver_library;
+use super::search::function;
 use super::{Device, During, Stream};
 
 pub(crate) struct Event(sys::CUevent);
@@ -63,9 +65,8 @@ impl Event {
         let mut milliseconds = 0.0;
         // SAFETY: the driver is loaded, `Elapsed` is this symbol's signature, and both events are alive.
         unsafe {
-            let elapsed = sys::culib()
-                .get::<Elapsed>(b"cuEventElapsedTime\0")
-                .map_err(|error| la_core::Error::device(OPERATION, error.to_string()))?;
+            let elapsed = function::<Elapsed>(driver_library()?, "cuEventElapsedTime")
+                .map_err(|error| la_core::Error::device(OPERATION, format!("the driver {error}")))?;
             elapsed(&mut milliseconds, start.0, self.0).during(OPERATION)?;
         }
         Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))

@@ -30,17 +30,13 @@ unsafe impl Send for Module {}
 // SAFETY: as above.
 unsafe impl Sync for Module {}
 
-fn capability(device: &Device) -> u32 {
-    device.info.capability.major * 10 + device.info.capability.minor
-}
-
 fn cache_key(device: &Device, source: &Source) -> Vec<String> {
-    [source.fingerprint(capability(device)), vec![device.info.nvrtc.to_string()]].concat()
+    [source.fingerprint(device.target), vec![device.info.nvrtc.to_string()]].concat()
 }
 
 impl Module {
     fn load(device: &Device, source: &Source) -> Result<Self> {
-        let compile = || source.compile(capability(device));
+        let compile = || source.compile(&device.nvrtc, device.target);
         let cubin = match cache::folder() {
             Some(folder) => cache::get_or_compile(&folder, &cache_key(device, source), compile)?,
             None => compile()?,
@@ -49,8 +45,7 @@ impl Module {
         // SAFETY: the image is whole, as NVRTC wrote it, and the driver copies it.
         let raw = unsafe { result::module::load_data(cubin.as_ptr().cast()) }.during(LOADING).map_err(|error| {
             let Error::Device { message, .. } = error else { return error };
-            let versions =
-                format!("the driver supports CUDA {} and NVRTC is {}", device.info.driver, device.info.nvrtc);
+            let versions = format!("the driver supports CUDA {}, and {} compiled it", device.info.driver, device.nvrtc);
             Error::device(LOADING, format!("{}: {message}; {versions}", source.name()))
         })?;
         Ok(Self { raw, functions: Mutex::default() })

@@ -1,10 +1,11 @@
-//! Finding the driver, NVRTC and cuBLAS. cudarc panics on a missing library, so each is probed first.
+//! Starting the driver. cudarc panics on a missing library, so that is probed first.
 
 use std::fmt;
+use std::sync::OnceLock;
 
-use cudarc::{cublas, driver, nvrtc};
+use cudarc::driver;
 use la_core::{Error, Result};
-use once_cell::sync::Lazy;
+use libloading::Library;
 
 pub(super) const OLDEST: CudaVersion = CudaVersion { major: 12, minor: 1 };
 
@@ -27,19 +28,19 @@ pub(super) fn unavailable(reason: impl Into<String>) -> Error {
     Error::unavailable("cuda", reason)
 }
 
-fn missing(library: &str, file: &str, wheel: &str) -> Error {
-    unavailable(format!(
-        "{library} ({file}) was not found. Install the CUDA toolkit 12 or 13, or `pip install {wheel}`, \
-         and, unless you call manylane from Python, put its lib folder on LD_LIBRARY_PATH"
-    ))
+/// The driver's library, which stays loaded.
+pub(super) fn driver_library() -> Result<&'static Library> {
+    static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
+    let names: &[&str] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
+    let library = LIBRARY.get_or_init(|| names.iter().find_map(|name| super::search::open(name.as_ref())));
+    library.as_ref().ok_or_else(|| {
+        unavailable(format!("the NVIDIA driver ({}) was not found. Install the driver for your GPU", names[0]))
+    })
 }
 
 /// Starts the driver, and returns the newest CUDA version that it supports.
 pub(super) fn driver() -> Result<CudaVersion> {
-    // SAFETY: loading NVIDIA's library runs only its own initialisers.
-    if !unsafe { driver::sys::is_culib_present() } {
-        return Err(unavailable("the NVIDIA driver (libcuda.so.1) was not found. Install the driver for your GPU"));
-    }
+    driver_library()?;
     let mut number = 0;
     // SAFETY: the library is present, and the pointer is to a live integer.
     let queried = unsafe { driver::sys::cuDriverGetVersion(&mut number) }.result();
@@ -49,61 +50,9 @@ pub(super) fn driver() -> Result<CudaVersion> {
         }
         _ => unavailable(format!("the driver did not start: {}", super::describe(error))),
     })?;
-    Ok(CudaVersion { major: number as u32 / 1000, minor: number as u32 % 1000 / 10 })
-}
-
-/// The version of NVRTC.
-pub(super) fn nvrtc() -> Result<CudaVersion> {
-    static VERSION: Lazy<Result<CudaVersion>> = Lazy::new(|| {
-        // SAFETY: loading NVIDIA's library runs only its own initialisers.
-        if !unsafe { nvrtc::sys::is_culib_present() } {
-            return Err(missing("NVRTC", "libnvrtc.so", "nvidia-cuda-nvrtc-cu12"));
-        }
-        let (mut major, mut minor) = (0, 0);
-        // SAFETY: the library is present, and both pointers are to live integers.
-        let queried = unsafe { nvrtc::sys::nvrtcVersion(&mut major, &mut minor) }.result();
-        queried.map_err(|error| unavailable(format!("NVRTC did not give its version: {error}")))?;
-        Ok(CudaVersion { major: major as u32, minor: minor as u32 })
-    });
-    VERSION.clone()
-}
-
-/// Checks that cuBLAS can be loaded.
-pub(super) fn cublas() -> Result<()> {
-    // SAFETY: loading NVIDIA's library runs only its own initialisers.
-    static PRESENT: Lazy<bool> = Lazy::new(|| unsafe { cublas::sys::is_culib_present() });
-    if *PRESENT { Ok(()) } else { Err(missing("cuBLAS", "libcublas.so", "nvidia-cublas-cu12")) }
-}
-
-/// Checks that the driver can load what NVRTC compiles. A cubin runs on any driver of its major
-/// version or a later one.
-pub(super) fn check_versions(driver: CudaVersion, nvrtc: CudaVersion) -> Result<()> {
-    let versions = format!("the driver supports CUDA {driver} and NVRTC is {nvrtc}");
-    if driver.min(nvrtc) < OLDEST {
-        Err(unavailable(format!("{versions}, but both must be {OLDEST} or later")))
-    } else if driver.major < nvrtc.major {
-        Err(unavailable(format!("{versions}. Update the driver, or use NVRTC {}", driver.major)))
-    } else {
-        Ok(())
+    let version = CudaVersion { major: number as u32 / 1000, minor: number as u32 % 1000 / 10 };
+    if version < OLDEST {
+        return Err(unavailable(format!("the driver supports CUDA {version}, but must support {OLDEST} or later")));
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn check(driver: (u32, u32), nvrtc: (u32, u32)) -> Result<()> {
-        let [driver, nvrtc] = [driver, nvrtc].map(|(major, minor)| CudaVersion { major, minor });
-        check_versions(driver, nvrtc)
-    }
-
-    #[test]
-    fn a_driver_older_than_nvrtc_works_or_names_both_versions() {
-        assert_eq!(check((12, 2), (12, 9)), Ok(()));
-        assert_eq!(check((13, 0), (12, 9)), Ok(()));
-        for (driver, nvrtc, names) in [((12, 4), (13, 0), ["12.4", "13.0"]), ((11, 8), (12, 1), ["11.8", "12.1"])] {
-            let message = check(driver, nvrtc).unwrap_err().to_string();
-            assert!(names.iter().all(|name| message.contains(name)), "{message}");
-        }
-    }
+    Ok(version)
 }

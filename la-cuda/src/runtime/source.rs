@@ -1,14 +1,12 @@
 //! A kernel's source with its options, and its compilation by NVRTC.
 
-use std::ffi::{CString, c_char};
 use std::fmt::Display;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use cudarc::nvrtc::{result, sys};
 use la_core::{Error, Result, Scalar};
 
-use super::libraries;
+use super::nvrtc::{Nvrtc, Target};
 
 const OPERATION: &str = "compiling a kernel";
 
@@ -96,81 +94,24 @@ impl Source {
         self.generated.as_ref().map_or(self.file.text, |generated| &generated.text)
     }
 
-    /// All options for a compute capability, such as 80. Hopper gets `sm_90a`, with its own instructions.
-    fn options(&self, capability: u32) -> Vec<String> {
-        let architecture = format!("--gpu-architecture=sm_{capability}{}", if capability == 90 { "a" } else { "" });
+    fn options(&self, target: Target) -> Vec<String> {
+        let architecture = format!("--gpu-architecture={target}");
         [architecture, "--std=c++17".into()].into_iter().chain(self.options.iter().cloned()).collect()
     }
 
-    /// Everything but NVRTC's version that decides the cubin.
-    pub(super) fn fingerprint(&self, capability: u32) -> Vec<String> {
+    /// Everything but NVRTC's version that decides the result.
+    pub(super) fn fingerprint(&self, target: Target) -> Vec<String> {
         let headers = self.headers.iter().flat_map(|header| [header.name, header.text]);
-        [self.text()].into_iter().chain(headers).map(String::from).chain(self.options(capability)).collect()
+        [self.text()].into_iter().chain(headers).map(String::from).chain(self.options(target)).collect()
     }
 
-    /// Compiles to a cubin.
-    pub(crate) fn compile(&self, capability: u32) -> Result<Vec<u8>> {
-        let version = libraries::nvrtc()?;
-        let fault = |detail: String| {
-            Error::device(
-                OPERATION,
-                format!("NVRTC {version}, {} with {}: {detail}", self.name(), self.options(capability).join(" ")),
-            )
-        };
-        let program = Program::new(self).map_err(fault)?;
-        program.compile(&self.options(capability)).map_err(fault)
-    }
-}
-
-struct Program(sys::nvrtcProgram);
-
-impl Program {
-    fn new(source: &Source) -> Result<Self, String> {
-        let terminated = |text: &str| CString::new(text).map_err(|error| error.to_string());
-        let (name, text) = (terminated(source.name())?, terminated(source.text())?);
-        let names = source.headers.iter().map(|header| terminated(header.name)).collect::<Result<Vec<_>, _>>()?;
-        let texts = source.headers.iter().map(|header| terminated(header.text)).collect::<Result<Vec<_>, _>>()?;
-        let [name_list, text_list] =
-            [&names, &texts].map(|list| list.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
-        let (mut program, count) = (std::ptr::null_mut(), names.len() as i32);
-        // SAFETY: NVRTC is present; both lists hold `count` live C strings, which it copies.
-        unsafe {
-            sys::nvrtcCreateProgram(
-                &mut program,
-                text.as_ptr(),
-                name.as_ptr(),
-                count,
-                text_list.as_ptr(),
-                name_list.as_ptr(),
-            )
-        }
-        .result()
-        .map_err(|error| error.to_string())?;
-        Ok(Self(program))
-    }
-
-    fn compile(&self, options: &[String]) -> Result<Vec<u8>, String> {
-        // SAFETY: the program is alive, and the cubin's buffer has the size that NVRTC asked for.
-        unsafe {
-            if let Err(error) = result::compile_program(self.0, options) {
-                let log: Vec<c_char> = result::get_program_log(self.0).unwrap_or_default();
-                return Err(format!(
-                    "{error}\n{}",
-                    String::from_utf8_lossy(bytemuck::cast_slice(&log)).trim_end_matches('\0')
-                ));
-            }
-            let mut size = 0;
-            sys::nvrtcGetCUBINSize(self.0, &mut size).result().map_err(|error| error.to_string())?;
-            let mut cubin = vec![0_u8; size];
-            sys::nvrtcGetCUBIN(self.0, cubin.as_mut_ptr().cast()).result().map_err(|error| error.to_string())?;
-            Ok(cubin)
-        }
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        // SAFETY: the program is alive, and is not used again.
-        let _ = unsafe { result::destroy_program(self.0) };
+    /// Compiles to a cubin, or to PTX.
+    pub(crate) fn compile(&self, nvrtc: &Nvrtc, target: Target) -> Result<Vec<u8>> {
+        let headers = self.headers.iter().map(|header| (header.name, header.text));
+        let (files, options): (Vec<_>, _) =
+            ([(self.name(), self.text())].into_iter().chain(headers).collect(), self.options(target));
+        nvrtc.compile(&files, &options, target).map_err(|detail| {
+            Error::device(OPERATION, format!("{} with {}: {nvrtc} {detail}", self.name(), options.join(" ")))
+        })
     }
 }

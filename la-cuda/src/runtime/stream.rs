@@ -27,6 +27,7 @@ pub(crate) struct Stream {
     pub(super) retired: Mutex<VecDeque<Retired>>,
     device: &'static Device,
     pub(super) raw: sys::CUstream,
+    /// It is null on a device that has no pools. Freeing then waits for the stream, so spares of any size are kept.
     pool: sys::CUmemoryPool,
     /// Addresses and sizes, oldest first.
     spares: Mutex<VecDeque<(sys::CUdeviceptr, usize)>>,
@@ -55,6 +56,9 @@ impl Stream {
             allocated: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
         };
+        if !device.has_pools {
+            return Ok(stream);
+        }
         // SAFETY: zero is a value of every field of the properties, and the pointers are to live
         // values of the types that the driver expects.
         unsafe {
@@ -109,8 +113,14 @@ impl Stream {
             return Err(exhausted);
         }
         let stream = self.bound()?;
-        // SAFETY: the pool and the stream live as long as `self`.
-        let attempt = || unsafe { result::mem_pool::alloc_async(self.pool, bytes, stream) };
+        // SAFETY: the pool and the stream live as long as `self`, and the device is bound.
+        let attempt = || unsafe {
+            if self.pool.is_null() {
+                result::malloc_sync(bytes)
+            } else {
+                result::mem_pool::alloc_async(self.pool, bytes, stream)
+            }
+        };
         let mut outcome = attempt();
         if outcome == Err(EXHAUSTED) {
             self.release_unused()?;
@@ -134,6 +144,11 @@ impl Stream {
     /// # Safety
     /// `address` came from the pool, and is not used again.
     unsafe fn return_to_pool(&self, address: sys::CUdeviceptr) -> Result<()> {
+        if self.pool.is_null() {
+            self.synchronize()?;
+            // SAFETY: by the caller's promise, and no queued work is left.
+            return unsafe { result::free_sync(address) }.during("freeing");
+        }
         // SAFETY: by the caller's promise.
         unsafe { result::free_async(address, self.bound()?) }.during("freeing")
     }
@@ -141,6 +156,9 @@ impl Stream {
     fn release_unused(&self) -> Result<()> {
         self.trim_spares(0)?;
         self.synchronize()?;
+        if self.pool.is_null() {
+            return Ok(());
+        }
         // SAFETY: the pool lives as long as `self`.
         unsafe { result::mem_pool::trim_to(self.pool, 0) }.during("releasing memory")
     }
@@ -151,7 +169,7 @@ impl Stream {
     /// `address` and `bytes` are those of one call to [`allocate`](Self::allocate), and are not used again.
     pub(super) unsafe fn free(&self, address: sys::CUdeviceptr, bytes: usize) -> Result<()> {
         self.allocated.fetch_sub(bytes, Relaxed);
-        if bytes > LARGEST_SPARE {
+        if bytes > LARGEST_SPARE && !self.pool.is_null() {
             // SAFETY: by the caller's promise.
             return unsafe { self.return_to_pool(address) };
         }

@@ -19,7 +19,9 @@ __device__ __forceinline__ real combine(real a, real b) { return IS_MAXIMUM ? ma
 // A load that also brings the 256 bytes around it into the second-level cache, for the neighbouring groups.
 __device__ __forceinline__ real load_widely(const real *address) {
     real value;
-#if REAL_BYTES == 8
+#if __CUDA_ARCH__ < 800
+    value = __ldg(address);
+#elif REAL_BYTES == 8
     asm volatile("ld.global.nc.L2::256B.f64 %0, [%1];" : "=d"(value) : "l"(address));
 #else
     asm volatile("ld.global.nc.L2::256B.f32 %0, [%1];" : "=f"(value) : "l"(address));

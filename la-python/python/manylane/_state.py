@@ -72,4 +72,6 @@ def backend(name: str, threads: int | None, gpu: int | None) -> _native.Backend:
 @cache
 def _offer_cuda_wheels() -> None:
     """NVIDIA's wheels put NVRTC and cuBLAS where the system's loader does not look."""
-    _native.Backend.add_library_folders([folder for root in sys.path for folder in Path(root).glob("nvidia/*/lib")])
+    patterns = ["nvidia/*/bin", "nvidia/*/bin/x86_64"] if sys.platform == "win32" else ["nvidia/*/lib"]
+    folders = [folder for root in sys.path for pattern in patterns for folder in Path(root).glob(pattern)]
+    _native.Backend.add_library_folders(folders)

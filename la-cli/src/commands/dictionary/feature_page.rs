@@ -128,8 +128,11 @@ pub fn features(features: &Features, all_rows: usize, chosen: &[usize], text: Op
     } else {
         String::new()
     };
-    let mut html =
-        format!("<h2>Features</h2>\n<p>In {rows}, {} of {} features fire at least once.{order}</p>\n", alive.len(), frequencies.len());
+    let mut html = format!(
+        "<h2>Features</h2>\n<p>In {rows}, {} of {} features fire at least once.{order}</p>\n",
+        alive.len(),
+        frequencies.len()
+    );
     for &feature in if chosen.is_empty() { &spread } else { chosen } {
         let share = short_number(100.0 * frequencies[feature], 3);
         html +=

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 use crate::plot::escape;
-use crate::sheet::encoding;
+use crate::sheet::{encoding, file};
 
 /// The most characters that are shown of one row's text.
 const LONGEST: usize = 300;
@@ -36,7 +36,7 @@ impl Arguments {
         let Some(path) = &self.text else { return Ok(None) };
         let fault = |cause: &dyn std::fmt::Display| Failure::input(cause.to_string()).at(path.display());
         let whole =
-            encoding::decode(&encoding::read(path).map_err(|cause| fault(&cause))?).map_err(|cause| fault(&cause))?;
+            encoding::decode(&file::read(path).map_err(|cause| fault(&cause))?).map_err(|cause| fault(&cause))?;
         let mut texts = Vec::new();
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
             let list = serde_json::from_str(&whole).map_err(|cause| fault(&format!("is not JSON: {cause}")))?;

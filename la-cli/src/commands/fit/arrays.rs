@@ -61,7 +61,7 @@ impl<T: Scalar + Storable> Job for ArrayJob<'_, T> {
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        self.fitting.workload().into()
+        Work::from(self.fitting.workload()).in_precision(T::KIND)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {

@@ -32,7 +32,7 @@ impl Job for FitJob<'_> {
     type Output = Result<Done>;
 
     fn work(&self) -> Work {
-        self.fitting.workload().into()
+        Work::from(self.fitting.workload()).in_precision(self.arguments.dtype.into())
     }
 
     fn run<C: Context>(self, context: &C) -> Self::Output {

@@ -30,7 +30,7 @@ impl<T: Scalar + Storable, Time: Scalar + Storable> Job for Integration<'_, T, T
     type Output = Result<Report>;
 
     fn work(&self) -> Work {
-        self.simulation.workload().into()
+        Work::from(self.simulation.workload()).in_precision(T::KIND)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Report> {

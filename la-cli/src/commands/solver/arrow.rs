@@ -138,7 +138,7 @@ impl<T: Stored> Job for Steps<'_, T> {
     type Output = Result<Tally>;
 
     fn work(&self) -> Work {
-        Work::arrow(self.systems.g_t.shape()[0], self.systems.d, self.systems.k)
+        Work::arrow(self.systems.g_t.shape()[0], self.systems.d, self.systems.k).in_precision(T::KIND)
     }
 
     fn run<C: Context>(self, context: &C) -> Result<Tally> {

@@ -98,7 +98,8 @@ impl<T: Stored> Job for Solve<'_, T> {
     fn work(&self) -> Work {
         let Lanes { lanes, rows, cols, .. } = *self.matrices;
         let more_values = (self.lanes as f64 * self.rhs.cols as f64 - lanes as f64).max(0.0) * rows as f64;
-        Work::dense(rows, cols, lanes) + Work::new(2.0 * more_values * cols as f64, 16.0 * more_values)
+        let work = Work::dense(rows, cols, lanes) + Work::new(2.0 * more_values * cols as f64, 16.0 * more_values);
+        work.in_precision(T::KIND)
     }
 
     fn run<C: Context>(mut self, context: &C) -> Result<Tally> {

@@ -39,12 +39,15 @@ fn gpu(ordinal: usize) -> manylane::Result<Entry> {
         json!({
             "backend": "cuda", "usable": true, "ordinal": ordinal, "name": name,
             "compute_capability": capability.to_string(), "driver": driver.to_string(), "nvrtc": nvrtc.to_string(),
+            "nvrtc_file": info.nvrtc_file.display().to_string(), "kernel_target": info.kernel_target,
             "memory_bytes": info.memory, "free_bytes": free,
         }),
         format!(
-            "{name}, compute capability {capability}, {} of {} free, driver for CUDA {driver}, NVRTC {nvrtc}",
+            "{name}, compute capability {capability}, {} of {} free, driver for CUDA {driver}, NVRTC {nvrtc} ({}) for {}",
             gibibytes(free),
-            gibibytes(info.memory)
+            gibibytes(info.memory),
+            info.nvrtc_file.display(),
+            info.kernel_target,
         ),
     ))
 }

@@ -20,9 +20,21 @@ __device__ __forceinline__ float warp_sum(float value) {
     return value;
 }
 
+#if __CUDA_ARCH__ >= 800
 __device__ __forceinline__ u32 warp_sum(u32 value) { return __reduce_add_sync(FULL_WARP, value); }
 __device__ __forceinline__ u32 warp_max(u32 value) { return __reduce_max_sync(FULL_WARP, value); }
 __device__ __forceinline__ u32 warp_min(u32 value) { return __reduce_min_sync(FULL_WARP, value); }
+#else
+template <class Combine> __device__ __forceinline__ u32 warp_fold(u32 value, Combine combine) {
+#pragma unroll
+    for (int step = 16; step > 0; step >>= 1) value = combine(value, __shfl_xor_sync(FULL_WARP, value, step));
+    return value;
+}
+
+__device__ __forceinline__ u32 warp_sum(u32 value) { return warp_fold(value, [](u32 a, u32 b) { return a + b; }); }
+__device__ __forceinline__ u32 warp_max(u32 value) { return warp_fold(value, [](u32 a, u32 b) { return max(a, b); }); }
+__device__ __forceinline__ u32 warp_min(u32 value) { return warp_fold(value, [](u32 a, u32 b) { return min(a, b); }); }
+#endif
 
 // The sum of `value` over this lane and those below it.
 __device__ __forceinline__ u32 warp_running_sum(u32 value) {

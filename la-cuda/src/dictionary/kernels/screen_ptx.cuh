@@ -1,4 +1,4 @@
-// Instructions of the screen that every device from compute capability 8.0 has.
+// Instructions of the screen that every supported device has.
 #pragma once
 
 __device__ __forceinline__ float approximate_sqrt(float value) {
@@ -10,7 +10,13 @@ __device__ __forceinline__ float approximate_sqrt(float value) {
 // d (16 x 8, f32) += a (16 x 16, f16) b (16 x 8, f16), across the warp.
 __device__ __forceinline__ void mma_m16n8k16(float& d0, float& d1, float& d2, float& d3, unsigned a0, unsigned a1,
                                              unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ < 800
+    // Turing takes eight columns at a time.
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};\n"
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
+#else
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+#endif
         : "+f"(d0), "+f"(d1), "+f"(d2), "+f"(d3)
         : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
 }

@@ -8,7 +8,7 @@
 // The uses of an atom whose rows are in flight together.
 #define USES (PIECES <= 2 ? 2 : 1)
 // `descend_atoms` waits for memory, so where its registers allow, 36 warps should share a multiprocessor.
-#define LEAST_BLOCKS (PIECES == 1 && WARPS > 2 ? 36 / WARPS : 1)
+#define LEAST_BLOCKS (__CUDA_ARCH__ >= 800 && PIECES == 1 && WARPS > 2 ? 36 / WARPS : 1)
 #define EACH_PIECE                                                                                                     \
     _Pragma("unroll") for (u64 piece = 0, column = 4 * threadIdx.x; piece < PIECES; piece++, column += 4 * blockDim.x)
 #define MOMENTS (2 * (WIDTH + OUTPUT_WIDTH))

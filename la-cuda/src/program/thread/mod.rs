@@ -6,12 +6,12 @@ mod source;
 
 use std::ops::RangeInclusive;
 
-use la_core::{Buffer, Result};
+use la_core::{Buffer, Result, ScalarKind};
 
 pub(super) use self::source::{Generated, Target, generate};
 use super::Job;
-use crate::Cuda;
 use crate::runtime::{Argument, Divisor, Grid, Kernel, Source};
+use crate::{Cuda, DeviceInfo};
 
 const ENTRY: &str = "lane_program";
 const BLOCK: usize = 128;
@@ -62,12 +62,20 @@ fn kernel<'a>(cuda: &'a Cuda, source: &Source) -> Result<Kernel<'a>> {
     Ok(kernel)
 }
 
+/// The workers of one launch. An H100 takes about half a second over the largest window if all use their whole budget.
+/// Under a watchdog, which allows two seconds, a launch is cut to half of that time.
+fn most_workers(device: &DeviceInfo, precision: ScalarKind) -> usize {
+    let in_time = LARGEST_WINDOW as f64 / 2.0 / device.slowdown(precision);
+    if device.has_watchdog { (in_time as usize).max(BLOCK) } else { usize::MAX }
+}
+
 /// Runs the job's workers from `start` on.
 pub(super) fn run(job: &mut Job<'_>, generated: &Generated, start: usize) -> Result<()> {
     let (cuda, workers) = (job.cuda, job.workers - start);
     let Generated { ref source, words, has_main_loop, shared_bytes, round_size } = *generated;
     let kernel = kernel(cuda, source)?;
     let pitch = WORKSPACE_WORDS.checked_div(words).map_or(workers, |fitting| workers.min(fitting).min(LARGEST_WINDOW));
+    let pitch = pitch.min(most_workers(cuda.info(), job.precision));
     let workspace = Buffer::<u64, _>::scratch(cuda, words * pitch)?;
     let queues = Buffer::<u32, _>::scratch(cuda, if has_main_loop { 2 * pitch } else { 0 })?;
     let mut waiting_count = Buffer::<u32, _>::scratch(cuda, usize::from(has_main_loop))?;

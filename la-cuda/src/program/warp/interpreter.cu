@@ -66,9 +66,11 @@ INLINE void store_if(bool is_wanted, u64 address, u64 word) {
 
 // Draws a word into the first-level cache, which `prefetch` does not. Nothing reads the copy or waits for it.
 INLINE void draw_near(const void *word) {
+#if __CUDA_ARCH__ >= 800
     __shared__ u32 unread[WARP];
     asm volatile("cp.async.ca.shared.global [%0], [%1], 4;"
                  : : "r"((u32)__cvta_generic_to_shared(&unread[threadIdx.x])), "l"(__cvta_generic_to_global(word)));
+#endif
 }
 
 INLINE real signed_real(u64 word, u32 sign) {
