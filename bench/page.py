@@ -31,7 +31,7 @@ HEADLINES = [
     ("H100: LU solves, n = 32", "gpu", "lu_solve/n32/lanes100000"),
     ("H100: top 32 of 32,768 atoms", "gpu", "route/m8192/p768/atoms32768/b1/k32"),
     ("H100: top 64 of 131,072 atoms", "gpu", "route/m4096/p4096/atoms131072/b2/k64"),
-    ("H100: TopK training step", "gpu", "train/m8192/p768/atoms32768/k32"),
+    ("H200: TopK training step", "train-gpu", "train/m8192/p768/atoms32768/k32"),
     ("H100: axpy, length 30", "gpu", "axpy/n30/lanes2000000"),
 ]
 
@@ -123,6 +123,15 @@ def headline(label: str, run: Run, case: str) -> tuple[str, float]:
     return f"{label} ({strongest['impl']})", strongest["ms"] / run.cases[case][OURS]["ms"]
 
 
+def summary() -> str:
+    rows = []
+    for label, name, case in HEADLINES:
+        run = load(name)
+        ours, peer = run.cases[case][OURS]["ms"], run.peers(case)[0]
+        rows.append([*label.split(": "), number(ours), peer["impl"], f"{number(peer['ms'] / ours)}×"])
+    return markdown(["On", "Case", "manylane, in ms", "Strongest peer", "Its time over ours"], rows)
+
+
 def from_python() -> str:
     rows = []
     for place, run in (("CPU", load("python")), ("H200", load("python-gpu"))):
@@ -146,14 +155,16 @@ def render() -> dict[Path, str]:
     vector, dense = ("axpy/", "norm2/", "error_norm/"), ("lu_solve/", "cholesky_solve/")
     sweeps = tuple(f"ode/{name}" for name in "lorenz robertson brusselator hires pollu kepler pleiades chain".split())
     tables = {
+        "summary": summary(),
         "gpu-solvers": table(gpu, *sweeps, "fit"),
-        "gpu": table(gpu, "route", "train", "arrow", *dense, "qr_solve/", *vector),
+        "gpu": table(gpu, "route", "arrow", *dense, "qr_solve/", *vector),
         "bandwidth": bandwidth(load("vector-more")),
         "cpu-solvers": table(load("cpu-solvers"), *sweeps, "fit", "newton", "program", "map/prepared"),
         "command": table(load("command"), "command"),
         "command-gpu": table(load("command-gpu"), "command"),
         "cpu": table(load("cpu"), "route", "arrow", *dense, *vector),
         "cores": cores(),
+        "train-gpu": table(load("train-gpu"), "train/", "topk_encode/"),
         "cpu-train": table(load("cpu-train"), "train"),
         "break-evens": break_evens(whole),
         "growth": growth(whole),

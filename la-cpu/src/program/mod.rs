@@ -6,6 +6,7 @@
 
 mod access;
 mod allocate;
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only the assembler reads some of it"))]
 mod bytecode;
 mod divergence;
 mod engine;
