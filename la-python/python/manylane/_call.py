@@ -257,6 +257,11 @@ def new_call(given: Sequence[Any], backend: str, threads: int | None, progress: 
     return LazyCall(given, backend, threads, progress)
 
 
+def _nan(_: Array) -> float:
+    """A filler that pickles."""
+    return math.nan
+
+
 class Results(dict[str, Array]):
     """A call's arrays, in the leading library and on its device. Each is handed over when it is first asked for."""
 
@@ -272,7 +277,7 @@ class Results(dict[str, Array]):
     def names(self) -> list[str]:
         return sorted({*self, *self.arrays, *self.on_host})
 
-    def add_ragged(self, name: str, array: Array, filler: Filler = lambda _: math.nan) -> None:
+    def add_ragged(self, name: str, array: Array, filler: Filler = _nan) -> None:
         """An array whose first axis after the lanes is as long as the longest lane needs. The others are filled up."""
         self[name], self.ragged = array, {**self.ragged, name: filler}
 
