@@ -146,15 +146,18 @@ fn both_ways_of_running_match_direct_execution() {
 #[test]
 #[ignore = "needs a GPU"]
 fn parked_variables_keep_their_values() -> la_core::Result<()> {
-    // The first fits in the shared memory of a data-centre GPU, and the second does not.
+    // The first fits in the shared memory of a Hopper card, and the second does not.
     check_parking::<f32>(&Staged::new(17), true).and(check_parking::<f64>(&Staged::new(40), false))
 }
 
 fn check_parking<T: Scalar>(staged: &Staged, is_shared: bool) -> la_core::Result<()> {
+    const HOPPER_SHARED_BYTES: usize = 227 << 10;
     let (cuda, program) = (Cuda::new(0)?, &staged.program);
     program.prepared(|code| Prepared::<T> { compiling: Compiling::AtOnce, ..Prepared::new(code) });
     let target = Target { scalar: T::KIND, shared_bytes: thread::most_shared_bytes(&cuda), repeats_lanes: false };
-    assert_eq!(thread::generate(program.code(), target).unwrap().shared_bytes > 0, is_shared);
+    if cuda.info().shared_memory_per_block >= HOPPER_SHARED_BYTES {
+        assert_eq!(thread::generate(program.code(), target).unwrap().shared_bytes > 0, is_shared);
+    }
     // A long launch has blocks of several warps.
     for lanes in [50, 40_000] {
         let mut data =
