@@ -43,7 +43,9 @@ def test_saelens(name, tmp_path):
     source, entry, gradients = first_step(name, tmp_path)
     theirs, w = read_safetensors(source / "gradients.safetensors"), read_safetensors(source / "sae_weights.safetensors")
     assert entry["loss"] == pytest.approx(np.load(source / "loss.npy"), rel=1e-5)
-    assert entry["threshold"] == pytest.approx(np.load(source / "next_threshold.npy"), rel=1e-6)
+    # Our first threshold is the least code kept. SAELens moves its own a hundredth of the way there.
+    moved = 0.99 * w["topk_threshold"] + 0.01 * entry["threshold"]
+    assert moved == pytest.approx(np.load(source / "next_threshold.npy"), rel=1e-6)
     # Loading moves the decoder's lengths into the encoder.
     lengths = np.linalg.norm(w["W_dec"], axis=1, keepdims=True)
     by_decoder = lengths * across(theirs["W_dec"], w["W_dec"] / lengths)
