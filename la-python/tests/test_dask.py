@@ -16,7 +16,8 @@ import pytest
 import sae_support
 import xarray as xr
 import zarr
-from distributed import Client, LocalCluster
+from dask_support import start_cluster
+from distributed import Client
 
 import manylane as ml
 from manylane import _call, _native, _state
@@ -99,18 +100,6 @@ def assert_same_bits(found, expected):
     for name, array in expected.items():
         assert (name, found[name].shape, found[name].dtype) == (name, array.shape, array.dtype)
         assert found[name].tobytes() == array.tobytes(), name
-
-
-def start_cluster(folder, threads_per_worker=1, **options):
-    return LocalCluster(
-        n_workers=2,
-        threads_per_worker=threads_per_worker,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=folder,
-        **options,
-    )
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from dask_support import start_cluster
+from distributed import Client
 
 import manylane as ml
 from manylane import _libraries, _state
@@ -56,15 +57,7 @@ CALLS = {
 @contextmanager
 def one_worker(folder, **options):
     with (
-        LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=folder,
-            **options,
-        ) as cluster,
+        start_cluster(folder, n_workers=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

@@ -11,7 +11,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from .._call import Filler, Lanes, Shape
 from .._libraries import DASK, Array, library_of
-from .plan import Plan, Rehearsal
+from .plan import Plan, Rehearsal, known_shape
 
 # The lengths of the chunks along each axis.
 Chunks = tuple[tuple[int, ...], ...]
@@ -62,9 +62,8 @@ def _aligned(operand: Lanes, lane_chunks: Chunks) -> da.Array:
         # A ragged result has one chunk along its axis of unknown length.
         return array.rechunk({axis: own for axis, own in enumerate(chunks) if not math.isnan(own[0])})
     # Dask does not rechunk every array that has no elements.
-    known = [1 if math.isnan(length) else length for length in array.shape]
     chunks = tuple((1,) if math.isnan(own[0]) else own for own in chunks)
-    whole = np.empty_like(array._meta, shape=known) if library_of(array) is DASK else array
+    whole = np.empty_like(array._meta, shape=known_shape(array)) if library_of(array) is DASK else array
     return da.from_array(whole, chunks, name=False, asarray=False)
 
 

@@ -29,6 +29,11 @@ def _replacing_lanes(value: Any, change: Callable[[Lanes], Lanes]) -> Any:
     return value
 
 
+def known_shape(array: Array) -> list[int]:
+    """Its shape, with 1 for a length that Dask does not know yet."""
+    return [1 if math.isnan(length) else length for length in array.shape]
+
+
 def split_operands(arguments: Sequence[Any]) -> tuple[list[Any], list[Lanes]]:
     """The arguments for a plan, and the operands to cut into chunks, which are taken out of them."""
     operands: list[Lanes] = []
@@ -78,11 +83,7 @@ class Plan:
         """Solves no lanes in this process, which raises what every task would raise."""
         plan = self if on_gpu else replace(self, backend="cpu", is_cupy=False)
         empty = plan.library.module.empty
-
-        def lane_of(array: Array, axes: int) -> list[int]:
-            return [1 if math.isnan(length) else length for length in array.shape[array.ndim - axes :]]
-
-        chunks = [empty((0, *lane_of(array, axes)), array.dtype) for array, axes in operands]
+        chunks = [empty((0, *known_shape(array)[array.ndim - axes :]), array.dtype) for array, axes in operands]
         found = plan._solved((0,), chunks)
         return Rehearsal(_all_of(found), found.ragged if isinstance(found, Results) else {})
 
