@@ -7,7 +7,7 @@ use std::time::Duration;
 use la_core::backend::Meter;
 use la_core::{Context, Element, Result};
 
-use crate::runtime::{Device, DeviceArray, DeviceInfo, Event, Stream};
+use crate::runtime::{Device, DeviceArray, DeviceInfo, Event, Nvrtc, Stream};
 
 /// One NVIDIA GPU, with a stream and a memory pool of its own.
 ///
@@ -34,9 +34,11 @@ impl Cuda {
         Ok(Self(Arc::new(Stream::new(Device::open(ordinal)?)?)))
     }
 
-    /// The number of visible devices, or why the driver cannot tell.
+    /// The number of visible devices, or the error that [`new`](Self::new) would give for all of them.
     pub fn count() -> Result<usize> {
-        Ok(Device::survey()?.0)
+        let (count, driver) = Device::survey()?;
+        Nvrtc::check_for(driver)?;
+        Ok(count)
     }
 
     /// What the device is.

@@ -201,7 +201,7 @@ impl Task for Using {
                 results.add("top_rows", &[features.top_rows.len(), top], numbers)?;
                 results.add("top_codes", &[features.top_rows.len(), top], strengths)?;
                 results.add("failed_rows", &[], vec![features.failed_rows as i64])?;
-                results.add("frequency", &[features.top_rows.len()], features.frequencies)
+                results.add("frequency", &[features.top_rows.len()], features.frequency)
             }
         }
     }

@@ -149,7 +149,7 @@ impl Task for Integration {
         let start_sensitivities = problem.start_sensitivities.as_ref().map(matrix).transpose()?;
 
         let mut solver = system.get().ode.solver(*method).sensitivities_by(&problem.chosen);
-        solver = solver.record_events(logged).log_events(logged > 0);
+        solver = solver.record_events(logged).event_log(logged > 0);
         solver = start_sensitivities.iter().fold(solver, ode::OdeSolver::start_sensitivities);
         solver = stepping.rtol.into_iter().fold(solver, ode::OdeSolver::rtol);
         solver = stepping.first_step.into_iter().fold(solver, ode::OdeSolver::first_step);

@@ -87,7 +87,7 @@ impl Group {
     }
 }
 
-impl<C: Borrower> sae::Group<C> for Group {
+impl<C: Borrower> sae::ProcessGroup<C> for Group {
     fn rank(&self) -> usize {
         self.rank
     }

@@ -27,4 +27,4 @@ pub use model::{EncodedRow, Encoding, Evaluation, Features, Model, ResidentModel
 pub use model::{Padded, ResidentCodes};
 pub use routing::{RoutedRow, Routing};
 pub use source::{CentredRows, RowFile, RowSlice, RowSource};
-pub use train::{AutoencoderKind, Group, Trained, Trainer, Training, TrainingData};
+pub use train::{AutoencoderKind, ProcessGroup, Trained, Trainer, Training, TrainingData};

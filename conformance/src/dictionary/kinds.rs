@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use la_core::{Buffer, Context, Progress};
 use la_sae::AutoencoderKind::{BatchTopK, Matryoshka, TopK};
-use la_sae::{AutoencoderKind, Group, Model, RowSlice, Training, TrainingData};
+use la_sae::{AutoencoderKind, Model, ProcessGroup, RowSlice, Training, TrainingData};
 
 use super::dense::{Dense, Form, Gradients};
 use super::naive::{Checked, normal, scale};
@@ -23,7 +23,7 @@ fn go_on(_: Progress) -> ControlFlow<()> {
 }
 
 /// The rows that a rank brings. Of three ranks, the first brings none.
-fn own_rows<'a, C: Context>(rows: &'a [f32], width: usize, group: &Arc<dyn Group<C>>) -> &'a [f32] {
+fn own_rows<'a, C: Context>(rows: &'a [f32], width: usize, group: &Arc<dyn ProcessGroup<C>>) -> &'a [f32] {
     let end = |rank: usize| rows.len() / width * (rank * rank / 2) / (group.size().pow(2) / 2).max(1) * width;
     if group.size() == 1 { rows } else { &rows[end(group.rank())..end(group.rank() + 1)] }
 }
@@ -277,7 +277,7 @@ pub fn features_are_the_strongest_codes<C: Context>(context: &C) -> Outcome {
     let resident = model.on(context)?;
     let (features, encoding) = (resident.features(&RowSlice::new(&rows, 12)?, 4, go_on)?, resident.encode(&rows)?);
     assert_eq!((features.rows, features.failed_rows), (299, 1));
-    for (atom, (best, frequency)) in (0..).zip(features.top_rows.iter().zip(&features.frequencies)) {
+    for (atom, (best, frequency)) in (0..).zip(features.top_rows.iter().zip(&features.frequency)) {
         let code = |(at, row): (usize, la_sae::EncodedRow<'_>)| {
             Some((at, row.codes[row.indices.iter().position(|&own| own == atom)?]))
         };

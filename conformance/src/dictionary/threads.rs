@@ -4,7 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
 use la_core::{Buffer, Context, Error, Result};
-use la_sae::Group;
+use la_sae::ProcessGroup;
 
 struct Rank {
     rank: usize,
@@ -20,7 +20,7 @@ impl Rank {
     }
 }
 
-impl<C: Context> Group<C> for Rank {
+impl<C: Context> ProcessGroup<C> for Rank {
     fn rank(&self) -> usize {
         self.rank
     }
@@ -42,7 +42,7 @@ impl<C: Context> Group<C> for Rank {
 /// What `work` returns on each of so many ranks.
 pub(super) fn on_ranks<C: Context, R: Send>(
     size: usize,
-    work: impl Fn(Arc<dyn Group<C>>) -> Result<R> + Sync,
+    work: impl Fn(Arc<dyn ProcessGroup<C>>) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let mut senders: Vec<Vec<_>> = vec![Vec::new(); size];
     let mut connect = || {

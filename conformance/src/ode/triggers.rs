@@ -42,7 +42,7 @@ pub fn the_log_holds_each_firing_of_a_passive_event<C: Context>(context: &C) -> 
         .stop_at(Crossing::Rising, |t, _, _| t - (ROOTS as f64 + 0.5) * PI)?
         .reset_at(Crossing::Any, |_, y, _| y[0], |_, y, _| y.to_vec())?;
     for method in METHODS {
-        let solver = tight(&ode, method, 1e-9).record_events(ROOTS + 2).log_events(true);
+        let solver = tight(&ode, method, 1e-9).record_events(ROOTS + 2).event_log(true);
         let (solved, solution) = solve(context, solver, &[[0.0, 1.0]], &[[]], &[[0.0, 200.0]])?;
         assert_eq!((solved.reports[0].status, solved.reports[0].events), (Status::Success, ROOTS + 1), "{method:?}");
         let (times, log) = (solution.event_times().to_vec()?, solution.event_log().to_vec()?);
@@ -67,7 +67,7 @@ pub fn a_passive_event_never_chatters<C: Context>(context: &C) -> Outcome {
     let first_root = 4.0 * PI / 27_f64.sqrt();
     for method in METHODS {
         let lags = [[1.0], [if method == OdeMethod::Auto { 1e6 } else { 10.0 }]];
-        let solver = tight(&ode, method, 1e-6).log_events(true);
+        let solver = tight(&ode, method, 1e-6).event_log(true);
         let (solved, solution) = solve(context, solver, &[[1.0, 0.0, 1.0]], &lags, &[[0.0, 500.0]])?;
         assert!(solved.reports.iter().all(|report| report.status.is_success()), "{method:?}: {:?}", solved.reports);
         for firing in solution.event_log().to_vec()?.chunks(4) {
@@ -86,7 +86,7 @@ pub fn events_set_each_other_off<C: Context>(context: &C) -> Outcome {
     let ode = set_when(ode, plain, |_, y, _| above(y[3], 0.5), 1, |_| 0.0.into())?;
     let dose = Matrix::from_slice(context, 5, 1, 1, &[1.0, 10.0, 0.0, 0.0, 0.0])?;
     for method in METHODS {
-        let solver = tight(&ode, method, 1e-9).doses(&dose).record_events(4).log_events(true);
+        let solver = tight(&ode, method, 1e-9).doses(&dose).record_events(4).event_log(true);
         let (solved, solution) = solve(context, solver, &[[0.0, 0.0, 9.0, 0.0]], &[[0.5], [5.0]], &[[0.0, 1.0]])?;
         for (states, report) in solved.states.iter().zip(&solved.reports) {
             assert!(distance(&states[4..], &[11.0, 0.0, 0.0, 1.0]) < 1e-9, "{method:?}: {states:?}");

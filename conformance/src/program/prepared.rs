@@ -1,6 +1,6 @@
 //! Prepared maps and reductions, against plain loops.
 
-use la_core::program::{Argument, ElementMap, Expr, LaneMap, Operand, Reduction, Site};
+use la_core::program::{Argument, ElementMap, Expr, LaneMap, MapOperand, Reduction, Site};
 use la_core::{Buffer, Context, Result, Scalar, Vector};
 
 use crate::harness::Outcome;
@@ -27,7 +27,7 @@ pub fn a_prepared_map_takes_any_number_of_operands<T: Scalar, C: Context>(contex
     for count in [1, 7] {
         // Each output gains the sum of the inputs up to its own.
         let map = ElementMap::new(count, count, |_, x, y| {
-            y.iter_mut().enumerate().for_each(|(k, y)| *y += x[..=k].iter().map(Operand::value).sum::<Expr>());
+            y.iter_mut().enumerate().for_each(|(k, y)| *y += x[..=k].iter().map(MapOperand::value).sum::<Expr>());
         })?;
         for (len, lanes) in [(0, 2), (1, 1), (5, 3), (100, 40)] {
             let all =
@@ -83,7 +83,7 @@ pub fn prepared_maps_read_lanes_by_index<T: Scalar, C: Context>(context: &C) -> 
 
 pub fn prepared_reductions_read_lanes_by_index<T: Scalar, C: Context>(context: &C) -> Outcome {
     // The weighted sum of the entries found, and the number of positions outside the table.
-    let map = |_: Site<'_>, x: &[Operand]| {
+    let map = |_: Site<'_>, x: &[MapOperand]| {
         let entry = x[0].get(x[1].integer());
         [entry.is_nan().select(0.0, entry * x[2].value()), entry.is_nan().select(1.0, 0.0)]
     };
@@ -111,7 +111,7 @@ pub fn prepared_reductions_read_lanes_by_index<T: Scalar, C: Context>(context: &
 pub fn the_sites_of_a_reduction_share_nothing<C: Context>(context: &C) -> Outcome {
     let ones = Vector::constant(context, 100, 100, 1.0_f64)?;
     let add = |a: &[Expr], b: &[Expr]| [a[0] + b[0], a[1] + b[1]];
-    let map = |at: Site<'_>, x: &[Operand]| {
+    let map = |at: Site<'_>, x: &[MapOperand]| {
         let scratch = at.builder.scratch(1);
         scratch.set(0, scratch.get(0) + x[0].value());
         [scratch.get(0), (at.builder.lane() * 1000 + at.builder.item()).to_real()]
@@ -121,7 +121,7 @@ pub fn the_sites_of_a_reduction_share_nothing<C: Context>(context: &C) -> Outcom
     assert_holds(&sums[1], |lane, _| (lane * 100_000 + 4950) as f64)?;
     let sums = Reduction::over_lanes(1, map, &[0.0; 2], add)?.run([&ones])?;
     assert_holds(&sums[1], |_, element| (4_950_000 + element * 100) as f64)?;
-    let status = |at: Site<'_>, _: &[Operand]| [at.builder.checked_status(0).to_real(); 2];
+    let status = |at: Site<'_>, _: &[MapOperand]| [at.builder.checked_status(0).to_real(); 2];
     assert!(Reduction::over_lanes(1, status, &[0.0; 2], add).is_err());
     Ok(())
 }

@@ -36,7 +36,7 @@ use crate::terminal;
 use date::DateOrder;
 use grid::Grid;
 
-/// The flags of every command that reads a table.
+/// What settles the ambiguous cells of a table.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
 pub struct SheetFlags {
     /// The decimal mark of the table, if its numbers leave that open (as 1,234 does)

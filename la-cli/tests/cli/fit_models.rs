@@ -55,6 +55,19 @@ fn mistakes_in_a_fit_of_equations_are_refused() {
 }
 
 #[test]
+fn random_starts_escape_a_local_minimum() {
+    let sandbox = Sandbox::new();
+    let rows: String = (0..40).map(|i| f64::from(i) / 8.0).map(|x| format!("{x},{}\n", (4.0 * x).sin())).collect();
+    sandbox.write("f.csv", format!("x,y\n{rows}"));
+    let frequency = |flags: &str| {
+        let fit = format!("fit --data f.csv --model y=sin(w*x) --start w=1 --bound w=0.5:6 --json {flags}");
+        sandbox.run(&fit).exits(0).json()["fits"][0]["parameters"]["w"].as_f64().unwrap()
+    };
+    assert!(frequency("") < 3.0);
+    assert_near(&[frequency("--random-starts 40")], &[4.0]);
+}
+
+#[test]
 fn arrays_of_several_chunks_give_maps() {
     let (sandbox, pixels) = (Sandbox::new(), 300 * 300);
     let slope = |pixel: usize| if pixel % 1001 == 7 { f64::NAN } else { (1 + pixel % 977) as f64 };

@@ -24,7 +24,7 @@ int cuDeviceGetAttribute(int *value, int attribute) {
 }
 
 int cuDriverGetVersion(int *version) { return *version = atoi(getenv("STUB_DRIVER")), 0; }
-int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuDeviceGetCount(int *count) { return *count = 2, 0; }
 int cuDeviceGet(int *device) { return *device = 0; }
 int cuDeviceGetName(char *name) { return strcpy(name, "Stub"), 0; }
 int cuDeviceTotalMem_v2(size_t *bytes) { return *bytes = 1 << 30, 0; }

@@ -55,6 +55,19 @@ fn a_gpu_opens_with_the_first_nvrtc_that_fits_and_without_pools_or_cublas() {
     }
 }
 
+/// `devices` lists each of the two GPUs if `Cuda::count` succeeds, and otherwise its one error.
+#[test]
+fn gpus_are_not_counted_unless_some_nvrtc_fits_the_driver() {
+    let machine = Machine::new();
+    let devices = |folders| machine.run("devices --json", (12040, 89), folders)["devices"].as_array().unwrap().clone();
+    assert_eq!(devices(&["12.1"]).len(), 3);
+    match &devices(&["11.8", "13.0"])[1..] {
+        [error] => assert!(error["reason"].as_str().unwrap().contains("is 11.8, older than 12.1"), "{error}"),
+        // This machine has an NVRTC of its own that fits.
+        gpus => assert!(gpus.iter().all(|gpu| gpu["usable"] == true), "{gpus:?}"),
+    }
+}
+
 /// The sweep would repay an H100, and the stub has no function to run it with.
 #[test]
 fn auto_leaves_a_slow_gpu_alone() {

@@ -31,9 +31,13 @@ pub struct Function {
     outputs: Arc<[NodeId]>,
 }
 
+/// A closure that is given the arguments and hands on each output. Boxed, it lets the tracing be compiled once.
+type Body<'a> = Box<dyn FnOnce(&[Expr], &mut dyn FnMut(Expr)) + 'a>;
+
 /// One use of a value as an operand, which [`Function::call_replacing`] can change.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Use {
     /// The operation that uses it.
     pub op: Op,
@@ -64,12 +68,17 @@ impl Function {
     where
         O: IntoIterator<Item = Expr>,
     {
+        Self::record(inputs, Box::new(|arguments, output| body(arguments).into_iter().for_each(output)))
+    }
+
+    fn record(inputs: usize, body: Body<'_>) -> Result<Self> {
         check::limit("trace", "the number of inputs", MAX_NODES - 1, inputs)?;
         let (recorder, outputs) = trace::record(None, |_| {
             let argument = |k| Expr(trace::value(|recorder| recorder.intern(Node::Argument(k))));
             let arguments: Vec<_> = (0..inputs).map(argument).collect();
-            let results = body(&arguments).into_iter();
-            results.filter_map(|result| trace::with(|recorder| recorder.id(result.0))).collect()
+            let mut outputs = Vec::new();
+            body(&arguments, &mut |output| outputs.extend(trace::with(|recorder| recorder.id(output.0))));
+            outputs
         })?;
         Self::pruned(inputs, &recorder.code.nodes, outputs)
     }
@@ -140,17 +149,20 @@ impl Function {
     }
 
     /// Its graph, in which each node comes after its operands.
+    #[doc(hidden)]
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
 
     /// The node of each output.
+    #[doc(hidden)]
     pub fn output_nodes(&self) -> &[NodeId] {
         &self.outputs
     }
 
     /// Calls it inside a traced closure, and gives the value of each of its [nodes](Self::nodes).
     /// That of a truth value is 1 or 0.
+    #[doc(hidden)]
     pub fn node_values(&self, arguments: &[Expr]) -> Vec<Expr> {
         let as_real = |(node, value): (&Node, Value)| match type_of(node) {
             Type::Real => Expr(value),
@@ -161,6 +173,7 @@ impl Function {
     }
 
     /// Like [`call`](Self::call), but `replace` chooses the value of each real operand.
+    #[doc(hidden)]
     pub fn call_replacing(&self, arguments: &[Expr], mut replace: impl FnMut(Use) -> Expr) -> Vec<Expr> {
         let values = self.replay_with(arguments, &mut replace);
         self.outputs.iter().map(|&id| Expr(values[id])).collect()

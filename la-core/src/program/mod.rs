@@ -40,5 +40,5 @@ pub use formula::Formula;
 pub use function::{Function, Use};
 pub use host::{map_elements_on_host, map_lanes_on_host, reduce_elements_on_host, reduce_lanes_on_host};
 pub use maps::{Position, map_elements, map_lanes};
-pub use prepared::{Argument, ElementMap, LaneMap, Operand, Reduction, Site};
+pub use prepared::{Argument, ElementMap, LaneMap, MapOperand, Reduction, Site};
 pub use reductions::{reduce_elements, reduce_lanes};

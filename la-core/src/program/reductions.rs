@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{Expr, Operand, Position, Reduction, Site};
+use super::{Expr, MapOperand, Position, Reduction, Site};
 use crate::{Context, Result, Scalar, Vector, VectorView};
 
 /// What a reduction combines.
@@ -74,7 +74,7 @@ fn reduce<T: Scalar, C: Context, const N: usize, const M: usize>(
     combine: impl FnOnce([Expr; M], [Expr; M]) -> [Expr; M],
 ) -> Result<[Vector<T, C>; M]> {
     const { assert!(N > 0 && M > 0, "a reduction needs an input and a result") };
-    let map = |site: Site<'_>, x: &[Operand]| map(Position::of(site), from_fn(|k| x[k].value()));
+    let map = |site: Site<'_>, x: &[MapOperand]| map(Position::of(site), from_fn(|k| x[k].value()));
     let combine = |a: &[Expr], b: &[Expr]| combine(from_fn(|k| a[k]), from_fn(|k| b[k]));
     let results = Reduction::named(operation, axis, N, map, &identity.map(T::widen), combine)?.run(inputs)?;
     Ok(results.try_into().expect("a reduction gives one vector for each value"))

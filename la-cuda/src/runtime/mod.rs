@@ -27,8 +27,9 @@ pub use device::DeviceInfo;
 pub(crate) use event::Event;
 pub(crate) use kernel::{Argument, Grid, Kernel};
 pub use libraries::CudaVersion;
+pub(crate) use nvrtc::Nvrtc;
 #[cfg(test)]
-pub(crate) use nvrtc::{Nvrtc, Target};
+pub(crate) use nvrtc::Target;
 pub use order::CudaStream;
 pub(crate) use source::Source;
 pub(crate) use stream::Stream;

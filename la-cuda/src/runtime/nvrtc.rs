@@ -85,11 +85,11 @@ fn checked(status: c_int) -> Result<(), String> {
     if status == 0 { Ok(()) } else { Err(format!("gave error {status}")) }
 }
 
+/// A file, and the NVRTC in it with its target, or what is wrong with it.
+type Candidate<N> = (PathBuf, Result<(N, Target), String>);
+
 /// The first of `candidates` that compiles for the GPU itself, or else the first whose PTX will do.
-fn best<N>(
-    candidates: impl Iterator<Item = (PathBuf, Result<(N, Target), String>)>,
-    must_be_ptx: bool,
-) -> Result<(N, Target)> {
+fn best<N>(candidates: impl Iterator<Item = Candidate<N>>, must_be_ptx: bool) -> Result<(N, Target)> {
     let (mut by_ptx, mut rejected) = (None, Vec::new());
     for (file, fit) in candidates {
         match fit {
@@ -114,13 +114,25 @@ fn best<N>(
 impl Nvrtc {
     /// One for a GPU of this `architecture`, with what it is to compile for.
     pub(crate) fn choose(driver: CudaVersion, architecture: u32, must_be_ptx: bool) -> Result<(Self, Target)> {
-        let candidates = Wanted::Nvrtc.candidates(driver).into_iter().filter_map(|file| {
-            let fit = Self::new(&file, search::open(&file)?).and_then(|nvrtc| {
-                nvrtc.abilities.target(driver, architecture, must_be_ptx).map(|target| (nvrtc, target))
-            });
-            Some((file, fit))
-        });
-        best(candidates, must_be_ptx).inspect(|(nvrtc, _)| Wanted::Nvrtc.load_companions(&nvrtc.file))
+        let fits = Self::candidates(driver, |abilities| abilities.target(driver, architecture, must_be_ptx));
+        best(fits, must_be_ptx).inspect(|(nvrtc, _)| Wanted::Nvrtc.load_companions(&nvrtc.file))
+    }
+
+    /// Fails if none would do for any GPU on this driver.
+    pub(crate) fn check_for(driver: CudaVersion) -> Result<()> {
+        let newest = |abilities: &Abilities| abilities.architectures.iter().copied().max().unwrap_or_default();
+        best(Self::candidates(driver, |abilities| abilities.target(driver, newest(abilities), false)), false).map(drop)
+    }
+
+    /// Each NVRTC that can be loaded, in the order of the search, with its `target` or the reason that it has none.
+    fn candidates(
+        driver: CudaVersion,
+        target: impl Fn(&Abilities) -> Result<Target, String>,
+    ) -> impl Iterator<Item = Candidate<Self>> {
+        Wanted::Nvrtc.candidates(driver).into_iter().filter_map(move |file| {
+            let nvrtc = Self::new(&file, search::open(&file)?);
+            Some((file, nvrtc.and_then(|nvrtc| target(&nvrtc.abilities).map(|target| (nvrtc, target)))))
+        })
     }
 
     fn new(file: &Path, library: Library) -> Result<Self, String> {

@@ -286,6 +286,7 @@ impl FitModel {
     }
 
     /// When its differential equations start, if it has any: at their first time, or else at 0.
+    #[doc(hidden)]
     pub fn first_time(&self) -> Option<f64> {
         self.dynamics.as_ref().map(|dynamics| dynamics.span.first)
     }

@@ -118,6 +118,7 @@ impl OdeModel {
     ///
     /// # Errors
     /// [`Error::UnknownName`] if it is neither.
+    #[doc(hidden)]
     pub fn position(&self, name: &str) -> Result<usize> {
         let known = &self.namespace.names[..self.namespace.time_slot()];
         let unknown = || Error::UnknownName { name: name.into(), known: known.to_vec() };

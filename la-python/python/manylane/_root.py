@@ -23,7 +23,7 @@ def root(
     tol: float | None = None,
     atol: float | None = None,
     max_iterations: int = 100,
-    method: Literal["hybr"] = "hybr",
+    method: Literal["hybr"] | None = None,
     jac: Any = None,
     dtype: DTypeLike | None = None,
     backend: Backend = "auto",
@@ -35,8 +35,9 @@ def root(
     Leading axes of `x0` and of each of `args` are lanes, and broadcast. A lane has converged when a step moves each
     unknown by at most `tol * |x| + atol`. `atol` is 16 rounding errors of 1, so lower it for unknowns that small.
     Derivatives are exact, so `jac` matters only if it is True, which says that `fun` returns its Jacobian too.
+    `method` accepts SciPy's default, and changes nothing.
     """
-    if method != "hybr":
+    if method not in (None, "hybr"):
         raise ValueError(f"method is {method!r}, but only SciPy's default, 'hybr', has a counterpart here")
     arguments = Arguments(args if isinstance(args, tuple) else (args,))
     data = with_items(x0) + arguments.leaves

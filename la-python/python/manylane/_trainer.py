@@ -55,7 +55,7 @@ class Trainer:
     - `skip`: gives a transcoder a linear map from its row to its output.
     - `learning_rate`: the peak. The default follows from the width and the steps.
     - `revive`: whether dead atoms are restarted. By default they are, but not with `init`.
-    - `heldout`, `heldout_target`: rows to score 16 times over the run. They are kept on the host.
+    - `heldout`, `heldout_targets`: rows to score about 16 times over the run. They are kept on the host.
     - `log`: a file that gets the run's figures as it goes, a JSON object to a line.
     - `resume`: a folder that `save` wrote with these options, to go on from if it holds a checkpoint.
     """
@@ -77,7 +77,7 @@ class Trainer:
         revive: bool | None = None,
         seed: int = 0,
         heldout: Any = None,
-        heldout_target: Any = None,
+        heldout_targets: Any = None,
         log: Folder | None = None,
         resume: Folder | None = None,
         backend: Backend = "auto",
@@ -85,8 +85,8 @@ class Trainer:
     ) -> None:
         if not 0 <= operator.index(seed) < 2**64:
             raise ValueError(f"seed is {seed}, but must be at least 0 and below 2**64")
-        if heldout is None and heldout_target is not None:
-            raise ValueError("heldout_target needs the heldout rows")
+        if heldout is None and heldout_targets is not None:
+            raise ValueError("heldout_targets needs the heldout rows")
         if not isinstance(metadata, Mapping | None):
             raise TypeError(f"metadata must be a dict, not {metadata!r}")
         initial = init if isinstance(init, Dictionary | None) else load(init)
@@ -108,7 +108,7 @@ class Trainer:
         )
         self._heldout = None
         if heldout is not None:
-            examples = _examples(heldout, heldout_target, width, ("heldout", "heldout_target"))
+            examples = _examples(heldout, heldout_targets, width, ("heldout", "heldout_targets"))
             self._heldout = [None if rows is None else on_host(rows).copy() for rows in examples]
         self._collectives = None
         if group is not None:

@@ -17,7 +17,7 @@ const MAX_TOP_ROWS: usize = 1024;
 #[non_exhaustive]
 pub struct Features {
     /// For each block, the share of the encoded rows that gave it a code other than zero.
-    pub frequencies: Vec<f64>,
+    pub frequency: Vec<f64>,
     /// For each block, its strongest rows, strongest first. Of equal ones, the earlier comes first.
     pub top_rows: Vec<Vec<TopRow>>,
     /// The rows that were encoded.
@@ -79,7 +79,7 @@ impl<C: Context> ResidentModel<C> {
             }
             Progress::report(&mut progress, row as u64, source.count() as u64)?;
         }
-        let frequencies = uses.into_iter().map(|uses| uses as f64 / rows as f64).collect();
-        Ok(Features { frequencies, top_rows, rows, failed_rows: row - rows })
+        let frequency = uses.into_iter().map(|uses| uses as f64 / rows as f64).collect();
+        Ok(Features { frequency, top_rows, rows, failed_rows: row - rows })
     }
 }

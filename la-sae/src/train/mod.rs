@@ -28,7 +28,7 @@ use la_core::{Context, Progress};
 use la_io::{FolderLock, OutputDir};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
-pub use ranks::Group;
+pub use ranks::ProcessGroup;
 pub use trainer::Trainer;
 
 use crate::frames::Coder;

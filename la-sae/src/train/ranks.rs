@@ -13,7 +13,7 @@ const PIECE_VALUES: usize = 1 << 22;
 ///
 /// Every rank makes the same calls in the same order, with buffers of one length. If a rank has died, a call
 /// should return an error.
-pub trait Group<C: Context>: Send + Sync {
+pub trait ProcessGroup<C: Context>: Send + Sync {
     /// This process's number, from 0.
     fn rank(&self) -> usize;
 
@@ -27,10 +27,10 @@ pub trait Group<C: Context>: Send + Sync {
     fn all_gather(&self, values: Buffer<f32, C>) -> Result<Buffer<f32, C>>;
 }
 
-/// A [`Group`], or a process on its own.
+/// A [`ProcessGroup`], or a process on its own.
 pub(super) struct Ranks<C: Context> {
     pub(super) context: C,
-    pub(super) group: Option<Arc<dyn Group<C>>>,
+    pub(super) group: Option<Arc<dyn ProcessGroup<C>>>,
 }
 
 impl<C: Context> Ranks<C> {

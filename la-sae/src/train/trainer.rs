@@ -11,7 +11,7 @@ use super::checkpointer::{Identity, Resumed};
 use super::data::{Batch, Examples, Widths};
 use super::log::Log;
 use super::network::Network;
-use super::ranks::{Group, Ranks};
+use super::ranks::{ProcessGroup, Ranks};
 use super::schedule::{BatchSize, State};
 use super::{AutoencoderKind, Training};
 use crate::checkpoint::native;
@@ -114,7 +114,7 @@ impl<C: Context> Trainer<C> {
     /// Shares the atoms among the ranks of `group`, before any step and before [`resume`](Self::resume).
     ///
     /// Every rank then makes the same calls, each with its own rows. A batch is all of those together.
-    pub fn in_group(self, group: Arc<dyn Group<C>>) -> Result<Self> {
+    pub fn in_group(self, group: Arc<dyn ProcessGroup<C>>) -> Result<Self> {
         if self.network.is_some() || self.heldout.is_some() {
             return Err(Error::invalid("train", "a trainer must join its group before anything else"));
         }
@@ -140,7 +140,8 @@ impl<C: Context> Trainer<C> {
         Ok(self)
     }
 
-    /// Keeps a copy of some rows, and scores the model on them 16 times over the run. In a group, each rank gives its own.
+    /// Keeps a copy of some rows, and scores the model on them about 16 times over the run.
+    /// In a group, each rank gives its own.
     pub fn hold_out(&mut self, rows: &[f32], targets: Option<&[f32]>) -> Result<()> {
         let Batch { rows, targets } = self.upload(rows, targets)?;
         self.agree(Call::HoldOut, Ok(()))?;

@@ -98,16 +98,19 @@ impl FitOptions {
     }
 
     /// Gives each lane its own value of every parameter again.
+    #[doc(hidden)]
     pub fn share_none(self) -> Self {
         Self { shared: Vec::new(), ..self }
     }
 
     /// The parameters that are [shared](Self::share), in rising order.
+    #[doc(hidden)]
     pub fn shared(&self) -> &[usize] {
         &self.shared
     }
 
     /// Whether the sigmas are [absolute](Self::absolute_sigma), as they always are for counts.
+    #[doc(hidden)]
     pub fn has_absolute_sigma(&self) -> bool {
         self.absolute_sigma || self.loss == Loss::Poisson
     }
@@ -116,6 +119,7 @@ impl FitOptions {
     ///
     /// # Errors
     /// If any setting makes no sense for a model of that many.
+    #[doc(hidden)]
     pub fn bounds(&self, p: usize) -> Result<Vec<[f64; 2]>> {
         self.shared.iter().try_for_each(|&parameter| check::index(OPERATION, "parameter", parameter, p))?;
         let refuse = |reason: String| Err(Error::invalid(OPERATION, reason));

@@ -30,8 +30,12 @@ impl<'b> Unroller<'b> {
 
     /// Runs `body` from `start` up to `end`, which depend on nothing but the indices of such loops.
     pub fn each(self, start: impl Into<Int>, end: impl Into<Int>, mut body: impl FnMut(Int)) {
+        self.each_between(start.into(), end.into(), &mut body);
+    }
+
+    fn each_between(self, start: Int, end: Int, body: &mut dyn FnMut(Int)) {
         if self.is_unrolled() {
-            (known(start.into())..known(end.into())).for_each(|index| body(index.into()));
+            (known(start)..known(end)).for_each(|index| body(index.into()));
         } else {
             self.b.for_range(start, end, body);
         }

@@ -8,17 +8,14 @@ use la_core::program::{Condition, Expr, Function};
 
 use super::mass::Mass;
 use super::plan::Plan;
+use super::state_tests::root_of_test;
 use super::system::{Crossing, Event, MAX_STATES, System, Trigger, Triggered};
 use super::variant::Variant;
 use super::{OPERATION, invalid, sparsity};
-use crate::lane::algebra::all_finite;
 use crate::lane::{Cache, Elimination};
 
 /// The solves of all blocks are unrolled, and may take this many entries of the factors in all.
 const MOST_SOLVED_ENTRIES: usize = 100_000;
-
-/// Keeps the root of a test off zero, on the side of its outcome.
-const LEAST_MARGIN: f64 = 1e-30;
 
 /// A system of differential equations `M·y' = f(t, y, p)`, with its events.
 ///
@@ -162,7 +159,7 @@ impl Ode {
         })?;
         let root = |t, y: &[Expr], p: &[Expr]| {
             let (holds, distance) = test(t, y, p);
-            all_finite(&[distance]).select(distance, 0.0) + holds.select(LEAST_MARGIN, -LEAST_MARGIN)
+            root_of_test(holds, distance)
         };
         self.with_event(Crossing::Rising, root, Some(reset), Some(Triggered { options: trigger, remember }))
     }

@@ -106,7 +106,7 @@ impl<T: Scalar, C: Context> OdeSolution<T, C> {
     }
 
     /// A column for each of the [`event_times`](Self::event_times): the event's number, and then the states just
-    /// before its reset. Unused columns hold NaN. There are none unless [asked for](super::OdeSolver::log_events).
+    /// before its reset. Unused columns hold NaN. There are none unless [asked for](super::OdeSolver::event_log).
     pub fn event_log(&self) -> &Matrix<T, C> {
         &self.event_log
     }

@@ -91,6 +91,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// One absolute tolerance for each state, where `None` leaves the default.
+    #[doc(hidden)]
     pub fn atol_of_some_states(self, atol: &[Option<f64>]) -> Self {
         Self { atol: atol.to_vec(), ..self }
     }
@@ -120,7 +121,7 @@ impl<'a, T: Scalar, C: Context> OdeSolver<'a, T, C> {
     }
 
     /// Whether to fill [`OdeSolution::event_log`], which has room for [as many firings](Self::record_events).
-    pub fn log_events(self, wanted: bool) -> Self {
+    pub fn event_log(self, wanted: bool) -> Self {
         Self { logs_events: wanted, ..self }
     }
 

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use la_core::Result;
 use la_core::program::ir::{Node, NodeId, Op};
-use la_core::program::{Expr, Function, Use};
+use la_core::program::{Condition, Expr, Function, Use};
 
 use crate::lane::depends;
 
@@ -16,6 +16,11 @@ use crate::lane::depends;
 const MOST_LOCATED: usize = 256;
 /// Keeps a root off zero, on the side of its test's outcome.
 const LEAST_MARGIN: f64 = 1e-30;
+
+/// A root function that is positive exactly where a test `holds`, and otherwise follows its signed `distance`.
+pub(super) fn root_of_test(holds: Condition, distance: Expr) -> Expr {
+    distance.is_finite().select(distance, 0.0) + holds.select(LEAST_MARGIN, -LEAST_MARGIN)
+}
 
 /// The test `less < greater`, between two nodes of the rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,8 +43,7 @@ impl Test {
     /// Positive where it holds and else negative, given the values of the nodes.
     fn root(self, values: &[Expr]) -> Expr {
         let (less, greater) = (values[self.less], values[self.greater]);
-        let distance = (greater - less).is_finite().select(greater - less, 0.0);
-        distance + less.lt(greater).select(LEAST_MARGIN, -LEAST_MARGIN)
+        root_of_test(less.lt(greater), greater - less)
     }
 }
 

@@ -114,7 +114,7 @@ fn reasons(flat: &[(usize, NotPromoted)]) -> String {
 
 /// `all_rows` is how many there are, and `chosen` the features to show if not the default ones.
 pub fn features(features: &Features, all_rows: usize, chosen: &[usize], text: Option<&RowText>) -> String {
-    let frequencies = &features.frequencies;
+    let frequencies = &features.frequency;
     let mut alive: Vec<usize> = (0..frequencies.len()).filter(|&feature| frequencies[feature] > 0.0).collect();
     alive.sort_by(|&a, &b| frequencies[b].total_cmp(&frequencies[a]));
     let count = alive.len().min(FEATURES_SHOWN);

@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
 
     let (features, scatters) = session.run(Find { rows: &*rows, model: &model, top })?;
     let (numbers, strengths): (Vec<i64>, Vec<f32>) = features.top_rows_in_places(top).unzip();
-    out.write_npy(FREQUENCY, &[blocks], &features.frequencies)?;
+    out.write_npy(FREQUENCY, &[blocks], &features.frequency)?;
     out.write_npy(TOP_ROWS, &[blocks, top], &numbers)?;
     out.write_npy(TOP_CODES, &[blocks, top], &strengths)?;
     let facts = [("Rows", rows.name().to_owned()), ("Dictionary", arguments.dictionary.display().to_string())];
@@ -67,14 +67,14 @@ pub fn run(arguments: Arguments, session: &Session) -> Result<Report> {
         page::facts(&facts),
         page::log_histogram(
             Chart::new("Frequency", "log₁₀ of the share of rows", "features"),
-            features.frequencies.iter().copied(),
+            features.frequency.iter().copied(),
         ),
         feature_page::curves(&model, &scatters, &[]),
         feature_page::features(&features, rows.count(), &arguments.show, text.as_ref()),
     ];
     out.write(PAGE, page::document("Features", &sections))?;
     out.commit()?;
-    let dead = features.frequencies.iter().filter(|&&frequency| frequency == 0.0).count();
+    let dead = features.frequency.iter().filter(|&&frequency| frequency == 0.0).count();
     Ok(Report::new()
         .field("rows", rows.count())
         .field("failed", features.failed_rows)

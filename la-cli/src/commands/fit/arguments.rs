@@ -30,7 +30,7 @@ pub struct Arguments {
     start: Vec<Named<String>>,
     /// Try each fit from this many starts, all but the first at random within the bounds, and keep the best
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..), conflicts_with = "share")]
-    starts: u16,
+    random_starts: u16,
     /// The seed of the random starts
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
@@ -87,7 +87,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Write only fits.csv
-    #[arg(long)]
+    #[arg(long, requires = "out")]
     pub brief: bool,
     /// With --array, write covariance.npy too
     #[arg(long, conflicts_with = "data")]
@@ -191,7 +191,7 @@ impl Arguments {
         }
         let settings =
             FitSettings::new().options(options).ode_options(self.integration.options()).precision(self.dtype.into());
-        Ok(settings.random_starts(self.starts.into(), self.seed).confidence(self.confidence))
+        Ok(settings.random_starts(self.random_starts.into(), self.seed).confidence(self.confidence))
     }
 }
 

@@ -9,7 +9,8 @@ use crate::sheet::SheetWriter;
 pub const FITS: &str = "fits.csv";
 pub const ESTIMATES: &str = "estimates.csv";
 pub const FITTED: &str = "fitted.csv";
-pub const ESTIMATE_HEADINGS: [&str; 7] = ["group", "parameter", "estimate", "se", "low", "high", "note"];
+pub const ESTIMATE_HEADINGS: [&str; 7] =
+    ["group", "parameter", "estimate", "se", "confidence_low", "confidence_high", "note"];
 pub const FITTED_HEADINGS: [&str; 10] = [
     "group",
     "line",

@@ -6,7 +6,7 @@ use manylane::model::{Error, Lanes, OdeModel, Sweep};
 
 use super::{Arguments, labels};
 use crate::failure::{Failure, Result};
-use crate::sheet::{Names, Sheet, is_missing};
+use crate::sheet::{Names, Sheet, SheetFlags, is_missing};
 use crate::terminal;
 
 /// Reads `NAME=FROM:TO:COUNT`, perhaps followed by `:log`.
@@ -46,7 +46,7 @@ pub fn read<'a>(model: &'a OdeModel, arguments: &Arguments) -> Result<LabelledLa
     let Some(path) = &arguments.parameters else { return Ok(LabelledLanes { lanes, labels: None }) };
 
     let names: Vec<&str> = model.parameters().iter().chain(model.states()).map(String::as_str).collect();
-    let sheet = Sheet::open(path, &names, arguments.sheet)?;
+    let sheet = Sheet::open(path, &names, SheetFlags { decimal: arguments.decimal, date_order: None })?;
     let columns = Columns::of(&sheet, model, &names)?;
     let lanes_per_row = lanes.count();
     for (name, values) in columns.values {

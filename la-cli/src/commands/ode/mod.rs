@@ -22,7 +22,7 @@ use crate::failure::{Failure, Result};
 use crate::plot::Axes;
 use crate::report::Report;
 use crate::session::{Dtype, Session};
-use crate::sheet::SheetFlags;
+use crate::sheet::DecimalMark;
 
 #[derive(clap::Subcommand, Debug)]
 pub enum Command {
@@ -41,8 +41,9 @@ pub struct Arguments {
     /// A table (text or .xlsx) with one lane in each row, whose columns are parameters, states' starts or labels
     #[arg(long, value_name = "P.csv")]
     parameters: Option<PathBuf>,
-    #[command(flatten)]
-    sheet: SheetFlags,
+    /// The decimal mark of the table, if its numbers leave that open (as 1,234 does)
+    #[arg(long, value_enum)]
+    decimal: Option<DecimalMark>,
     /// Also write the derivatives of the outputs by these parameters, or by the starts of these states
     #[arg(long, value_name = "A,B")]
     sensitivities: Vec<String>,

@@ -25,12 +25,15 @@ impl<S: Symbol> Var<S> {
 
     /// Gives it a new value. Values got earlier do not change.
     pub fn set(self, value: impl Into<S>) {
-        let value = value.into().value();
-        trace::within(self.stamp, |recorder| {
-            let id = recorder.id(value);
-            recorder.assign(self.id, id);
-        });
+        assign(self.stamp, self.id, value.into().value());
     }
+}
+
+fn assign(stamp: Stamp, variable: VarId, value: Value) {
+    trace::within(stamp, |recorder| {
+        let id = recorder.id(value);
+        recorder.assign(variable, id);
+    });
 }
 
 /// Records a program. Rust's own loops unroll; those here run on the backend.
@@ -47,11 +50,14 @@ pub struct Builder {
     thread: PhantomData<*const ()>,
 }
 
-/// A loop that is recorded, but not yet part of a block.
-struct BoundedLoop {
-    repeat: Loop,
-    /// Whether its condition still held when it ended.
-    wanted: Var<Condition>,
+#[derive(Clone, Copy)]
+enum LoopKind {
+    Main,
+    Inner,
+}
+
+fn always() -> Condition {
+    true.into()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -152,6 +158,11 @@ impl Builder {
 
     /// Runs `body` where `condition` holds. On the CPU, a tile of lanes pays for it if any of them does.
     pub fn when(&self, condition: Condition, body: impl FnOnce()) {
+        self.conditional(condition, Box::new(body));
+    }
+
+    // Bodies are boxed here and in the loops, so that the code that records them is compiled once and not for each.
+    fn conditional(&self, condition: Condition, body: Box<dyn FnOnce() + '_>) {
         if let Value::Constant(known) = condition.0 {
             if known.is_true() {
                 body();
@@ -175,12 +186,14 @@ impl Builder {
         self.record(|recorder| recorder.close(place)).unwrap_or_default()
     }
 
+    /// Returns whether the condition still held when the loop ended.
     fn bounded_loop(
         &self,
+        kind: LoopKind,
         rounds: Range<Int>,
-        condition: impl Fn() -> Condition,
-        body: impl FnOnce(Int),
-    ) -> BoundedLoop {
+        condition: &dyn Fn() -> Condition,
+        body: Box<dyn FnOnce(Int) + '_>,
+    ) -> Var<Condition> {
         let (round, wanted) = (self.var_int(rounds.start), self.var_bool(condition()));
         let flag = self.var_bool(wanted.get() & rounds.start.lt(rounds.end));
         let body = self.block(true, || {
@@ -189,13 +202,17 @@ impl Builder {
             wanted.set(condition());
             flag.set(wanted.get() & round.get().lt(rounds.end));
         });
-        BoundedLoop { repeat: Loop { flag: flag.id, body }, wanted }
+        let repeat = Loop { flag: flag.id, body };
+        self.record(|recorder| match kind {
+            LoopKind::Main => recorder.set_main_loop(repeat),
+            LoopKind::Inner => recorder.push(Statement::While(repeat)),
+        });
+        wanted
     }
 
     /// Runs `body` for each integer from `start` up to, but not including, `end`.
     pub fn for_range(&self, start: impl Into<Int>, end: impl Into<Int>, body: impl FnOnce(Int)) {
-        let BoundedLoop { repeat, .. } = self.bounded_loop(start.into()..end.into(), || true.into(), body);
-        self.record(|recorder| recorder.push(Statement::While(repeat)));
+        self.bounded_loop(LoopKind::Inner, start.into()..end.into(), &always, Box::new(body));
     }
 
     /// Repeats `body`, which is given the round from 0, while `condition` holds and at most `limit` times.
@@ -206,9 +223,7 @@ impl Builder {
         condition: impl Fn() -> Condition,
         body: impl FnOnce(Int),
     ) -> Condition {
-        let BoundedLoop { repeat, wanted } = self.bounded_loop(0.into()..limit.into(), condition, body);
-        self.record(|recorder| recorder.push(Statement::While(repeat)));
-        wanted.get()
+        self.bounded_loop(LoopKind::Inner, 0.into()..limit.into(), &condition, Box::new(body)).get()
     }
 
     /// Like [`repeat_while`](Self::repeat_while), for the program's one main loop, which must
@@ -220,8 +235,6 @@ impl Builder {
         condition: impl Fn() -> Condition,
         body: impl FnOnce(Int),
     ) -> Condition {
-        let BoundedLoop { repeat, wanted } = self.bounded_loop(0.into()..limit.into(), condition, body);
-        self.record(|recorder| recorder.set_main_loop(repeat));
-        wanted.get()
+        self.bounded_loop(LoopKind::Main, 0.into()..limit.into(), &condition, Box::new(body)).get()
     }
 }

@@ -88,12 +88,6 @@ impl<'a, T: Scalar, C: Context> Launch<'a, T, C> {
         self.source(input, x.data, Ok(x.layout), Sharing::Lane)
     }
 
-    /// Binds an input whose lanes broadcast, and which the workers of a lane divide evenly.
-    pub fn input_per_item(self, input: Input, x: impl Into<VectorView<'a, T, C>>) -> Self {
-        let x = x.into();
-        self.source(input, x.data, Ok(x.layout), Sharing::Item)
-    }
-
     /// Binds a buffer as an input of `lanes` equal lanes, which broadcast.
     pub fn input_buffer<E: Stored>(self, input: Input<E>, buffer: &'a Buffer<E::Element<T>, C>, lanes: usize) -> Self {
         let layout = self.dense(input.port, buffer.len(), lanes);

@@ -26,6 +26,10 @@ impl Program {
     /// If `body` uses a handle of another interface, or a value, variable or scratch array outside the
     /// block or the program that made it; or if the program is past a limit on its size.
     pub fn build(interface: &Interface, body: impl FnOnce(&Builder)) -> Result<Self> {
+        Self::record(interface, Box::new(body))
+    }
+
+    fn record(interface: &Interface, body: Box<dyn FnOnce(&Builder) + '_>) -> Result<Self> {
         let (recorder, ()) = trace::record(Some(interface.serial), |stamp| body(&Builder::new(stamp)))?;
         let mut code = finish::optimise(recorder.code, recorder.contract);
         finish::find_least_lens(&mut code)?;

@@ -107,6 +107,7 @@ impl Formula {
     }
 
     /// The column, from 1, at which a variable or a function of your own first appears.
+    #[doc(hidden)]
     pub fn column_of(&self, name: &str) -> Option<usize> {
         self.names.iter().chain(&self.calls).find(|(own, _)| own == name).map(|&(_, column)| column)
     }
@@ -120,6 +121,7 @@ impl Formula {
 
     /// The formula whose value is that of the [`root_function`](Self::root_function).
     #[must_use]
+    #[doc(hidden)]
     pub fn root(&self) -> Self {
         Self { steps: steps::root(&self.steps), ..self.clone() }
     }

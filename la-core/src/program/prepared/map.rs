@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::MAX_OPERANDS;
-use super::operand::{Argument, Operand, Parameter, Ports, Reach, Site};
+use super::operand::{Argument, MapOperand, Parameter, Ports, Reach, Site};
 use crate::backend::check;
 use crate::program::Expr;
 use crate::program::build::{Builder, Input, Interface, Launch, Output, Program};
@@ -95,7 +95,7 @@ impl ElementMap {
     ///
     /// # Errors
     /// If there is no output, or `body` cannot be traced.
-    pub fn new(inputs: usize, outputs: usize, body: impl FnOnce(Site<'_>, &[Operand], &mut [Expr])) -> Result<Self> {
+    pub fn new(inputs: usize, outputs: usize, body: impl FnOnce(Site<'_>, &[MapOperand], &mut [Expr])) -> Result<Self> {
         Self::named("ElementMap", inputs, outputs, body)
     }
 
@@ -103,7 +103,7 @@ impl ElementMap {
         operation: &'static str,
         inputs: usize,
         outputs: usize,
-        body: impl FnOnce(Site<'_>, &[Operand], &mut [Expr]),
+        body: impl FnOnce(Site<'_>, &[MapOperand], &mut [Expr]),
     ) -> Result<Self> {
         check::limit(operation, INPUTS, MAX_OPERANDS, inputs)?;
         let mut interface = Interface::new();
@@ -112,11 +112,11 @@ impl ElementMap {
         let program = Program::build(&interface, |b| {
             let site = Site { lane: b.lane(), element: b.item(), builder: b };
             let operands: Vec<_> =
-                ports.iter().map(|&ports| Operand::new(ports, Reach::Element, site.element)).collect();
+                ports.iter().map(|&ports| MapOperand::new(ports, Reach::Element, site.element)).collect();
             let mut values: Vec<_> = outputs.iter().map(|y| y.get(0)).collect();
             body(site, &operands, &mut values);
             outputs.iter().zip(values).for_each(|(y, value)| y.set(0, value));
-            inputs = operands.into_iter().map(Operand::into_parameter).collect();
+            inputs = operands.into_iter().map(MapOperand::into_parameter).collect();
         })?;
         Ok(Self { operation, program: Arc::new(program), inputs, outputs })
     }

@@ -5,7 +5,7 @@ mod operand;
 mod reduction;
 
 pub use map::{ElementMap, LaneMap};
-pub use operand::{Argument, Operand, Site};
+pub use operand::{Argument, MapOperand, Site};
 pub use reduction::Reduction;
 
 /// The most inputs, outputs or results. A GPU takes fewer.

@@ -59,14 +59,14 @@ struct Reading {
 
 /// An input of a prepared map or reduction, as its closure sees it.
 #[derive(Debug)]
-pub struct Operand {
+pub struct MapOperand {
     ports: Ports,
     reach: Reach,
     element: Int,
     reading: Cell<Reading>,
 }
 
-impl Operand {
+impl MapOperand {
     pub(super) fn new(ports: Ports, reach: Reach, element: Int) -> Self {
         Self { ports, reach, element, reading: Cell::default() }
     }
@@ -144,7 +144,7 @@ impl<'a, T: Scalar, C: Context, V: Into<VectorView<'a, T, C>>> From<V> for Argum
 }
 
 impl<'a, T: Scalar, C: Context> Argument<'a, T, C> {
-    /// Indices or flags, as `lanes` equal lanes, which the closure reads with [`Operand::integer`].
+    /// Indices or flags, as `lanes` equal lanes, which the closure reads with [`MapOperand::integer`].
     ///
     /// # Errors
     /// If the buffer does not divide into that many lanes.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::MAX_OPERANDS;
-use super::operand::{Argument, Operand, Parameter, Ports, Reach, Site};
+use super::operand::{Argument, MapOperand, Parameter, Ports, Reach, Site};
 use crate::backend::{Layout, check};
 use crate::program::build::{Input, Int, Interface, Launch, Output, Program, Uniform};
 use crate::program::reductions::Axis;
@@ -93,7 +93,7 @@ impl Reduction {
     /// If there is no input or no value, the numbers of values differ, or a closure cannot be traced.
     pub fn over_elements<M: IntoIterator<Item = Expr>, R: IntoIterator<Item = Expr>>(
         inputs: usize,
-        map: impl FnOnce(Site<'_>, &[Operand]) -> M,
+        map: impl FnOnce(Site<'_>, &[MapOperand]) -> M,
         identity: &[f64],
         combine: impl FnOnce(&[Expr], &[Expr]) -> R,
     ) -> Result<Self> {
@@ -106,7 +106,7 @@ impl Reduction {
     /// The same.
     pub fn over_lanes<M: IntoIterator<Item = Expr>, R: IntoIterator<Item = Expr>>(
         inputs: usize,
-        map: impl FnOnce(Site<'_>, &[Operand]) -> M,
+        map: impl FnOnce(Site<'_>, &[MapOperand]) -> M,
         identity: &[f64],
         combine: impl FnOnce(&[Expr], &[Expr]) -> R,
     ) -> Result<Self> {
@@ -117,7 +117,7 @@ impl Reduction {
         operation: &'static str,
         axis: Axis,
         inputs: usize,
-        map: impl FnOnce(Site<'_>, &[Operand]) -> M,
+        map: impl FnOnce(Site<'_>, &[MapOperand]) -> M,
         identity: &[f64],
         combine: impl FnOnce(&[Expr], &[Expr]) -> R,
     ) -> Result<Self> {
@@ -130,7 +130,7 @@ impl Reduction {
         check::size(operation, "the number of combined values", count, combine.outputs())?;
         let fold = Fold { operation, axis, identity, combine };
         let first = fold.pass(inputs, |site, operands| map(site, operands).into_iter().collect())?;
-        let later = fold.pass(count, |_, partial| partial.iter().map(Operand::value).collect())?;
+        let later = fold.pass(count, |_, partial| partial.iter().map(MapOperand::value).collect())?;
         Ok(Self { first: Arc::new(first), later: Arc::new(later) })
     }
 
@@ -155,7 +155,7 @@ impl Reduction {
 }
 
 impl Fold<'_> {
-    fn pass(&self, inputs: usize, map: impl FnOnce(Site<'_>, &[Operand]) -> Vec<Expr>) -> Result<Pass> {
+    fn pass(&self, inputs: usize, map: impl FnOnce(Site<'_>, &[MapOperand]) -> Vec<Expr>) -> Result<Pass> {
         let Self { operation, axis, identity, .. } = *self;
         let mut interface = Interface::new();
         let ports: Vec<_> = (0..inputs).map(|_| Ports::declare(&mut interface)).collect();
@@ -178,9 +178,9 @@ impl Fold<'_> {
                 };
                 let reaches = layouts.iter().map(|layout| layout.map_or(Reach::Lane, among_all));
                 let operands: Vec<_> =
-                    ports.iter().zip(reaches).map(|(&ports, reach)| Operand::new(ports, reach, element)).collect();
+                    ports.iter().zip(reaches).map(|(&ports, reach)| MapOperand::new(ports, reach, element)).collect();
                 let mapped = map(Site { lane, element, builder: &b.at_site(lane, element) }, &operands);
-                parameters = operands.into_iter().map(Operand::into_parameter).collect();
+                parameters = operands.into_iter().map(MapOperand::into_parameter).collect();
                 if mapped.len() != totals.len() {
                     let reason = format!("a reduction of {} values is mapped to {}", totals.len(), mapped.len());
                     trace::with(|recorder| recorder.fail(reason));

@@ -71,6 +71,7 @@ impl DenseShape {
     ///
     /// # Panics
     /// If either slice is shorter than a matrix.
+    #[doc(hidden)]
     pub fn copy_to_column_major<T: Copy>(self, row_major: &[T], column_major: &mut [T]) {
         // So many rows are read together, so that both sides use their cache lines whole.
         const BAND: usize = 16;

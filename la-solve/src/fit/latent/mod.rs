@@ -5,13 +5,11 @@ mod rows;
 mod solver;
 mod state;
 
-use std::ops::ControlFlow;
-
 use la_core::backend::check;
 use la_core::program::Expr;
-use la_core::{Context, Error, Progress, Result, Scalar, VectorView};
+use la_core::{Context, Error, Result, Scalar, VectorView};
 
-use super::problem::{ModelSizes, Problem, reporting};
+use super::problem::{ModelSizes, Problem};
 use super::{FitData, FitOptions, Fits, MAX_COLUMNS, OPERATION};
 pub(super) use solver::{Latent, LatentSizes};
 
@@ -77,18 +75,6 @@ impl LatentFit {
         options: &FitOptions,
     ) -> Result<Fits<T, C>> {
         self.latent.fit(&self.problem(data, start.into(), options)?)
-    }
-
-    /// Like [`fit_with`](Self::fit_with), reporting the lanes finished. `progress` can cancel.
-    pub fn fit_with_progress<'a, T: Scalar, C: Context>(
-        &self,
-        data: &FitData<'_, T, C>,
-        start: impl Into<VectorView<'a, T, C>>,
-        options: &FitOptions,
-        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
-    ) -> Result<Fits<T, C>> {
-        let problem = self.problem(data, start.into(), options)?;
-        reporting(&mut progress, problem.lanes(), |report| self.latent.fit(&problem.reporting_to(Some(report))))
     }
 
     fn problem<'a, T: Scalar, C: Context>(
