@@ -63,6 +63,16 @@ pub enum Warning {
         /// How many fits there are.
         total: usize,
     },
+    /// Some fits converged with a parameter on one of its bounds.
+    #[non_exhaustive]
+    OnBound {
+        /// Its name.
+        parameter: String,
+        /// How many did.
+        fits: usize,
+        /// How many fits there are.
+        total: usize,
+    },
 }
 
 impl Warning {
@@ -100,6 +110,9 @@ impl Warning {
                  values nearer the answer",
                 wording.start
             ),
+            Self::OnBound { parameter, fits, total } => {
+                format!("in {fits} of {total} fits, `{parameter}` ended on a bound, and so has no standard error")
+            }
         }
     }
 }

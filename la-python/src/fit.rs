@@ -108,6 +108,7 @@ impl Task for Fitting {
         results.share("standard_errors", &[p], &fits, |fits| fits.standard_errors().as_buffer())?;
         results.share("covariance", &[p, p], &fits, |fits| fits.covariance().as_buffer())?;
         results.share("rss", &[], &fits, |fits| fits.rss().as_buffer())?;
+        results.share("attempts", &[], &fits, |fits| fits.attempt_counts())?;
         results.share("status", &[], &fits, |fits| fits.status_codes())
     }
 }

@@ -85,7 +85,7 @@ def test_each_kind_learns_logs_exports_and_resumes(tmp_path, kind, convert):
     sae = ml.sae.load(tmp_path / "export")
     figures, last = sae.evaluate(ROWS[:500]), json.loads((tmp_path / "log").read_text().splitlines()[-1])
     assert figures.fvu < 0.25 and abs(figures.mean_active - 2) < 0.2 and sae.metadata["model_name"] == "toy"
-    assert whole.heldout_losses[-1] == (200, last["heldout_fvu"]) and abs(last["heldout_fvu"] - figures.fvu) < 1e-4
+    assert whole.heldout_fvu[-1] == (200, last["heldout_fvu"]) and abs(last["heldout_fvu"] - figures.fvu) < 1e-4
 
     half = ml.sae.Trainer(32, 40, 2, 200, kind, resume=tmp_path / "half", **options)
     for step in range(77):
@@ -93,7 +93,7 @@ def test_each_kind_learns_logs_exports_and_resumes(tmp_path, kind, convert):
     half.save(tmp_path / "half")
     resumed = trained(kind, convert, resume=tmp_path / "half", **options)
     assert pickle.dumps(resumed.model()) == pickle.dumps(whole.model())
-    assert resumed.heldout_losses == whole.heldout_losses
+    assert resumed.heldout_fvu == whole.heldout_fvu
 
 
 def test_fine_tuning_starts_from_the_model_and_keeps_its_metadata(tmp_path):

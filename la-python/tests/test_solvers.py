@@ -306,3 +306,21 @@ def test_a_sweep_of_several_chunks():
     rates, times = np.linspace(0, 1, 20_000), np.linspace(0, 1, 1000)
     solution = ml.Model.parse(TEXT).solve(times, parameters={"k": rates}, backend="cpu")
     assert_allclose(solution.y[:, -1, 0], np.exp(-rates), 1e-5)
+
+
+def test_fits_from_a_rescaled_start_and_an_unpacked_failure_warn():
+    def peak(x, height, centre, width, base):
+        return height * np.exp(-((x - centre) ** 2) / (2 * width**2)) + base
+
+    x = np.linspace(400, 700, 80)
+    true = np.stack(np.broadcast_arrays(5.0, np.linspace(480, 620, 50), 20.0, 0.5), axis=-1)
+    y = peak(x, *true.T[..., None]) + np.random.default_rng(3).normal(0, 0.2, (50, 80))
+    with pytest.warns(RuntimeWarning, match="of 50 fits failed from p0"):
+        blind = ml.curve_fit(peak, x, y)
+    guided = ml.curve_fit(peak, x, y, true)
+    is_poor = blind.success & (blind.rss > 1.01 * guided.rss)
+    assert is_poor.any() and (blind.attempts[is_poor] > 2).all() and "rescaled" in repr(blind)
+    assert (guided.attempts == 1).all() and "rescaled" not in repr(guided)
+    with pytest.warns(RuntimeWarning, match="the fit failed"):
+        parameters, _ = ml.curve_fit(peak, x, np.full(80, np.nan), true[0])
+    assert np.isnan(parameters).all()

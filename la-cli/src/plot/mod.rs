@@ -7,9 +7,20 @@ mod svg;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
 pub use figure::{Axes, MAX_PANELS, spaced_by_ratios};
 pub use map::Map;
 pub use svg::escape;
+
+/// Writes the file of `--plot`, which is SVG whatever its name.
+pub fn write(path: &Path, svg: &str) -> la_io::Result<()> {
+    la_io::write_file(path, svg)?;
+    if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
+        crate::terminal::note(format!("{} holds SVG, the only format of --plot: name it .svg", path.display()));
+    }
+    Ok(())
+}
 
 /// A chart, built up by its methods and drawn by [`Chart::svg`].
 ///

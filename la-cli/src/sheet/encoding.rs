@@ -16,7 +16,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
 }
 
 /// The encoding of a file with no byte-order mark, by the rule of the first release, whose files must read the same.
-/// A detecting library would not do: `chardetng` knows no UTF-16, and may take another code page than Windows-1252.
+/// A detecting library would not do: `chardetng` knows no UTF-16, and reads a Windows-1252 `µg` as Big5.
 fn without_mark(bytes: &[u8]) -> &'static Encoding {
     let pairs = bytes[..bytes.len().min(HEAD_BYTES)].as_chunks::<2>().0;
     let mostly = |is_ascii: fn(&&[u8; 2]) -> bool| 2 * pairs.iter().filter(is_ascii).count() > pairs.len();

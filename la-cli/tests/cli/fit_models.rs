@@ -68,6 +68,20 @@ fn random_starts_escape_a_local_minimum() {
 }
 
 #[test]
+fn a_fit_that_ends_on_a_bound_and_a_plot_of_another_name_get_notes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("f.csv", "g,x,µg\nlow,1,0.01\nlow,2,0.02\nmid,1,0.5\nmid,2,1.1\nhigh,1,3\nhigh,2,6\n");
+    for precision in ["f32", "f64"] {
+        let fit = "fit --data f.csv --by g --model µg=a*x+b --start a=1,b=0 --bound a=0.1:0.7,b=0:0 --out o";
+        let outcome = sandbox.run(&format!("{fit} --dtype {precision} --plot p.png")).exits(0);
+        outcome.says("in 2 of 3 fits, `a` ended on a bound").says("p.png holds SVG");
+        let estimates = sandbox.text("o/estimates.csv");
+        let noted = estimates.lines().filter(|line| line.contains("on a bound"));
+        assert!(noted.map(|line| line.split_once(",a,").unwrap().0).eq(["low", "high"]), "{estimates}");
+    }
+}
+
+#[test]
 fn arrays_of_several_chunks_give_maps() {
     let (sandbox, pixels) = (Sandbox::new(), 300 * 300);
     let slope = |pixel: usize| if pixel % 1001 == 7 { f64::NAN } else { (1 + pixel % 977) as f64 };

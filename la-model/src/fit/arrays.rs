@@ -141,7 +141,7 @@ impl<'a> ArrayFitting<'a> {
                     |done: usize| Progress::report(&mut progress, (lanes.start + done) as u64, total as u64);
                 let outcomes = self.fitter.fit(context, &sets, &mut report)?;
                 solving += began.elapsed();
-                remarks.add(&outcomes, self.fitter.settings.precision);
+                remarks.add(&outcomes, &self.fitter);
                 let Outcomes { mut statuses, parameters, standard_errors, covariance, rss, .. } = outcomes;
                 masked.into_iter().for_each(|lane| statuses[lane] = Status::TooFewPoints);
                 if to_writer.send(ArrayFits { lanes, statuses, parameters, standard_errors, covariance, rss }).is_err()
@@ -151,7 +151,7 @@ impl<'a> ArrayFitting<'a> {
             }
             drop(to_writer);
             writer.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
-            Ok(ArraySummary { warnings: remarks.warnings(), solving })
+            Ok(ArraySummary { warnings: remarks.warnings(&self.fitter), solving })
         })
     }
 

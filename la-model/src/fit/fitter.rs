@@ -56,7 +56,7 @@ impl Fitter {
         }
         if !(settings.confidence > 0.0 && settings.confidence < 1.0) {
             return Err(Error::invalid(format!(
-                "the confidence is {}, but must be above 0 and below 1",
+                "the confidence is {}, but must be above 0 and below 1, such as 0.95",
                 settings.confidence
             )));
         }

@@ -64,6 +64,8 @@ pub struct GroupFit {
     /// The positions of the parameters that the data do not settle. A fit that converged may have some too, if the form of
     /// the model makes them redundant. They then keep the values of one of its minima.
     pub undetermined: Vec<usize>,
+    /// The parameters that ended on a bound, but for fixed ones. They have no standard error.
+    pub on_bound: Vec<usize>,
     /// The sum of the squared weighted residuals, or of the loss in their place.
     pub rss: f64,
     /// Observations less unknowns: of all groups that converged, if they share parameters.
@@ -142,8 +144,8 @@ impl<'a> Fitting<'a> {
         let (sets, mut remarks) = (&self.observations.sets, Remarks::default());
         let mut report = |done: usize| Progress::report(&mut progress, done as u64, sets.lanes() as u64);
         let outcomes = self.fitter.fit(context, sets, &mut report)?;
-        remarks.add(&outcomes, self.fitter.settings.precision);
-        Ok(GroupFits { fits: self.group_fits(&outcomes), warnings: remarks.warnings() })
+        remarks.add(&outcomes, &self.fitter);
+        Ok(GroupFits { fits: self.group_fits(&outcomes), warnings: remarks.warnings(&self.fitter) })
     }
 
     fn group_fits(&self, outcomes: &Outcomes) -> Vec<GroupFit> {
@@ -174,6 +176,7 @@ impl<'a> Fitting<'a> {
                 standard_errors: outcomes.standard_errors[outcomes.of_lane(lane)].to_vec(),
                 covariance: outcomes.covariance[outcomes.covariance_of_lane(lane)].to_vec(),
                 undetermined: outcomes.undetermined.get(&lane).map_or(Vec::new(), |found| found.named.clone()),
+                on_bound: outcomes.on_bound(lane, &fitter.bounds).collect(),
                 rss: outcomes.rss[lane],
                 degrees_of_freedom: freedom,
                 iterations: outcomes.iterations[lane],

@@ -7,6 +7,7 @@ use la_core::{Context, Scalar, ScalarKind, Status};
 use la_solve::fit::Fits;
 
 use super::data_sets::download;
+use super::fitter::Fitter;
 use crate::{Result, Warning};
 
 /// Each list runs lane after lane.
@@ -93,6 +94,19 @@ impl Outcomes {
         };
     }
 
+    /// The parameters of a lane that succeeded which ended on one of their `bounds`, but for fixed ones.
+    pub fn on_bound(&self, lane: usize, bounds: &[[f64; 2]]) -> impl Iterator<Item = usize> {
+        let as_fitted = move |bound: f64| match self.precisions[lane] {
+            ScalarKind::F32 => f64::from(bound as f32),
+            _ => bound,
+        };
+        let is_on = move |&j: &usize| {
+            let ([lower, upper], value) = (bounds[j], self.parameters[lane * self.p + j]);
+            lower < upper && (value <= as_fitted(lower).max(lower) || value >= as_fitted(upper).min(upper))
+        };
+        (0..if self.statuses[lane].is_success() { self.p } else { 0 }).filter(is_on)
+    }
+
     /// Makes a parameter's standard error and covariances NaN.
     pub fn blank_error(&mut self, lane: usize, j: usize) {
         let (p, first) = (self.p, self.covariance_of_lane(lane).start);
@@ -107,22 +121,32 @@ pub(super) struct Remarks {
     total: usize,
     widened: usize,
     rescaled: usize,
+    /// By parameter.
+    on_bound: BTreeMap<usize, usize>,
 }
 
 impl Remarks {
-    pub fn add(&mut self, outcomes: &Outcomes, precision: ScalarKind) {
+    pub fn add(&mut self, outcomes: &Outcomes, fitter: &Fitter) {
         let was_rescaled = |&(status, &attempts): &(&Status, &usize)| status.is_success() && attempts > 2;
         self.total += outcomes.statuses.len();
-        self.widened += outcomes.precisions.iter().filter(|&&used| used != precision).count();
+        self.widened += outcomes.precisions.iter().filter(|&&used| used != fitter.settings.precision).count();
         self.rescaled += outcomes.statuses.iter().zip(&outcomes.attempts).filter(was_rescaled).count();
+        for parameter in (0..outcomes.statuses.len()).flat_map(|lane| outcomes.on_bound(lane, &fitter.bounds)) {
+            *self.on_bound.entry(parameter).or_default() += 1;
+        }
     }
 
-    pub fn warnings(&self) -> Vec<Warning> {
-        let Self { total, widened, rescaled } = *self;
+    pub fn warnings(&self, fitter: &Fitter) -> Vec<Warning> {
+        let Self { total, widened, rescaled, .. } = *self;
+        let on_bound = self.on_bound.iter().map(|(&j, &fits)| Warning::OnBound {
+            parameter: fitter.model.parameters()[j].clone(),
+            fits,
+            total,
+        });
         let warnings = [
             (widened > 0).then_some(Warning::FittedInF64 { fits: widened, total }),
             (rescaled > 0).then_some(Warning::StartRescaled { fits: rescaled, total }),
         ];
-        warnings.into_iter().flatten().collect()
+        warnings.into_iter().flatten().chain(on_bound).collect()
     }
 }

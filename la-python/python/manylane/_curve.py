@@ -137,7 +137,9 @@ def _step_of_model(tape: Tape, value: Any, whitening: np.ndarray | None) -> int:
     if not isinstance(value, Value) or whitening is not None:
         value = elements_of(value)
     if value.shape not in ((), (1,), (tape.points,)):
-        raise ValueError(f"f returned an array of shape {value.shape}, but ydata has {tape.points} points")
+        raise ValueError(
+            f"f returned an array of shape {value.shape}, but ydata has {tape.points} points along its last axis"
+        )
     if whitening is not None:
         value = whitening @ np.broadcast_to(value, whitening.shape[1:], subok=True)
     if isinstance(value, Value) or value.size == 1:

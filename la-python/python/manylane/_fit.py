@@ -1,6 +1,7 @@
 """`curve_fit`."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from . import _native
 from ._call import Backend, Call, Lanes, Progress, Results, count, new_call, real, with_items
 from ._compiled import Compiled
 from ._curve import Curve, arrays_in, parameter_names, trace_curve
-from ._libraries import DASK, Array, NotComputed, as_array, has_dask_arrays, library_of, to_host
+from ._libraries import DASK, NUMPY, Array, NotComputed, as_array, has_dask_arrays, library_of, to_host
 from ._results import Fits
 
 DEFAULT_MAX_ITERATIONS = 1000
@@ -113,7 +114,11 @@ def curve_fit(
     most = count(int(min(real(most, "maxfev"), MOST_ITERATIONS)), "maxfev")
     numbers = [_parameter_number(f, start.shape[-1], name) for name in shared]
     settings = _Settings(limits, numbers, bool(absolute_sigma), str(loss), real(f_scale, "f_scale"), most)
-    return Fits(call.map(_fit_lanes, curve.model, data, Lanes(start), whitening, policy, settings), f, xdata, ydata)
+    fits = Fits(call.map(_fit_lanes, curve.model, data, Lanes(start), whitening, policy, settings), f, xdata, ydata)
+    # Looking at other libraries' arrays could wait for a GPU or compute a graph.
+    if library_of(fits.status) is NUMPY and (note := fits._note_on_rescaling()):
+        warnings.warn(note, RuntimeWarning, stacklevel=2)
+    return fits
 
 
 def _fit_lanes(

@@ -1,6 +1,7 @@
 """What the solvers return."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,6 +17,7 @@ from ._libraries import DASK, NUMPY, Array, as_array, library_of, to_host
 STATUS_NAMES: tuple[str, ...] = tuple(_native.status_names())
 
 MOST_LANES_PLOTTED = 200
+ATTEMPTS_FROM_P0 = 2
 
 
 class Result(Collection):
@@ -213,6 +215,8 @@ class Fits(Result):
     """The sum of the squared weighted residuals, or of the loss."""
     last_parameters: Array
     """The best point that each lane reached, whatever its status."""
+    attempts: Array
+    """How often each lane started. The first two attempts begin at `p0`, and later ones with a parameter rescaled."""
 
     _axes = {
         "parameters": ("parameter",),
@@ -233,7 +237,18 @@ class Fits(Result):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"names": self.names, "_source": None}
 
+    def _note_on_rescaling(self) -> str | None:
+        rescaled = np.count_nonzero((to_host(self.attempts) > ATTEMPTS_FROM_P0) & (to_host(self.status) == 0))
+        if not rescaled:
+            return None
+        return (
+            f"{rescaled:,} of {np.prod(self.status.shape, dtype=int):,} fits failed from p0, and converged once a "
+            "parameter of it was rescaled. They may be poor local minima: give a p0 nearer the answer"
+        )
+
     def __iter__(self) -> Iterator[Array]:
+        if not self.status.shape and library_of(self.status) is not DASK and not self.success:
+            warnings.warn(f"the fit failed ({self.message}), so its parameters are NaN", RuntimeWarning, stacklevel=2)
         return iter((self.parameters, self.covariance))
 
     def __getitem__(self, index: int) -> Array:
@@ -248,6 +263,8 @@ class Fits(Result):
         for name, value, error in zip(self.names, values.T, errors.T, strict=True) if len(values) else ():
             spread = f"median {np.median(value):.6g}, from {value.min():.6g} to {value.max():.6g}"
             lines.append(f"  {name:{width}}  " + (spread if good.ndim else f"{value[0]:.6g} +/- {error[0]:.3g}"))
+        if note := self._note_on_rescaling():
+            lines.append(f"  {note}")
         return "\n".join(lines)
 
     def _coordinates(self, lanes: list[str]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ def root(
 ) -> Roots:
     """Solves `fun(x, *args) = 0` in each lane by a damped Newton's method, from `x0`, which is (..., unknowns).
 
+    For one unknown in each lane, give `x0[..., None]`.
     Leading axes of `x0` and of each of `args` are lanes, and broadcast. A lane has converged when a step moves each
     unknown by at most `tol * |x| + atol`. `atol` is 16 rounding errors of 1, so lower it for unknowns that small.
     Derivatives are exact, so `jac` matters only if it is True, which says that `fun` returns its Jacobian too.

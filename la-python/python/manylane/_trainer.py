@@ -133,8 +133,8 @@ class Trainer:
         return self._native.steps_done()
 
     @property
-    def heldout_losses(self) -> list[tuple[int, float]]:
-        """Pairs of steps taken and the unexplained variance of the `heldout` rows."""
+    def heldout_fvu(self) -> list[tuple[int, float]]:
+        """Pairs of steps taken and the fraction of variance unexplained in the `heldout` rows."""
         return self._native.heldout_losses()
 
     def step(self, x: Any, target: Any = None) -> float:

@@ -95,6 +95,12 @@ impl<T: Scalar, C: Context> Fits<T, C> {
         &self.status_codes
     }
 
+    /// The lanes' [`attempts`](Self::attempts), on the backend.
+    #[doc(hidden)]
+    pub fn attempt_counts(&self) -> &Buffer<u32, C> {
+        &self.attempts
+    }
+
     /// Reads why each lane stopped.
     pub fn statuses(&self) -> Result<Vec<Status>> {
         Status::from_codes(&self.status_codes.to_vec()?)

@@ -103,7 +103,7 @@ impl<T: Scalar + Storable> Job for ArrayJob<'_, T> {
         let is_stale = optional::is_stale(&out, COVARIANCE, |path| optional::extends(path, PARAMETERS));
         out.commit_under(&lock, is_stale.then_some(COVARIANCE).as_slice())?;
         if let Some((path, maps)) = maps {
-            la_io::write_file(path, maps.svg(&model.equations().collect::<Vec<_>>().join("; ")))?;
+            crate::plot::write(path, &maps.svg(&model.equations().collect::<Vec<_>>().join("; ")))?;
         }
 
         summary.warnings.iter().for_each(|warning| terminal::note(warning.describe(&wording::flags())));

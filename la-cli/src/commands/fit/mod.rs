@@ -70,7 +70,7 @@ fn fit_table(arguments: &Arguments, path: &Path, session: &Session) -> Result<Re
         out.commit_under(lock, &stale)?;
     }
     if let Some((path, svg)) = arguments.plot.as_ref().zip(done.plot) {
-        la_io::write_file(path, svg)?;
+        crate::plot::write(path, &svg)?;
     }
     Ok(results.report(session.wants_json()))
 }

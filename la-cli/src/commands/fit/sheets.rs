@@ -53,7 +53,8 @@ pub fn estimates(results: &Results<'_>) -> Result<Vec<u8>> {
         for (j, ([low, high], covariances)) in rows.enumerate() {
             [group.name().unwrap_or_default(), &parameters[j]].iter().for_each(|text| sheet.text(text));
             [fit.parameters[j], fit.standard_errors[j], low, high].into_iter().for_each(|value| sheet.number(value));
-            sheet.text(if fit.undetermined.contains(&j) { "undetermined" } else { "" });
+            let notes = [("undetermined", &fit.undetermined), ("on a bound", &fit.on_bound)];
+            sheet.text(notes.iter().find(|(_, parameters)| parameters.contains(&j)).map_or("", |&(note, _)| note));
             covariances.iter().for_each(|&value| sheet.number(value));
             sheet.end_row()?;
         }

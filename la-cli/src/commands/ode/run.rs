@@ -92,7 +92,7 @@ impl<T: Scalar + Storable, Time: Scalar + Storable> Job for Integration<'_, T, T
         [steps_file, status_file].into_iter().try_for_each(|file| file.finish())?;
         let _lock = super::files::commit(out)?;
         if let Some((path, sample)) = plot {
-            la_io::write_file(path, sample.svg(self.arguments.plot_axes))?;
+            crate::plot::write(path, &sample.svg(self.arguments.plot_axes))?;
         }
         for warning in chunks.warnings() {
             terminal::note(warning.describe(&wording::flags()));
