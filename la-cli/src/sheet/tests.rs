@@ -44,6 +44,12 @@ fn every_way_of_saving_gives_the_same_numbers() {
 }
 
 #[test]
+fn a_short_windows_1252_header_keeps_its_signs() {
+    assert_eq!(numbers(b"t,\xb5g\n1,2\n", "µg").unwrap(), [2.0]);
+    assert_eq!(numbers(b"\xa3,y\n1,2\n", "£").unwrap(), [1.0]);
+}
+
+#[test]
 fn three_decimals_follow_the_rest_of_the_file() {
     for (file, expected) in [
         ("x,y\n1.234,2\n", 1.234),
