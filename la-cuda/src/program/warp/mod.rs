@@ -24,7 +24,7 @@ use super::source::{Bindings, emit, expression, fill, type_name};
 use crate::runtime::{Argument, Divisor, Grid, Source, address};
 
 const ENTRY: &str = "lane_interpreter";
-/// The rows that a warp may run in one launch.
+/// The rows that a warp may run in one launch. Under a watchdog, a card that is slower than an H100 runs fewer.
 const ROWS_PER_LAUNCH: u32 = 1 << 18;
 const MOST_SEATS_PER_MULTIPROCESSOR: usize = 24;
 const SEATS_PER_MULTIPROCESSOR_IN_GLOBAL_MEMORY: usize = 4;
@@ -90,6 +90,7 @@ impl Interpreter {
         let saved = Buffer::<u64, _>::scratch(cuda, count * (SEAT_HEADER_WORDS + tape.slots))?;
         // The workers taken, and those finished.
         let tally = Buffer::<u64, _>::zeros(cuda, 2)?;
+        let slowdown = if info.has_watchdog { info.slowdown(job.precision).max(1.0) } else { 1.0 };
         let mut seats = Seats {
             first: workers.start as u64,
             count: workers.len() as u64,
@@ -101,7 +102,7 @@ impl Interpreter {
             row_count: tape.row_count as u32,
             constant_count: tape.constants.len() as u32,
             slot_count: tape.slots as u32,
-            budget: ROWS_PER_LAUNCH,
+            budget: (f64::from(ROWS_PER_LAUNCH) / slowdown).ceil() as u32,
             is_resumed: 0,
         };
         let mut finished = [0];
