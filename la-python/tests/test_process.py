@@ -38,7 +38,10 @@ def test_a_forked_child_does_not_wait_for_its_parents_threads():
         assert_array_equal(pool.map_async(sweep, [1, 1]).get(60), [expected] * 2)
 
 
-def test_other_threads_run_and_ctrl_c_ends_a_call():
+def test_other_threads_run_and_ctrl_c_ends_a_call(request):
+    # A shell starts its background jobs with this signal ignored, and the call would then never end.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     # The timer is a Python thread, which can only fire if the call has released the lock.
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
