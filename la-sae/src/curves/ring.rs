@@ -2,7 +2,7 @@
 //!
 //! A curve of several harmonics can thread any few clusters, so only an ellipse counts as evidence here.
 
-use nalgebra::{Complex, Matrix2, Matrix4, Vector2};
+use nalgebra::{Complex, ComplexField, Matrix2, Matrix4, Vector2};
 
 use super::NotPromoted;
 use super::geometry::{Point, Series, dot, minus};
@@ -26,8 +26,8 @@ pub(super) fn check_ring(ellipse: &Series, strong: &[Point], weak: &[Point]) -> 
         Complex::new(place.x, place.y)
     };
     let places: Vec<Complex<f64>> = strong.iter().map(place).collect();
-    let inside = places.iter().copied().chain(weak.iter().map(place)).filter(|place| place.norm() < 0.5).count();
-    let radial_variance = places.iter().map(|place| (place.norm() - 1.0).powi(2)).sum::<f64>() / places.len() as f64;
+    let inside = places.iter().copied().chain(weak.iter().map(place)).filter(|place| place.modulus() < 0.5).count();
+    let radial_variance = places.iter().map(|place| (place.modulus() - 1.0).powi(2)).sum::<f64>() / places.len() as f64;
     let conditions = [
         (evenness(&places) >= MIN_EVENNESS, NotPromoted::NotAllRound),
         (inside as f64 <= MAX_INSIDE * (strong.len() + weak.len()) as f64, NotPromoted::FilledCentre),
@@ -41,7 +41,8 @@ pub(super) fn check_ring(ellipse: &Series, strong: &[Point], weak: &[Point]) -> 
 /// It is 1 for four or more evenly spaced angles, and 0 for three or fewer wherever they are. An arc is near 0.
 fn evenness(places: &[Complex<f64>]) -> f64 {
     let moment = |order: f64| {
-        places.iter().map(|place| Complex::cis(order * place.arg())).sum::<Complex<f64>>() / places.len() as f64
+        let angles = places.iter().map(|place| order * place.argument());
+        angles.map(|angle| Complex::new(angle.cos(), angle.sin())).sum::<Complex<f64>>() / places.len() as f64
     };
     Matrix4::from_fn(|row, column| moment(row as f64 - column as f64)).symmetric_eigenvalues().min()
 }
