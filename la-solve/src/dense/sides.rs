@@ -11,6 +11,7 @@ use la_core::{Buffer, Context, Matrix, MatrixView, MatrixViewMut, Result, Scalar
 
 use super::RowMajor;
 
+// `Self: Sized` keeps the public traits usable as `dyn`, as they were released.
 pub(super) mod sealed {
     use super::{Context, Matrices, MatrixView, MatrixViewMut, Result, Scalar};
 
@@ -19,7 +20,9 @@ pub(super) mod sealed {
         fn as_matrices(&self) -> Result<Matrices<'_, T, C>>;
 
         /// Lets `work` read those matrices in column-major order.
-        fn read_columns(&self, work: impl FnOnce(MatrixView<'_, T, C>) -> Result<()>) -> Result<()>;
+        fn read_columns(&self, work: impl FnOnce(MatrixView<'_, T, C>) -> Result<()>) -> Result<()>
+        where
+            Self: Sized;
     }
 
     /// Whether a kernel reads what it is about to overwrite.
@@ -35,7 +38,9 @@ pub(super) mod sealed {
             &mut self,
             old: OldValues,
             work: impl FnOnce(MatrixViewMut<'_, T, C>) -> Result<()>,
-        ) -> Result<()>;
+        ) -> Result<()>
+        where
+            Self: Sized;
     }
 
     pub trait Solutions<T: Scalar, C: Context>: Sized {
